@@ -1,0 +1,6 @@
+"""Find the wrong labels in an image dataset."""
+
+from labelmend.api import audit, demo
+from labelmend.errors import InputError, LabelmendError
+
+__all__ = ["InputError", "LabelmendError", "audit", "demo"]

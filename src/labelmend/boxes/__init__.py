@@ -1,0 +1,1 @@
+"""Object detection: judge each box, and find the objects that have none."""

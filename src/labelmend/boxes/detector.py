@@ -1,0 +1,62 @@
+"""A fold's model: a projection of the tokens, dense heads, and a close-view classifier."""
+
+from dataclasses import fields
+from typing import Self
+
+import torch
+from safetensors.torch import load, save
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from labelmend.boxes.geometry import Floats, cover, to_window
+from labelmend.boxes.head import REDUCED, Head, Maps
+from labelmend.device import autocast, device
+from labelmend.features.store import Tokens
+from labelmend.features.views import Views
+
+HEADS = 1
+
+
+class Detector(nn.Module):
+    def __init__(self, width: int, classes: int, heads: int = HEADS) -> None:
+        super().__init__()
+        self.project = nn.Linear(width, REDUCED).requires_grad_(False)
+        self.heads = nn.ModuleList(Head(classes) for _ in range(heads))
+        # The last class is background.
+        self.recognise = nn.Linear(width, classes + 1).requires_grad_(False)
+        self.to(device())
+
+    def to_bytes(self) -> bytes:
+        return save({name: tensor.contiguous() for name, tensor in self.state_dict().items()})
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        state = load(content)
+        classes, width = state["recognise.weight"].shape
+        model = cls(width, classes - 1)
+        model.load_state_dict(state)
+        return model.eval()
+
+    def reduce(self, tokens: Tokens, grid: int) -> Tensor:
+        """[views, grid, grid, REDUCED]"""
+        patches = torch.tensor(tokens[:, 1:], device=device()).float()
+        return torch.unflatten(self.project(patches), 1, (grid, grid))
+
+    @torch.inference_mode()
+    def forward(self, tokens: Tokens, grid: int) -> Maps:
+        """The mean of every head's maps, each read from both sides."""
+        reduced = self.reduce(tokens, grid)
+        with autocast():
+            maps = [head(reduced, mirror) for head in self.heads for mirror in (False, True)]
+        return Maps(
+            *(torch.stack([getattr(m, f.name) for m in maps]).mean(0) for f in fields(Maps))
+        )
+
+
+def describe(tokens: Tokens, views: Views, xyxy: Floats) -> Tensor:
+    """[views, width]: the last block's class token, and its mean token within each view's box."""
+    last = torch.tensor(tokens[..., tokens.shape[2] // 2 :]).float()
+    boxes = (to_window(box[None], window) for box, window in zip(xyxy, views.windows, strict=True))
+    weights = torch.stack([torch.from_numpy(cover(box, views.grid)).float() for box in boxes])
+    within = (last[:, 1:] * weights).sum(1)
+    return torch.cat([F.normalize(last[:, 0]), F.normalize(within)], 1)

@@ -1,0 +1,133 @@
+"""Hold one image's predictions against its labels. This measures; `ranking` judges."""
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.special import logit
+
+from labelmend.boxes.geometry import Floats, area, as_array, corners, extent, iou, share_inside
+from labelmend.boxes.matching import BACKGROUND_IOU, Match, match
+from labelmend.boxes.metrics import Tally, tally
+from labelmend.boxes.plan import Query
+from labelmend.boxes.predictions import Look, Prediction, Sight
+from labelmend.dataset import Sample, Xyxy
+
+Classes = tuple[list[float], list[float]]
+ON_THE_OBJECT = ("correct", "wrong_class", "repeat")
+
+
+class BoxEvidence(BaseModel):
+    """For the question whether a label or a decoy fits an object."""
+
+    query: Query
+    fit: list[float]
+    classes: Classes
+    proposed_xyxy: Xyxy
+
+
+class ObjectEvidence(BaseModel):
+    """For the question whether there is an object at a box."""
+
+    xyxy: Xyxy
+    presence: list[float]
+    classes: Classes
+
+
+class Evidence(BaseModel):
+    image: str
+    tallies: list[Tally]
+    labels: list[BoxEvidence]
+    decoys: list[BoxEvidence]
+    unclaimed: list[ObjectEvidence]
+    """Detections that no label accounts for."""
+    found: list[ObjectEvidence]
+    """Labelled objects, as each would look if its label were missing."""
+    background: list[ObjectEvidence]
+
+
+def _odds(probability: float) -> float:
+    return float(logit(np.clip(probability, 1e-3, 1 - 1e-3)))
+
+
+def _overlap(a: Xyxy, b: Xyxy) -> float:
+    return float(iou(as_array(a), as_array(b))[0, 0])
+
+
+def _seen(sight: Sight) -> list[float]:
+    return [_odds(sight.confidence), np.log(sight.spread).mean(), *map(_odds, sight.filled)]
+
+
+def _agreement(xyxy: Xyxy, sight: Sight) -> list[float]:
+    size = np.tile(extent(np.array(sight.xyxy)).clip(1e-3), 2)
+    surprise = np.abs(np.subtract(xyxy, sight.xyxy)) / size / np.array(sight.spread).clip(1e-3)
+    return [_overlap(xyxy, sight.xyxy), sight.support, np.log1p(surprise.mean()), *sight.outline]
+
+
+def _presence(xyxy: Xyxy, look: Look) -> list[float]:
+    return [
+        *_seen(look.wide),
+        *_seen(look.close),
+        look.objectness,
+        _overlap(look.wide.xyxy, look.close.xyxy),
+        np.log(area(as_array(xyxy))[0] + 1e-9),
+    ]
+
+
+def _box(query: Query, look: Look, proposed: Xyxy) -> BoxEvidence:
+    agreement = _agreement(query.xyxy, look.wide) + _agreement(query.xyxy, look.close)
+    fit = _presence(query.xyxy, look) + agreement
+    return BoxEvidence(query=query, fit=fit, classes=look.classes, proposed_xyxy=proposed)
+
+
+def _object(xyxy: Xyxy, look: Look, others: Floats) -> ObjectEvidence:
+    box = as_array(xyxy)
+    context = [
+        share_inside(box, others).max(initial=0),
+        share_inside(others, box).max(initial=0),
+        len(others) == 0,
+    ]
+    presence = _presence(xyxy, look) + context
+    return ObjectEvidence(xyxy=look.close.xyxy, presence=presence, classes=look.classes)
+
+
+def _proposal(index: int, look: Look, prediction: Prediction, matches: list[Match]) -> Xyxy:
+    """The most confident detection that points at a label and is no other label's object."""
+    for detection, matched in zip(prediction.detections, matches, strict=True):
+        if matched.label == index and _overlap(detection.xyxy, look.wide.xyxy) > BACKGROUND_IOU:
+            return detection.look.close.xyxy if detection.look else detection.xyxy
+    return look.close.xyxy
+
+
+def gather(sample: Sample, prediction: Prediction) -> Evidence:
+    objects, given = sample.objects, corners(sample.objects)
+    given_classes = np.array([box.label for box in objects], np.int64)
+    matches = match(prediction.xyxy, prediction.classes, given, given_classes)
+    labels, decoys = prediction.looks[: len(objects)], prediction.looks[len(objects) :]
+    settled = {m.label for m in matches if m.outcome in ON_THE_OBJECT}
+    ignored = corners(box for box in sample.boxes if box.ignore)
+
+    found: dict[int, ObjectEvidence] = {}
+    unclaimed, pointed_at = [], set(settled)
+    for detection, matched in zip(prediction.detections, matches, strict=True):
+        if matched.label is not None and matched.outcome in ON_THE_OBJECT:
+            others = np.delete(given, matched.label, 0)
+            found.setdefault(
+                matched.label, _object(detection.xyxy, labels[matched.label][1], others)
+            )
+        elif matched.label is not None and matched.label not in pointed_at:
+            pointed_at.add(matched.label)  # this label may be a misplaced box for the detection
+        elif (
+            detection.look and share_inside(as_array(detection.xyxy), ignored).max(initial=0) < 0.5
+        ):
+            unclaimed.append(_object(detection.xyxy, detection.look, given))
+    return Evidence(
+        image=sample.image,
+        tallies=tally(prediction.detections, sample.boxes),
+        labels=[
+            _box(query, look, _proposal(index, look, prediction, matches))
+            for index, (query, look) in enumerate(labels)
+        ],
+        decoys=[_box(query, look, look.close.xyxy) for query, look in decoys],
+        unclaimed=unclaimed,
+        found=list(found.values()),
+        background=[_object(q.xyxy, look, given) for q, look in decoys if q.role == "spurious"],
+    )

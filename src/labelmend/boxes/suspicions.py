@@ -1,0 +1,148 @@
+"""The probability of each kind of box error, on one scale for all folds."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+
+from labelmend.boxes.geometry import Floats, corners, iou
+from labelmend.boxes.scoring import BoxEvidence, Evidence, ObjectEvidence
+from labelmend.calibration import MIN_EXAMPLES, ClassNoise, fit_class_noise, fit_mixture
+from labelmend.dataset import Box, Dataset, Finding, Sample, Xyxy
+
+DUPLICATE_IOU = 0.7
+DUPLICATE_SOFTNESS = 0.03
+NO_LABEL_FILE = np.array([0.5, 0.5])
+"""In an image that nobody labelled, a detection is as likely to be real as not."""
+
+
+@dataclass
+class Judge:
+    dataset: Dataset
+    evidence: list[Evidence]
+    judged: list[bool]
+    """For each class, whether it has enough examples to be learned."""
+    noise: ClassNoise | None = None
+    separation: float | None = None
+    """The chance that a decoy looks worse than a given label does."""
+
+    def suspicions(self) -> Iterator[Finding]:
+        yield from self._labels()
+        yield from self._missing()
+        for sample in self.dataset.samples:
+            yield from self._duplicates(sample)
+
+    def _labels(self) -> Iterator[Finding]:
+        rows = [
+            (sample, box, label)
+            for sample, evidence in zip(self.dataset.samples, self.evidence, strict=True)
+            for box, label in zip(sample.objects, evidence.labels, strict=True)
+            if self.judged[box.label]
+        ]
+        labels = [label for _, _, label in rows]
+        decoys = [d for e in self.evidence for d in e.decoys if self.judged[d.query.label]]
+        known = {
+            kind: np.array(fits)
+            for kind in ("misplaced", "spurious")
+            if len(fits := [d.fit for d in decoys if d.query.role == kind]) >= MIN_EXAMPLES
+        }
+        if not labels or not known:
+            return
+        observed = np.array([label.fit for label in labels])
+        mixture = fit_mixture(observed, list(known.values()))
+        posterior = mixture.posterior(observed)
+        planted = mixture.posterior(np.concatenate(list(known.values())))[:, 0]
+        is_label = [True] * len(observed) + [False] * len(planted)
+        self.separation = float(roc_auc_score(is_label, np.append(posterior[:, 0], planted)))
+
+        wrong_classes = self._wrong_classes(labels, posterior[:, 0])
+        for row, (fits, *faults), wrong in zip(rows, posterior, wrong_classes, strict=True):
+            yield self._label(*row, fits, dict(zip(known, faults, strict=True)), wrong)
+
+    def _wrong_classes(self, labels: list[BoxEvidence], fits: Floats) -> Floats:
+        if len(self.dataset.classes) < 2:
+            return np.zeros(len(labels))
+        given = np.array([label.query.label for label in labels])
+        classes = np.array([label.classes for label in labels])
+        self.noise = fit_class_noise(classes, given, fits)
+        return self.noise.wrong(classes, given)
+
+    def _label(
+        self,
+        sample: Sample,
+        box: Box,
+        label: BoxEvidence,
+        fits: float,
+        faults: dict[str, float],
+        wrong: float,
+    ) -> Finding:
+        misplaced = faults.get("misplaced", 0)
+        chances = {
+            "misplaced": misplaced * (1 - wrong),
+            "spurious": faults.get("spurious", 0),
+            "wrong_class": fits * wrong,
+            "wrong_class_misplaced": misplaced * wrong,
+        }
+        kind = max(chances, key=chances.__getitem__)
+        proposed = self._likeliest(label, but=box.label) if "wrong_class" in kind else box.label
+        xyxy = label.proposed_xyxy if "misplaced" in kind else box.xyxy
+        fix = None if kind == "spurious" else (proposed, xyxy)
+        return self._finding(sample, kind, sum(chances.values()), box, fix)
+
+    def _missing(self) -> Iterator[Finding]:
+        pairs = list(zip(self.dataset.samples, self.evidence, strict=True))
+        trusted = [evidence for sample, evidence in pairs if sample.trainable]
+        found = np.array([o.presence for e in trusted for o in e.found])
+        background = [o.presence for e in trusted for o in e.background]
+        observed = [o.presence for e in trusted for o in e.unclaimed]
+        rows = [(sample, o) for sample, evidence in pairs for o in evidence.unclaimed]
+        if not rows or min(len(found), len(background) + len(observed)) < MIN_EXAMPLES:
+            return
+        shape = (-1, found.shape[1])
+        mixture = fit_mixture(np.reshape(observed, shape), [found], np.reshape(background, shape))
+        presence = np.array([o.presence for _, o in rows])
+        chances = np.where(
+            [bool(sample.label_file) for sample, _ in rows],
+            mixture.posterior(presence)[:, 1],
+            mixture.posterior(presence, NO_LABEL_FILE)[:, 1],
+        )
+        for (sample, seen), chance in zip(rows, chances, strict=True):
+            if self.judged[label := self._likeliest(seen)]:
+                yield self._finding(sample, "missing", chance, None, (label, seen.xyxy))
+
+    def _duplicates(self, sample: Sample) -> Iterator[Finding]:
+        """The later of two labels of one class on one object. This needs no model."""
+        boxes = sample.objects
+        labels = np.array([box.label for box in boxes])
+        overlap = np.tril(iou(corners(boxes), corners(boxes)) * (labels[:, None] == labels), -1)
+        for box, most in zip(boxes, overlap.max(1, initial=0), strict=True):
+            chance = expit((most - DUPLICATE_IOU) / DUPLICATE_SOFTNESS)
+            yield self._finding(sample, "duplicate", chance, box, None)
+
+    def _likeliest(self, seen: BoxEvidence | ObjectEvidence, but: int | None = None) -> int:
+        votes = np.array([seen.classes])
+        chances = self.noise.blend(votes)[0] if self.noise else votes[0].sum(0)
+        return next(int(label) for label in np.argsort(-chances) if label != but)
+
+    def _finding(
+        self,
+        sample: Sample,
+        kind: str,
+        score: float,
+        given: Box | None,
+        fix: tuple[int, Xyxy] | None,
+    ) -> Finding:
+        names = self.dataset.classes
+        return Finding(
+            image=sample.image,
+            kind=kind,
+            score=min(1.0, score),
+            file=sample.label_file,
+            where=given.where if given else "",
+            given_label=names[given.label] if given else "",
+            given_xyxy=given.xyxy if given else None,
+            proposed_label=names[fix[0]] if fix else "",
+            proposed_xyxy=fix[1] if fix else None,
+        )

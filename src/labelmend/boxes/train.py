@@ -1,0 +1,153 @@
+"""Train a fold's detector on stored features."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+from labelmend.boxes.detector import Detector, describe
+from labelmend.boxes.geometry import as_array
+from labelmend.boxes.head import REDUCED, Head
+from labelmend.boxes.losses import detection_losses, targets
+from labelmend.boxes.plan import CLOSE_GRID, Plan, close
+from labelmend.dataset import Sample
+from labelmend.device import device
+from labelmend.features.store import Features, Tokens
+from labelmend.features.views import Views
+from labelmend.training import fit
+
+MAX_TOKENS = 1_500_000
+"""A fold trains on at most this many tokens, which bounds its memory on any dataset."""
+PROJECTION_TOKENS = 8000
+WHITENING = 0.25
+STEPS = 160
+RATE = 0.01
+DROPOUT = 0.15
+WIDE_BATCH = 6
+CLOSE_BATCH = 24
+
+
+@dataclass
+class _Examples:
+    """Reduced tokens and their targets, view by view."""
+
+    tokens: list[Tensor] = field(default_factory=list)
+    targets: list[Tensor] = field(default_factory=list)
+
+    def add(self, model: Detector, views: Views, tokens: Tokens) -> None:
+        self.tokens += model.reduce(tokens, views.grid).half()
+        self.targets += [
+            targets(views.sample.boxes, w, views.grid).to(device()) for w in views.windows
+        ]
+
+    def losses(
+        self, head: Head, chosen: list[int], generator: torch.Generator
+    ) -> dict[str, Tensor]:
+        tokens = torch.stack([self.tokens[i] for i in chosen]).float()
+        kept = torch.rand(len(chosen), 1, 1, REDUCED, generator=generator) > DROPOUT
+        mirror = bool(torch.rand(1, generator=generator) < 0.5)
+        maps = head(tokens * (kept / (1 - DROPOUT)).to(device()), mirror)
+        return detection_losses(maps, torch.stack([self.targets[i] for i in chosen]))
+
+
+def train(
+    samples: list[Sample], classes: int, plan: Plan, features: Features, seed: int, name: str
+) -> Detector:
+    generator = torch.Generator().manual_seed(seed)
+    samples = _affordable([s for s in samples if s.trainable], plan, generator)
+    model = _with_projection(samples, classes, plan, features)
+
+    wide, near = _Examples(), _Examples()
+    wide_views = [plan.wide(sample) for sample in samples]
+    for views, tokens in zip(wide_views, features.load(wide_views), strict=True):
+        wide.add(model, views, tokens)
+    asked = [(sample, queries) for sample in samples if (queries := plan.queries(sample))]
+    close_views = [close(sample, (q.xyxy for q in queries)) for sample, queries in asked]
+    described = []
+    for (_, own), views, tokens in zip(asked, close_views, features.load(close_views), strict=True):
+        near.add(model, views, tokens)
+        described.append(describe(tokens, views, as_array([query.xyxy for query in own])))
+    queries = [query for _, own in asked for query in own]
+
+    clear = [query.role != "misplaced" for query in queries]
+    shows = np.array([query.label if query.role == "label" else classes for query in queries])
+    _fit_classifier(model, torch.cat(described)[clear], shows[clear])
+
+    # Decoys fill half of each batch, or the head would learn that the object is always centred.
+    is_label = torch.tensor([query.role == "label" for query in queries])
+    chance = 1 / torch.where(is_label, is_label.sum(), (~is_label).sum())
+    steps = round(STEPS * max(1, int(is_label.sum()) / 200) ** 0.5)
+    for head in model.heads:
+        assert isinstance(head, Head)
+        _fit_head(head, wide, near, chance, steps, generator, name)
+    return model.eval()
+
+
+def _affordable(samples: list[Sample], plan: Plan, generator: torch.Generator) -> list[Sample]:
+    """The samples in random order, up to MAX_TOKENS; those with the rarest classes always stay."""
+    samples = sorted(samples, key=lambda sample: sample.digest)
+    samples = [samples[i] for i in torch.randperm(len(samples), generator=generator)]
+    seen: dict[int, int] = {}
+    turn = []
+    for sample in samples:
+        labels = {box.label for box in sample.objects} or {-1}
+        seen |= {label: seen.get(label, 0) + 1 for label in labels}
+        turn.append(min(seen[label] for label in labels))
+    samples = [samples[i] for i in np.argsort(turn, kind="stable")]
+    cost = [
+        plan.grid**2 + (len(s.objects) + plan.decoys_per_image) * CLOSE_GRID**2 for s in samples
+    ]
+    return samples[: np.searchsorted(np.cumsum(cost), MAX_TOKENS) + 1]
+
+
+def _with_projection(
+    samples: list[Sample], classes: int, plan: Plan, features: Features
+) -> Detector:
+    """A new detector that projects tokens on their principal components, partly whitened."""
+    some = samples[:: max(1, len(samples) // 96)]
+    stride = max(1, len(some) * plan.grid**2 // PROJECTION_TOKENS) | 1
+    loaded = features.load(plan.wide(sample) for sample in some)
+    tokens = torch.from_numpy(np.concatenate([t[0, 1::stride].copy() for t in loaded])).float()
+    variances, axes = torch.linalg.eigh(torch.cov(tokens.T))
+    variances, axes = variances[-REDUCED:].clamp(min=1e-6), axes[:, -REDUCED:]
+    axes = axes / variances ** (WHITENING / 2) / (variances ** (1 - WHITENING)).mean().sqrt()
+    model = Detector(tokens.shape[1], classes)
+    model.project.load_state_dict({"weight": axes.T, "bias": -tokens.mean(0) @ axes})
+    return model
+
+
+def _fit_classifier(model: Detector, described: Tensor, shows: np.ndarray) -> None:
+    """Classes that the fold never saw get no probability."""
+    weight = torch.zeros(model.recognise.weight.shape)
+    bias = torch.full(model.recognise.bias.shape, -20.0)
+    seen = np.unique(shows)
+    bias[seen] = 0
+    if len(seen) > 1:
+        fitted = LogisticRegression(C=30, max_iter=300, tol=1e-3).fit(described.numpy(), shows)
+        rows = seen[-len(fitted.coef_) :]  # of two classes, only the second has coefficients
+        weight[rows] = torch.from_numpy(fitted.coef_).float()
+        bias[rows] = torch.from_numpy(fitted.intercept_).float()
+    model.recognise.load_state_dict({"weight": weight, "bias": bias})
+
+
+def _fit_head(
+    head: Head,
+    wide: _Examples,
+    near: _Examples,
+    chance: Tensor,
+    steps: int,
+    generator: torch.Generator,
+    name: str,
+) -> None:
+    def losses() -> dict[str, Tensor]:
+        images = torch.randint(len(wide.tokens), (WIDE_BATCH,), generator=generator)
+        boxes = torch.multinomial(chance, CLOSE_BATCH, replacement=True, generator=generator)
+        far = wide.losses(head, images.tolist(), generator)
+        return {
+            k: far[k] + loss for k, loss in near.losses(head, boxes.tolist(), generator).items()
+        }
+
+    head.cpu().initialise(generator)
+    fit(head.to(device()), losses, steps, RATE, name)

@@ -1,0 +1,1 @@
+"""Backbone features, computed once and stored by content."""

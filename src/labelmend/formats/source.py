@@ -1,0 +1,154 @@
+"""What format readers work on and what they hand back."""
+
+import math
+import posixpath
+from collections import defaultdict
+from collections.abc import Container
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from labelmend.dataset import Finding
+from labelmend.images import EXTENSIONS
+from labelmend.storage import Store
+
+MAX_FILE_BYTES = 1 << 30
+
+
+class MalformedError(ValueError):
+    """A label or a label file cannot be read; the message says why."""
+
+
+@dataclass(frozen=True)
+class RawBox:
+    name: str
+    xyxy: tuple[float, ...]
+    where: str
+    ignore: bool = False
+
+
+@dataclass
+class Annotation:
+    """One image's labels as its file states them, not yet checked against the image."""
+
+    file: str
+    in_pixels: bool
+    declared_size: tuple[float, float] | None = None
+    boxes: list[RawBox] = field(default_factory=list)
+    faults: list[tuple[str, str, str]] = field(default_factory=list)
+    """The kind, the place and the cause of each label that could not be read."""
+
+
+@dataclass
+class Labels:
+    """All that a reader found. Images with no annotation are unlabelled."""
+
+    classes: list[str] = field(default_factory=list)
+    annotations: dict[str, Annotation] = field(default_factory=dict)
+    lint: list[Finding] = field(default_factory=list)
+    not_images: set[str] = field(default_factory=set)
+    """Pictures that are part of the labelling, such as masks."""
+
+    def report(self, kind: str, file: str, detail: str, where: str = "", image: str = "") -> None:
+        self.lint.append(Finding(image=image, kind=kind, file=file, where=where, detail=detail))
+
+    def attach(self, image: str, annotation: Annotation) -> None:
+        """The first annotation of an image counts. Another that differs from it is reported."""
+        first = self.annotations.setdefault(image, annotation)
+        if {(b.name, b.xyxy) for b in first.boxes} != {(b.name, b.xyxy) for b in annotation.boxes}:
+            detail = f"labelled differently in {first.file}, which is the one audited"
+            self.report("conflicting_labels", annotation.file, detail, image=image)
+
+    def image_for(self, named: str, found: list[str], file: str, where: str = "") -> str | None:
+        """The one image that a label file means, or else None and a finding."""
+        if len(found) == 1:
+            return found[0]
+        detail = f"{named} could be {' or '.join(found[:3])}" if found else f"no image for {named}"
+        self.report("orphan_label", file, detail, where)
+        return None
+
+
+def stem(path: str) -> str:
+    return PurePosixPath(path).stem
+
+
+def suffix(path: str) -> str:
+    return PurePosixPath(path).suffix.lower()
+
+
+def number(value: object) -> float:
+    try:
+        parsed = float(str(value))
+    except ValueError:
+        parsed = math.nan
+    if not math.isfinite(parsed):
+        raise MalformedError(f"{str(value)[:40]!r} is not a number")
+    return parsed
+
+
+def declared_size(width: object, height: object) -> tuple[float, float] | None:
+    """Tools write 0 or nothing when they do not know the size."""
+    try:
+        size = number(width), number(height)
+    except MalformedError:
+        return None
+    return size if min(size) > 0 else None
+
+
+class Source:
+    """The files of a dataset. Only listed files can be read, so no label leads outside it."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.sizes = dict(sorted(store.sizes().items()))
+        self.images = self.with_suffix(*EXTENSIONS)
+        self._by_stem = defaultdict(list)
+        for image in self.images:
+            self._by_stem[stem(image).casefold()].append(image)
+
+    def with_suffix(self, *suffixes: str) -> list[str]:
+        return [name for name in self.sizes if suffix(name) in suffixes]
+
+    def read(self, name: str) -> bytes:
+        if self.sizes[name] > MAX_FILE_BYTES:
+            raise MalformedError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+        try:
+            return self.store.read(name)
+        except OSError as error:
+            raise MalformedError(error.strerror or str(error)) from error
+
+    def text(self, name: str) -> str:
+        try:
+            return self.read(name).decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise MalformedError("not UTF-8 text; save it as UTF-8") from error
+
+    def find_images(
+        self, named: str, near: str, skip: Container[str] = (), any_extension: bool = False
+    ) -> list[str]:
+        """The images that the label file `near` may mean by `named`: several if it is ambiguous.
+
+        Paths in label files are often stale or from another machine. So of the images with that
+        file name, those win that share the longest path ending with `named`, and then those whose
+        folders have most words in common with the label file's path.
+        """
+        wanted = PurePosixPath(named.replace("\\", "/"))
+        found = [
+            PurePosixPath(image)
+            for image in self._by_stem.get(wanted.stem.casefold(), [])
+            if image not in skip and (any_extension or suffix(image) == wanted.suffix.lower())
+        ]
+        beside = posixpath.normpath(PurePosixPath(near).parent / wanted)
+
+        def fit(image: PurePosixPath) -> tuple[int, ...]:
+            pairs = zip(image.parent.parts[::-1], wanted.parent.parts[::-1], strict=False)
+            ending = [a == b for a, b in pairs] + [False]
+            shared = len(_words(str(image.parent)) & _words(near))
+            exact = image.parent == PurePosixPath(beside).parent
+            return exact, ending.index(False), shared, image.stem == wanted.stem
+
+        best = max(map(fit, found), default=None)
+        return [str(image) for image in found if fit(image) == best]
+
+
+def _words(path: str) -> set[str]:
+    return set(path.translate(str.maketrans("/_-.", "    ")).casefold().split())

@@ -1,0 +1,88 @@
+"""The one image decoder, shared by ingest, the backbone and the report."""
+
+import base64
+import hashlib
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from labelmend.dataset import Sample
+from labelmend.errors import LabelmendError
+from labelmend.storage import Store
+
+EXTENSIONS = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP")
+MAX_PIXELS = 80_000_000
+FINGERPRINT_SIDE = 16
+
+
+class UnreadableImageError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What one decoding tells of an image file."""
+
+    digest: str
+    width: int
+    height: int
+    fingerprint: str
+    deep_peak: int
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _open(content: bytes) -> Image.Image:
+    try:
+        image = Image.open(io.BytesIO(content), formats=FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise ValueError(f"more than {MAX_PIXELS:,} pixels")
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+    except UnidentifiedImageError as error:
+        raise UnreadableImageError("not an image" if content else "an empty file") from error
+    except Exception as error:  # each of Pillow's decoders fails in ways of its own
+        raise UnreadableImageError(str(error)) from error
+    return image
+
+
+def _deep_peak(image: Image.Image) -> int:
+    if not image.mode.startswith(("I", "F")):
+        return 0
+    return max(1, int(np.ceil(np.nan_to_num(np.asarray(image)).max())))
+
+
+def _to_rgb(image: Image.Image, deep_white: int) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        scaled = np.nan_to_num(np.asarray(image, dtype=np.float32)) * (255 / deep_white)
+        image = Image.fromarray(scaled.clip(0, 255).round().astype(np.uint8))
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def probe(content: bytes) -> Probe:
+    image = _open(content)
+    peak = _deep_peak(image)
+    small = _to_rgb(image, peak).resize((FINGERPRINT_SIDE,) * 2, Image.Resampling.BOX).convert("L")
+    return Probe(digest(content), *image.size, base64.b64encode(small.tobytes()).decode(), peak)
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """The upright RGB pixels of a dataset's images."""
+
+    store: Store
+    deep_white: int
+
+    def load(self, sample: Sample) -> Image.Image:
+        content = self.store.read(sample.image)
+        if digest(content) != sample.digest:
+            raise LabelmendError(f"{sample.image} changed during the run; start it again")
+        return _to_rgb(_open(content), self.deep_white)

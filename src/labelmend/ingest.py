@@ -1,0 +1,118 @@
+"""Read a dataset: decode every image once, and check each label against its image."""
+
+from collections.abc import Iterator
+
+from labelmend.dataset import Box, Dataset, Finding, Sample, Xyxy
+from labelmend.errors import InputError
+from labelmend.formats import read_labels
+from labelmend.formats.source import Annotation, MalformedError, Source
+from labelmend.images import Probe, UnreadableImageError, probe
+from labelmend.parallel import prefetch
+from labelmend.progress import track
+from labelmend.settings import Settings
+from labelmend.storage import Store
+
+OVERHANG = 0.1
+"""A box may pass the image's edge by this share of the image, and is then clipped."""
+
+
+def read_dataset(store: Store, settings: Settings) -> Dataset:
+    source = Source(store)
+    if not source.sizes:
+        raise InputError(f"{store.address} does not exist, is empty, or is not a folder")
+    if not source.images:
+        raise InputError(f"found no images in {store.address}")
+    format_name, labels = read_labels(source, settings)
+    named = [box.name for annotation in labels.annotations.values() for box in annotation.boxes]
+    classes = {name: index for index, name in enumerate(dict.fromkeys(labels.classes + named))}
+    dataset = Dataset(format=format_name, classes=list(classes), samples=[], lint=labels.lint)
+
+    images, deep_peak = [i for i in source.images if i not in labels.not_images], 0
+    probes = track(prefetch(lambda i: _probe(source, i), images), "ingest", len(images))
+    for found, image in zip(probes, images, strict=True):
+        if isinstance(found, str):
+            name = image.encode(errors="replace").decode()
+            dataset.lint.append(
+                Finding(image=name, kind="unreadable_image", file=name, detail=found)
+            )
+            continue
+        deep_peak = max(deep_peak, found.deep_peak)
+        sample = Sample.model_validate({"image": image} | vars(found))
+        dataset.samples.append(sample)
+        if annotation := labels.annotations.get(image):
+            dataset.lint += _apply(annotation, sample, classes)
+    dataset.deep_white = 2 ** max(1, deep_peak.bit_length()) - 1
+    dataset.lint += _lookalike_classes(dataset.classes)
+    _require_boxes(dataset, store)
+    return dataset
+
+
+def _probe(source: Source, image: str) -> Probe | str:
+    """What the image is like, or why it cannot be used."""
+    try:
+        image.encode()
+        return probe(source.read(image))
+    except UnicodeEncodeError:
+        return "its name is not valid UTF-8"
+    except (UnreadableImageError, MalformedError) as error:
+        return str(error)
+
+
+def _apply(annotation: Annotation, sample: Sample, classes: dict[str, int]) -> list[Finding]:
+    """Give the sample its usable boxes, and return a finding for each fault."""
+    faults, size = list(annotation.faults), (sample.width, sample.height)
+    scale = size if annotation.in_pixels else (1, 1)
+    declared = annotation.declared_size
+    if declared and declared != size:
+        swapped = " (swapped: labelled before EXIF rotation?)" if declared[::-1] == size else ""
+        detail = f"declared {declared[0]:g}x{declared[1]:g}, is {size[0]}x{size[1]}{swapped}"
+        faults.append(("size_mismatch", "", detail))
+    for raw in annotation.boxes:
+        try:
+            xyxy = _within_image(
+                [v / s for v, s in zip(raw.xyxy, scale * 2, strict=True)], annotation
+            )
+        except MalformedError as error:
+            faults.append(("malformed_label", raw.where, str(error)))
+            continue
+        box = Box(label=classes[raw.name], xyxy=xyxy, ignore=raw.ignore, where=raw.where)
+        sample.boxes.append(box)
+    sample.label_file = annotation.file
+    sample.damaged = any(kind != "size_mismatch" for kind, _, _ in faults)
+    return [
+        Finding(image=sample.image, kind=kind, file=annotation.file, where=where, detail=detail)
+        for kind, where, detail in faults
+    ]
+
+
+def _within_image(corners: list[float], annotation: Annotation) -> Xyxy:
+    if max(corners) > 2 and not annotation.in_pixels:
+        raise MalformedError("the coordinates look like pixels, not fractions of the image")
+    if min(corners) < -OVERHANG or max(corners) > 1 + OVERHANG:
+        raise MalformedError("the box lies far outside the image")
+    x1, y1, x2, y2 = (round(min(1.0, max(0.0, value)), 6) for value in corners)
+    if x2 <= x1 or y2 <= y1:
+        raise MalformedError("the box has no area")
+    return x1, y1, x2, y2
+
+
+def _lookalike_classes(classes: list[str]) -> Iterator[Finding]:
+    seen: dict[str, str] = {}
+    for name in classes:
+        if (first := seen.setdefault(name.casefold(), name)) != name:
+            detail = f"{name} and {first} are probably one class"
+            yield Finding(
+                image="",
+                kind="lookalike_class",
+                given_label=name,
+                proposed_label=first,
+                detail=detail,
+            )
+
+
+def _require_boxes(dataset: Dataset, store: Store) -> None:
+    if not any(sample.shows_objects for sample in dataset.samples):
+        causes = (
+            f" ({f.file} {f.where}".rstrip() + f": {f.detail})" for f in dataset.lint if f.image
+        )
+        raise InputError(f"no image in {store.address} has usable boxes{next(causes, '')}")

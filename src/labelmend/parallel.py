@@ -1,0 +1,23 @@
+"""Overlap reading and decoding with whatever consumes the results."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+THREADS = min(16, (os.cpu_count() or 1) + 2)
+
+
+def prefetch(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`map` on threads, in order, holding only a few results ahead of the consumer."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        waiting: deque[Future[R]] = deque()
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > 2 * THREADS:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

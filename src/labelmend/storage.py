@@ -1,0 +1,169 @@
+"""The one way to reach files: a folder, or a prefix in an S3 bucket."""
+
+import io
+import mimetypes
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import urlsplit
+
+from minio import Minio
+from minio.error import MinioException, S3Error
+from urllib3.exceptions import HTTPError
+
+from labelmend.errors import InputError, LabelmendError
+
+
+class Store(Protocol):
+    """Files under one address, named by relative paths with `/`."""
+
+    address: str
+
+    def sizes(self) -> dict[str, int]:
+        """The size in bytes of every file that is not hidden. Empty if there is no such place."""
+
+    def read(self, name: str) -> bytes:
+        """Raises FileNotFoundError when there is no such file."""
+
+    def write(self, name: str, content: bytes) -> None:
+        """The file appears whole or not at all."""
+
+    def exists(self, name: str) -> bool: ...
+
+    def require_writable(self) -> None:
+        """Fail before a run, not at its end, where results could plainly not be written."""
+
+
+def is_hidden(part: str) -> bool:
+    return part.startswith(".") or part == "__MACOSX"
+
+
+class Folder:
+    def __init__(self, address: str) -> None:
+        self.root = Path(address).expanduser().resolve()
+        self.address = str(self.root)
+
+    def sizes(self) -> dict[str, int]:
+        return dict(self._walk(self.root, frozenset())) if self.root.is_dir() else {}
+
+    def _walk(self, folder: Path, above: frozenset[Path]) -> Iterator[tuple[str, int]]:
+        """Links are followed, since datasets are often put together from them, but not in loops."""
+        if (real := folder.resolve()) in above:
+            return
+        for path in folder.iterdir():
+            if is_hidden(path.name) or path.name == "lost+found":
+                continue
+            if path.is_dir():
+                yield from self._walk(path, above | {real})
+            elif path.is_file() or not path.exists():  # a broken link is reported when it is read
+                size = path.stat().st_size if path.exists() else 0
+                yield path.relative_to(self.root).as_posix(), size
+
+    def read(self, name: str) -> bytes:
+        return (self.root / name).read_bytes()
+
+    def write(self, name: str, content: bytes) -> None:
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}.part")
+        try:
+            draft.write_bytes(content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def exists(self, name: str) -> bool:
+        return (self.root / name).is_file()
+
+    def require_writable(self) -> None:
+        nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise InputError(f"cannot write to {self.address}: {nearest} is no writable folder")
+
+
+class Bucket:
+    def __init__(self, address: str, endpoint: str) -> None:
+        self.bucket, _, prefix = address.removeprefix("s3://").partition("/")
+        self.prefix = "".join(f"{part}/" for part in prefix.split("/") if part)
+        self.address = f"s3://{self.bucket}/{self.prefix}".rstrip("/")
+        self.endpoint = endpoint or os.environ.get("AWS_ENDPOINT_URL") or "https://s3.amazonaws.com"
+        credentials = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+        with self._explained():
+            self.client = _client(self.endpoint, *map(os.environ.get, credentials))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except S3Error as error:
+            if error.code == "NoSuchKey":
+                raise FileNotFoundError(f"{error.object_name} is not in {self.bucket}") from error
+            if error.code == "NoSuchBucket":
+                raise InputError(f"there is no bucket {self.bucket} at {self.endpoint}") from error
+            raise LabelmendError(f"{self.address}: {error.code}: {error.message}") from error
+        except ValueError as error:
+            raise InputError(f"{self.address}: {error}") from error
+        except (HTTPError, MinioException) as error:
+            raise LabelmendError(f"cannot reach {self.endpoint}: {error}") from error
+
+    def sizes(self) -> dict[str, int]:
+        with self._explained():
+            listed = self.client.list_objects(self.bucket, self.prefix, recursive=True)
+            found = {str(o.object_name).removeprefix(self.prefix): o.size or 0 for o in listed}
+        return {
+            name: size
+            for name, size in found.items()
+            if all(part and not is_hidden(part) for part in name.split("/"))
+        }
+
+    def read(self, name: str) -> bytes:
+        with self._explained():
+            response = self.client.get_object(self.bucket, self.prefix + name)
+            try:
+                return response.read()
+            finally:
+                response.release_conn()
+
+    def write(self, name: str, content: bytes) -> None:
+        kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
+        with self._explained():
+            self.client.put_object(
+                self.bucket, self.prefix + name, io.BytesIO(content), len(content), kind
+            )
+
+    def exists(self, name: str) -> bool:
+        try:
+            with self._explained():
+                self.client.stat_object(self.bucket, self.prefix + name)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def require_writable(self) -> None:
+        with self._explained():
+            next(self.client.list_objects(self.bucket, self.prefix), None)
+
+
+@cache
+def _client(endpoint: str, key: str | None, secret: str | None, token: str | None) -> Minio:
+    url = urlsplit(endpoint)
+    if url.scheme not in ("http", "https") or url.username:
+        raise ValueError("the endpoint must look like http://HOST:PORT or https://HOST")
+    region = os.environ.get("AWS_REGION")
+    return Minio(url.netloc, key, secret, token, secure=url.scheme == "https", region=region)
+
+
+def open_store(address: str, endpoint: str = "") -> Store:
+    if address.startswith("s3://"):
+        return Bucket(address, endpoint)
+    if not address or "://" in address:
+        raise InputError(f"'{address}' is neither a folder nor an s3:// address")
+    return Folder(address)
+
+
+def lies_within(inner: Store, outer: Store) -> bool:
+    return Path(inner.address).is_relative_to(outer.address)

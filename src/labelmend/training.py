@@ -1,0 +1,34 @@
+"""The one training loop. A method is a function that returns named losses for a fresh batch."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from labelmend.device import autocast, device, precision
+from labelmend.progress import track
+
+WEIGHT_DECAY = 0.05
+WARM_UP = 0.15
+
+
+def fit(
+    model: nn.Module, losses: Callable[[], dict[str, Tensor]], steps: int, rate: float, name: str
+) -> None:
+    optimizer = torch.optim.AdamW(
+        model.parameters(), rate, (0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
+    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, rate, steps, pct_start=WARM_UP, cycle_momentum=False
+    )
+    scaler = torch.GradScaler(device().type, enabled=precision() == torch.float16)
+    model.train()
+    for _ in track(range(steps), name, steps):
+        with autocast():
+            loss = torch.stack(list(losses().values())).sum()
+        optimizer.zero_grad()
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        schedule.step()
+    model.eval()
