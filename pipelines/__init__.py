@@ -1,0 +1,1 @@
+"""KFP pipelines: wiring only. `python -m labelmend.pipelines FOLDER` compiles them."""
