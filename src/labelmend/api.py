@@ -1,6 +1,8 @@
 """Each verb as one function. Heavy imports wait for the call, so that `--help` is instant."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
     from labelmend.report.summary import Summary
 
 Address = str | os.PathLike[str]
+FOLDS_AT_ONCE = 4
 
 
 def audit(
@@ -54,11 +57,13 @@ def audit(
         steps.ingest(settings, manifest)
         steps.embed(manifest, 0, receipt)
         steps.split_folds(manifest, [receipt], split)
-        scores = [work / f"scores-{fold}" for fold in range(settings.folds)]
-        for fold, scored in enumerate(scores):
-            steps.train_fold(manifest, split, fold, work / "model")
-            steps.predict(manifest, split, fold, work / "model", work / "predictions")
-            steps.score(manifest, fold, work / "predictions", scored)
+        numbers = range(settings.folds)
+        models, scores = ([work / f"{kind}-{n}" for n in numbers] for kind in ("model", "scores"))
+        with ThreadPoolExecutor(min(FOLDS_AT_ONCE, os.cpu_count() or 1)) as pool:
+            list(pool.map(partial(steps.train_fold, manifest, split), numbers, models))
+        for fold in numbers:
+            steps.predict(manifest, split, fold, models[fold], work / "predictions")
+            steps.score(manifest, fold, work / "predictions", scores[fold])
         steps.merge_rankings(manifest, scores, work / "verdict")
         return steps.publish(manifest, split, work / "verdict")
 

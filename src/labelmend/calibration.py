@@ -13,7 +13,8 @@ PRIOR_RATE = 0.02
 PRIOR_WEIGHT = 50
 """Each kind of error is expected at PRIOR_RATE, as firmly as if seen in this many labels."""
 MIN_EXAMPLES = 5
-RIDGE = 0.15
+PARTS = 5
+RIDGE = 0.08
 ANCHORS = 20
 """Rows known to be ordinary are easy ones, so all together they count as only this many."""
 
@@ -38,7 +39,12 @@ def _with_zero(logits: Floats) -> Floats:
     return np.insert(logits, 0, 0, axis=-1)
 
 
-def fit_mixture(observed: Floats, errors: list[Floats], ordinary: Floats | None = None) -> Mixture:
+def fit_mixture(
+    observed: Floats,
+    errors: list[Floats],
+    ordinary: Floats | None = None,
+    rows_per_label: float = 1,
+) -> Mixture:
     """Explain `observed` as ordinary rows with an unknown share of errors among them.
 
     `errors` holds known examples of each kind, and `ordinary` rows known to be no error. Each
@@ -53,7 +59,8 @@ def fit_mixture(observed: Floats, errors: list[Floats], ordinary: Floats | None 
     pile = np.repeat(range(len(piles)), [len(p) for p in piles])
     weight = np.where(pile == 1, ANCHORS / max(ANCHORS, len(piles[1])), 1.0)
     totals = np.bincount(pile, weight, len(piles))
-    expected = np.array([1 - PRIOR_RATE * kinds, *[PRIOR_RATE] * kinds])
+    prior = np.full(kinds + 1, PRIOR_RATE * PRIOR_WEIGHT)  # imagined rows of each component
+    prior[0] = max(1, PRIOR_WEIGHT * rows_per_label - prior[1:].sum())
     ridge = np.append(np.full(len(mean), RIDGE), 0)[:, None]
 
     def cost(parameters: Floats) -> tuple[float, Floats]:
@@ -65,18 +72,34 @@ def fit_mixture(observed: Floats, errors: list[Floats], ordinary: Floats | None 
         ratios = softmax(_with_zero((rows @ linear).clip(-60, 60)), 1)
         own, anywhere = ratios * make_up[pile], ratios * (totals @ make_up)
         value = weight @ np.log(anywhere.sum(1) / own.sum(1))
-        value += (ridge * linear**2).sum() / 2 - PRIOR_WEIGHT * expected @ np.log(shares)
+        value += (ridge * linear**2).sum() / 2 - prior @ np.log(shares)
         # The gradient: each component's count by the model, less its count given the piles.
         own, anywhere = (weight[:, None] * x / x.sum(1, keepdims=True) for x in (own, anywhere))
         excess = anywhere.sum(0) * totals[0] * shares / (totals @ make_up)
-        excess -= own[pile == 0].sum(0) + PRIOR_WEIGHT * expected
+        excess -= own[pile == 0].sum(0) + prior
         by_linear = rows.T @ (anywhere - own)[:, 1:] + ridge * linear
         return value, np.append((excess - shares * excess.sum())[1:], by_linear)
 
-    start = np.append(np.log(expected[1:] / expected[0]), np.zeros(rows.shape[1] * kinds))
-    best = minimize(cost, start, jac=True, method="L-BFGS-B").x
+    start = np.append(np.log(prior[1:] / prior[0]), np.zeros(rows.shape[1] * kinds))
+    bounds = [(-12, 12)] * kinds + [(None, None)] * (len(start) - kinds)
+    best = minimize(cost, start, jac=True, bounds=bounds).x
     linear = best[kinds:].reshape(-1, kinds)
     return Mixture(mean, scale, linear[:-1], linear[-1], softmax(_with_zero(best[:kinds])))
+
+
+def held_out_posterior(
+    observed: Floats,
+    errors: list[Floats],
+    ordinary: Floats | None = None,
+    rows_per_label: float = 1,
+) -> Floats:
+    """Each observed row by a mixture fitted without it, which cannot have learned to excuse it."""
+    posterior = np.zeros((len(observed), len(errors) + 1))
+    parts = np.arange(len(observed)) % PARTS
+    for part in np.unique(parts):
+        mixture = fit_mixture(observed[parts != part], errors, ordinary, rows_per_label)
+        posterior[parts == part] = mixture.posterior(observed[parts == part])
+    return posterior
 
 
 @dataclass(frozen=True)

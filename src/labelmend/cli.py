@@ -64,8 +64,8 @@ def _tell(summary: "Summary") -> None:
         print(f"The model is too weak to judge this dataset. {summary.too_weak}")
     counts = summary.counts
     print(
-        f"{counts.images} images, {counts.labels} labels: {counts.flagged_images} images flagged,"
-        f" about {summary.estimated_errors:.0f} errors in all, {counts.lint} lint findings."
+        f"{counts.images} images, {counts.labels} labels. Images flagged: {counts.flagged_images}."
+        f" Errors expected in all: {summary.estimated_errors}. Lint findings: {counts.lint}."
     )
     for note in summary.notes:
         print(note)

@@ -1,9 +1,13 @@
 """Where networks run: on CUDA with mixed precision when there is one, otherwise on the CPU."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
+
+THREADS = torch.get_num_threads()
 
 
 @cache
@@ -24,3 +28,13 @@ def precision() -> torch.dtype:
 
 def autocast() -> torch.autocast:
     return torch.autocast(device().type, precision(), enabled=precision() != torch.float32)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For networks too small to share out. Their result is then the same on any number of cores."""
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(THREADS)

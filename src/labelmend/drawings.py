@@ -52,8 +52,10 @@ def _free_place(labels: Labels, rng: np.random.Generator) -> Floats:
     """One box that touches no label, or none if there is no room."""
     sizes = rng.uniform(55, 100, (200, 1)) / (WIDTH, HEIGHT)
     low = rng.uniform(0.02, 0.98 - sizes)
-    options = as_array(np.hstack([low, low + sizes]))
-    return options[iou(options, as_array([box for _, box in labels])).max(1, initial=0) == 0][:1]
+    options = np.hstack([low, low + sizes])
+    return as_array(
+        options[iou(options, as_array([box for _, box in labels])).max(1, initial=0) == 0][:1]
+    )
 
 
 def _damaged(labels: Labels, kind: str, rng: np.random.Generator) -> Labels:

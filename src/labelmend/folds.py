@@ -73,7 +73,7 @@ def _deal(order: list[int], sizes: Counts, count: int) -> Counts:
 def _stratify(fold_of: Counts, order: list[int], content: Counts, count: int) -> None:
     """Move groups only while a class is badly spread, so a few label edits seldom move any."""
     share = content.sum(0) / count
-    low, high = np.floor(share / SLACK), np.ceil(share * SLACK)
+    low, high = np.floor(share / SLACK), np.maximum(np.ceil(share), np.floor(share * SLACK))
     held = np.stack([content[fold_of == fold].sum(0) for fold in range(count)])
 
     def unevenness(counts: Counts) -> NDArray[np.float64]:

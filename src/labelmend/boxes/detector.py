@@ -1,4 +1,4 @@
-"""A fold's model: a projection of the tokens, dense heads, and a close-view classifier."""
+"""A fold's model: a projection of the tokens, a dense head, and a close-view classifier."""
 
 from dataclasses import fields
 from typing import Self
@@ -14,14 +14,12 @@ from labelmend.device import autocast, device
 from labelmend.features.store import Tokens
 from labelmend.features.views import Views
 
-HEADS = 1
-
 
 class Detector(nn.Module):
-    def __init__(self, width: int, classes: int, heads: int = HEADS) -> None:
+    def __init__(self, width: int, classes: int) -> None:
         super().__init__()
         self.project = nn.Linear(width, REDUCED).requires_grad_(False)
-        self.heads = nn.ModuleList(Head(classes) for _ in range(heads))
+        self.head = Head(classes)
         # The last class is background.
         self.recognise = nn.Linear(width, classes + 1).requires_grad_(False)
         self.to(device())
@@ -44,10 +42,10 @@ class Detector(nn.Module):
 
     @torch.inference_mode()
     def forward(self, tokens: Tokens, grid: int) -> Maps:
-        """The mean of every head's maps, each read from both sides."""
+        """The mean of the head's maps, read from the left and from the right."""
         reduced = self.reduce(tokens, grid)
         with autocast():
-            maps = [head(reduced, mirror) for head in self.heads for mirror in (False, True)]
+            maps = [self.head(reduced, mirror) for mirror in (False, True)]
         return Maps(
             *(torch.stack([getattr(m, f.name) for m in maps]).mean(0) for f in fields(Maps))
         )

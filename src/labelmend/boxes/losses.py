@@ -30,6 +30,20 @@ def targets(boxes: list[Box], window: Xyxy, grid: int) -> Tensor:
     return torch.from_numpy(found).float()
 
 
+def tile(tokens: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """Join each four views into a mosaic, so that the head does not expect one object in a view."""
+    grid = tokens.shape[1]
+    target = target.reshape(-1, 4, grid * grid, 8)
+    shift = target.new_tensor([[0, 0], [1, 0], [0, 1], [1, 1]]).repeat(1, 2)[:, None]
+    target = torch.cat([target[..., :4], (target[..., 4:] + shift) / 2], 3)
+
+    def joined(views: Tensor) -> Tensor:
+        blocks = views.reshape(-1, 2, 2, grid, grid, views.shape[-1]).transpose(2, 3)
+        return blocks.flatten(3, 4).flatten(1, 2)
+
+    return joined(tokens), joined(target).flatten(1, 2)
+
+
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
     def size(low: Tensor, high: Tensor) -> Tensor:
         width, height = (high - low).clamp(min=0).unbind(-1)

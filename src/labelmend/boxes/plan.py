@@ -87,9 +87,9 @@ def _shifted(source: Xyxy, boxes: Floats, rng: np.random.Generator) -> Floats:
     """Boxes that still touch the object but fit no label: moved, resized, or both."""
     size = np.tile(extent(np.array(source)), 2)
     noise = rng.normal(0, 0.15, (ATTEMPTS, 2))[:, [0, 1, 0, 1]] + rng.normal(0, 0.3, (ATTEMPTS, 4))
-    options = as_array(source + noise * size).clip(0, 1)
+    options = (source + noise * size).clip(0, 1)
     touches = iou(options, as_array(source))[:, 0] > 1.5 * BACKGROUND_IOU
-    return options[touches & (iou(options, boxes).max(1) < FOREGROUND_IOU)]
+    return as_array(options[touches & (iou(options, boxes).max(1) < FOREGROUND_IOU)])
 
 
 def _stray(size: Floats, boxes: Floats, rng: np.random.Generator) -> Floats:
@@ -97,5 +97,5 @@ def _stray(size: Floats, boxes: Floats, rng: np.random.Generator) -> Floats:
     sizes = size * rng.uniform(0.3, 1.2, (ATTEMPTS, 1)) * rng.uniform(0.8, 1.25, (ATTEMPTS, 2))
     sizes = sizes.clip(1e-3, 1)
     low = rng.uniform(0, 1 - sizes)
-    options = as_array(np.hstack([low, low + sizes]))
-    return options[iou(options, boxes).max(1, initial=0) < BACKGROUND_IOU]
+    options = np.hstack([low, low + sizes])
+    return as_array(options[iou(options, boxes).max(1, initial=0) < BACKGROUND_IOU])

@@ -24,7 +24,6 @@ SECOND_LOOKS = 12
 MAX_DETECTIONS = 300
 FUSE_IOU = 0.55
 SUPPRESS_IOU = 0.4
-IMAGES_AT_ONCE = 128
 
 
 @dataclass(frozen=True)
@@ -134,28 +133,32 @@ def _disputed(sample: Sample, detections: list[Detection]) -> list[Detection]:
 def predict(
     model: Detector, samples: list[Sample], plan: Plan, features: Features, name: str
 ) -> list[Prediction]:
-    def predictions() -> Iterator[Prediction]:
-        for start in range(0, len(samples), IMAGES_AT_ONCE):
-            yield from _predict(model, samples[start : start + IMAGES_AT_ONCE], plan, features)
+    """Two rounds, so that second looks fill the backbone's batches and no maps pile up."""
 
-    return list(track(predictions(), name, len(samples)))
+    def wide_views() -> Iterator[tuple[Sample, _Votes]]:
+        views = [plan.wide(sample) for sample in samples]
+        for view, tokens in zip(views, features.load(views), strict=True):
+            yield view.sample, next(_votes(model, view, tokens))
+
+    second_looks = (
+        [close(sample, (d.xyxy for d in _disputed(sample, wide.detections())))]
+        for sample, wide in wide_views()
+    )
+    features.ensure(second_looks, f"{name}, second look", len(samples))
+    return [
+        _predict(model, *pair, plan, features) for pair in track(wide_views(), name, len(samples))
+    ]
 
 
 def _predict(
-    model: Detector, samples: list[Sample], plan: Plan, features: Features
-) -> Iterator[Prediction]:
-    views, seen = [plan.wide(sample) for sample in samples], []
-    for view, tokens in zip(views, features.load(views), strict=True):
-        [wide] = _votes(model, view, tokens)
-        detections = wide.detections()
-        seen.append((view.sample, wide, detections, _disputed(view.sample, detections)))
-    features.ensure([close(sample, (d.xyxy for d in disputed))] for sample, _, _, disputed in seen)
-    for sample, wide, detections, disputed in seen:
-        again = _look(model, features, wide, sample, [d.xyxy for d in disputed])
-        for detection, look in zip(disputed, again, strict=True):
-            detection.look = look
-        queries = plan.queries(sample)
-        looks = _look(model, features, wide, sample, [query.xyxy for query in queries])
-        yield Prediction(
-            image=sample.image, detections=detections, looks=list(zip(queries, looks, strict=True))
-        )
+    model: Detector, sample: Sample, wide: _Votes, plan: Plan, features: Features
+) -> Prediction:
+    detections, queries = wide.detections(), plan.queries(sample)
+    disputed = _disputed(sample, detections)
+    again = _look(model, features, wide, sample, [detection.xyxy for detection in disputed])
+    for detection, look in zip(disputed, again, strict=True):
+        detection.look = look
+    looks = _look(model, features, wide, sample, [query.xyxy for query in queries])
+    return Prediction(
+        image=sample.image, detections=detections, looks=list(zip(queries, looks, strict=True))
+    )

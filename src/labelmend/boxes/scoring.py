@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from scipy.special import logit
 
 from labelmend.boxes.geometry import Floats, area, as_array, corners, extent, iou, share_inside
-from labelmend.boxes.matching import BACKGROUND_IOU, Match, match
+from labelmend.boxes.matching import BACKGROUND_IOU, FOREGROUND_IOU, Match, match
 from labelmend.boxes.metrics import Tally, tally
 from labelmend.boxes.plan import Query
 from labelmend.boxes.predictions import Look, Prediction, Sight
@@ -28,7 +28,10 @@ class ObjectEvidence(BaseModel):
     """For the question whether there is an object at a box."""
 
     xyxy: Xyxy
-    presence: list[float]
+    appearance: list[float]
+    """What a close view shows, and how far other labels overlap the box."""
+    circumstances: list[float]
+    """How prominent the box is in its image."""
     classes: Classes
 
 
@@ -62,31 +65,32 @@ def _agreement(xyxy: Xyxy, sight: Sight) -> list[float]:
     return [_overlap(xyxy, sight.xyxy), sight.support, np.log1p(surprise.mean()), *sight.outline]
 
 
-def _presence(xyxy: Xyxy, look: Look) -> list[float]:
+def _prominence(xyxy: Xyxy, look: Look) -> list[float]:
     return [
         *_seen(look.wide),
         *_seen(look.close),
-        look.objectness,
         _overlap(look.wide.xyxy, look.close.xyxy),
         np.log(area(as_array(xyxy))[0] + 1e-9),
     ]
 
 
-def _box(query: Query, look: Look, proposed: Xyxy) -> BoxEvidence:
+def _box(sample: Sample, query: Query, look: Look, proposed: Xyxy) -> BoxEvidence:
     agreement = _agreement(query.xyxy, look.wide) + _agreement(query.xyxy, look.close)
-    fit = _presence(query.xyxy, look) + agreement
+    width, height = extent(np.array(query.xyxy)).clip(1e-6) * (sample.width, sample.height)
+    shape = np.log(width / height)
+    fit = [*_prominence(query.xyxy, look), look.objectness, *agreement, shape, shape**2]
     return BoxEvidence(query=query, fit=fit, classes=look.classes, proposed_xyxy=proposed)
 
 
 def _object(xyxy: Xyxy, look: Look, others: Floats) -> ObjectEvidence:
     box = as_array(xyxy)
-    context = [
-        share_inside(box, others).max(initial=0),
-        share_inside(others, box).max(initial=0),
-        len(others) == 0,
-    ]
-    presence = _presence(xyxy, look) + context
-    return ObjectEvidence(xyxy=look.close.xyxy, presence=presence, classes=look.classes)
+    overlaps = share_inside(box, others).max(initial=0), share_inside(others, box).max(initial=0)
+    return ObjectEvidence(
+        xyxy=look.close.xyxy,
+        appearance=[look.objectness, *overlaps],
+        circumstances=[*_prominence(xyxy, look), len(others) == 0],
+        classes=look.classes,
+    )
 
 
 def _proposal(index: int, look: Look, prediction: Prediction, matches: list[Match]) -> Xyxy:
@@ -95,6 +99,13 @@ def _proposal(index: int, look: Look, prediction: Prediction, matches: list[Matc
         if matched.label == index and _overlap(detection.xyxy, look.wide.xyxy) > BACKGROUND_IOU:
             return detection.look.close.xyxy if detection.look else detection.xyxy
     return look.close.xyxy
+
+
+def _accounted_for(look: Look, given: Floats, ignored: Floats) -> bool:
+    """The second look found an object that has a label after all, or that lies within a crowd."""
+    box = as_array(look.close.xyxy)
+    overlaps = np.append(iou(box, given), share_inside(box, ignored))
+    return bool(overlaps.max(initial=0) >= FOREGROUND_IOU)
 
 
 def gather(sample: Sample, prediction: Prediction) -> Evidence:
@@ -115,18 +126,16 @@ def gather(sample: Sample, prediction: Prediction) -> Evidence:
             )
         elif matched.label is not None and matched.label not in pointed_at:
             pointed_at.add(matched.label)  # this label may be a misplaced box for the detection
-        elif (
-            detection.look and share_inside(as_array(detection.xyxy), ignored).max(initial=0) < 0.5
-        ):
+        elif detection.look and not _accounted_for(detection.look, given, ignored):
             unclaimed.append(_object(detection.xyxy, detection.look, given))
     return Evidence(
         image=sample.image,
         tallies=tally(prediction.detections, sample.boxes),
         labels=[
-            _box(query, look, _proposal(index, look, prediction, matches))
+            _box(sample, query, look, _proposal(index, look, prediction, matches))
             for index, (query, look) in enumerate(labels)
         ],
-        decoys=[_box(query, look, look.close.xyxy) for query, look in decoys],
+        decoys=[_box(sample, query, look, look.close.xyxy) for query, look in decoys],
         unclaimed=unclaimed,
         found=list(found.values()),
         background=[_object(q.xyxy, look, given) for q, look in decoys if q.role == "spurious"],

@@ -1,6 +1,6 @@
 """The probability of each kind of box error, on one scale for all folds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,20 @@ from sklearn.metrics import roc_auc_score
 
 from labelmend.boxes.geometry import Floats, corners, iou
 from labelmend.boxes.scoring import BoxEvidence, Evidence, ObjectEvidence
-from labelmend.calibration import MIN_EXAMPLES, ClassNoise, fit_class_noise, fit_mixture
+from labelmend.calibration import (
+    MIN_EXAMPLES,
+    ClassNoise,
+    fit_class_noise,
+    fit_mixture,
+    held_out_posterior,
+)
 from labelmend.dataset import Box, Dataset, Finding, Sample, Xyxy
+from labelmend.verdict import LIKELY
 
 DUPLICATE_IOU = 0.7
 DUPLICATE_SOFTNESS = 0.03
-NO_LABEL_FILE = np.array([0.5, 0.5])
-"""In an image that nobody labelled, a detection is as likely to be real as not."""
+UNLABELLED = np.array([0.5, 0.5])
+"""Where labels are absent or unreadable, a detection is as likely to be real as not."""
 
 
 @dataclass
@@ -51,11 +58,8 @@ class Judge:
         if not labels or not known:
             return
         observed = np.array([label.fit for label in labels])
-        mixture = fit_mixture(observed, list(known.values()))
-        posterior = mixture.posterior(observed)
-        planted = mixture.posterior(np.concatenate(list(known.values())))[:, 0]
-        is_label = [True] * len(observed) + [False] * len(planted)
-        self.separation = float(roc_auc_score(is_label, np.append(posterior[:, 0], planted)))
+        posterior = held_out_posterior(observed, list(known.values()))
+        self.separation = _separation(observed, list(known.values()))
 
         wrong_classes = self._wrong_classes(labels, posterior[:, 0])
         for row, (fits, *faults), wrong in zip(rows, posterior, wrong_classes, strict=True):
@@ -94,21 +98,31 @@ class Judge:
     def _missing(self) -> Iterator[Finding]:
         pairs = list(zip(self.dataset.samples, self.evidence, strict=True))
         trusted = [evidence for sample, evidence in pairs if sample.trainable]
-        found = np.array([o.presence for e in trusted for o in e.found])
-        background = [o.presence for e in trusted for o in e.background]
-        observed = [o.presence for e in trusted for o in e.unclaimed]
-        rows = [(sample, o) for sample, evidence in pairs for o in evidence.unclaimed]
-        if not rows or min(len(found), len(background) + len(observed)) < MIN_EXAMPLES:
+        found = [seen for evidence in trusted for seen in evidence.found]
+        background = [seen for evidence in trusted for seen in evidence.background]
+        labelled = [(s, seen) for s, e in pairs if s.trainable for seen in e.unclaimed]
+        others = [(s, seen) for s, e in pairs if not s.trainable for seen in e.unclaimed]
+        if min(len(found), len(background) + len(labelled)) < MIN_EXAMPLES:
             return
-        shape = (-1, found.shape[1])
-        mixture = fit_mixture(np.reshape(observed, shape), [found], np.reshape(background, shape))
-        presence = np.array([o.presence for _, o in rows])
-        chances = np.where(
-            [bool(sample.label_file) for sample, _ in rows],
-            mixture.posterior(presence)[:, 1],
-            mixture.posterior(presence, NO_LABEL_FILE)[:, 1],
+
+        def judged_by(measures: Callable[[ObjectEvidence], list[float]]) -> Floats:
+            def rows(objects: Iterable[ObjectEvidence]) -> Floats:
+                return np.reshape([measures(o) for o in objects], (-1, len(measures(found[0]))))
+
+            piles = rows(seen for _, seen in labelled), [rows(found)], rows(background)
+            per_label = len(labelled) / len(found)
+            unchecked = fit_mixture(*piles, per_label).posterior(
+                rows(o for _, o in others), UNLABELLED
+            )
+            return np.vstack([held_out_posterior(*piles, per_label), unchecked])[:, 1]
+
+        # People overlook small and secondary objects, which look unlike the typical labelled one.
+        # Appearance alone brings those up the ranking, but is too little to report them.
+        chances = np.maximum(
+            judged_by(lambda seen: seen.appearance + seen.circumstances),
+            judged_by(lambda seen: seen.appearance) * LIKELY,
         )
-        for (sample, seen), chance in zip(rows, chances, strict=True):
+        for (sample, seen), chance in zip(labelled + others, chances, strict=True):
             if self.judged[label := self._likeliest(seen)]:
                 yield self._finding(sample, "missing", chance, None, (label, seen.xyxy))
 
@@ -146,3 +160,11 @@ class Judge:
             proposed_label=names[fix[0]] if fix else "",
             proposed_xyxy=fix[1] if fix else None,
         )
+
+
+def _separation(labels: Floats, decoys: list[Floats]) -> float:
+    """Measured on rows that the mixture was not fitted on, or it would flatter a small dataset."""
+    mixture = fit_mixture(labels[::2], [kind[::2] for kind in decoys])
+    given, planted = labels[1::2], np.concatenate([kind[1::2] for kind in decoys])
+    looks_right = mixture.posterior(np.concatenate([given, planted]))[:, 0]
+    return float(roc_auc_score([True] * len(given) + [False] * len(planted), looks_right))

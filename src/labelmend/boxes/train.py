@@ -10,10 +10,10 @@ from torch import Tensor
 from labelmend.boxes.detector import Detector, describe
 from labelmend.boxes.geometry import as_array
 from labelmend.boxes.head import REDUCED, Head
-from labelmend.boxes.losses import detection_losses, targets
+from labelmend.boxes.losses import detection_losses, targets, tile
 from labelmend.boxes.plan import CLOSE_GRID, Plan, close
 from labelmend.dataset import Sample
-from labelmend.device import device
+from labelmend.device import device, one_thread
 from labelmend.features.store import Features, Tokens
 from labelmend.features.views import Views
 from labelmend.training import fit
@@ -25,6 +25,7 @@ WHITENING = 0.25
 STEPS = 160
 RATE = 0.01
 DROPOUT = 0.15
+MOSAIC = 0.9
 WIDE_BATCH = 6
 CLOSE_BATCH = 24
 
@@ -43,15 +44,19 @@ class _Examples:
         ]
 
     def losses(
-        self, head: Head, chosen: list[int], generator: torch.Generator
+        self, head: Head, chosen: list[int], generator: torch.Generator, mosaic: bool = False
     ) -> dict[str, Tensor]:
         tokens = torch.stack([self.tokens[i] for i in chosen]).float()
+        target = torch.stack([self.targets[i] for i in chosen])
         kept = torch.rand(len(chosen), 1, 1, REDUCED, generator=generator) > DROPOUT
+        tokens *= (kept / (1 - DROPOUT)).to(device())
+        if mosaic:
+            tokens, target = tile(tokens, target)
         mirror = bool(torch.rand(1, generator=generator) < 0.5)
-        maps = head(tokens * (kept / (1 - DROPOUT)).to(device()), mirror)
-        return detection_losses(maps, torch.stack([self.targets[i] for i in chosen]))
+        return detection_losses(head(tokens, mirror), target)
 
 
+@one_thread()
 def train(
     samples: list[Sample], classes: int, plan: Plan, features: Features, seed: int, name: str
 ) -> Detector:
@@ -79,9 +84,17 @@ def train(
     is_label = torch.tensor([query.role == "label" for query in queries])
     chance = 1 / torch.where(is_label, is_label.sum(), (~is_label).sum())
     steps = round(STEPS * max(1, int(is_label.sum()) / 200) ** 0.5)
-    for head in model.heads:
-        assert isinstance(head, Head)
-        _fit_head(head, wide, near, chance, steps, generator, name)
+
+    def losses() -> dict[str, Tensor]:
+        images = torch.randint(len(wide.tokens), (WIDE_BATCH,), generator=generator)
+        boxes = torch.multinomial(chance, CLOSE_BATCH, replacement=True, generator=generator)
+        mosaic = bool(torch.rand(1, generator=generator) < MOSAIC)
+        of_wide = wide.losses(model.head, images.tolist(), generator)
+        of_close = near.losses(model.head, boxes.tolist(), generator, mosaic)
+        return {term: of_wide[term] + of_close[term] for term in of_wide}
+
+    model.head.cpu().initialise(generator)
+    fit(model.head.to(device()), losses, steps, RATE, name)
     return model.eval()
 
 
@@ -130,24 +143,3 @@ def _fit_classifier(model: Detector, described: Tensor, shows: np.ndarray) -> No
         weight[rows] = torch.from_numpy(fitted.coef_).float()
         bias[rows] = torch.from_numpy(fitted.intercept_).float()
     model.recognise.load_state_dict({"weight": weight, "bias": bias})
-
-
-def _fit_head(
-    head: Head,
-    wide: _Examples,
-    near: _Examples,
-    chance: Tensor,
-    steps: int,
-    generator: torch.Generator,
-    name: str,
-) -> None:
-    def losses() -> dict[str, Tensor]:
-        images = torch.randint(len(wide.tokens), (WIDE_BATCH,), generator=generator)
-        boxes = torch.multinomial(chance, CLOSE_BATCH, replacement=True, generator=generator)
-        far = wide.losses(head, images.tolist(), generator)
-        return {
-            k: far[k] + loss for k, loss in near.losses(head, boxes.tolist(), generator).items()
-        }
-
-    head.cpu().initialise(generator)
-    fit(head.to(device()), losses, steps, RATE, name)

@@ -41,10 +41,9 @@ class Features:
         file = f"{sample.digest}-{views.grid}-{how}.safetensors"
         return f"features/{backbone.identity()}/{file[:2]}/{file}"
 
-    def ensure(self, wanted: Iterable[list[Views]], name: str = "", total: int = 0) -> None:
+    def ensure(self, wanted: Iterable[list[Views]], name: str, total: int) -> None:
         """Embed and store whatever is not stored yet. Each inner list is of one image."""
-        lacking = prefetch(self._lacking, wanted)
-        jobs = chain.from_iterable(track(lacking, name, total) if name else lacking)
+        jobs = chain.from_iterable(track(prefetch(self._lacking, wanted), name, total))
         self.embedded += sum(prefetch(self._write, _embed(jobs)))
 
     def load(self, wanted: Iterable[Views]) -> Iterator[Tokens]:

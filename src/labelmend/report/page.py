@@ -60,7 +60,7 @@ def render(summary: Summary, dataset: Dataset, verdict: Verdict, pictures: Pictu
         kinds=sorted({finding.kind for card in cards for finding in card.findings}),
         below=below,
         curve=[(rank, round(below[rank], 2)) for rank in ranks],
-        stop=next(rank for rank, left in enumerate(below) if left <= max(1, below[0] / 10)),
+        stop=next(rank for rank, left in enumerate(below) if left <= max(0.5, below[0] / 20)),
         lint=dataset.lint[:MAX_LINT],
         likely=LIKELY,
         max_findings=MAX_FINDINGS,

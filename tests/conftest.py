@@ -1,0 +1,101 @@
+import os
+import shutil
+import socket
+import subprocess
+import time
+import uuid
+
+import pytest
+from hypothesis import settings
+from minio import Minio
+
+import labelmend
+from labelmend.drawings import draw_dataset
+from labelmend.storage import open_store
+from support import require, snapshot
+
+settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """Tests use neither the developer's feature cache nor their S3 settings."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("LABELMEND_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """A dataset with planted errors, its key, and its files as they were before any audit."""
+    data = tmp_path_factory.mktemp("drawn")
+    planted = draw_dataset(open_store(str(data)), images=64, errors=6, seed=1)
+    (data / "images/broken.jpg").write_bytes(b"no image")
+    return data, planted, snapshot(data)
+
+
+@pytest.fixture(scope="session")
+def audited(drawn, tmp_path_factory):
+    out = tmp_path_factory.mktemp("audited")
+    return out, labelmend.audit(drawn[0], out=out, folds=3)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def minio_server(tmp_path_factory):
+    program = shutil.which("minio")
+    require(program, "no minio program; `make test` installs it where there is a conda tool")
+    address, key, secret = f"127.0.0.1:{free_port()}", "tester", uuid.uuid4().hex
+    folder = tmp_path_factory.mktemp("minio")
+    server = subprocess.Popen(
+        [
+            program,
+            "server",
+            folder,
+            "--address",
+            address,
+            "--console-address",
+            f"127.0.0.1:{free_port()}",
+        ],
+        env={
+            "HOME": str(tmp_path_factory.mktemp("home")),
+            "MINIO_ROOT_USER": key,
+            "MINIO_ROOT_PASSWORD": secret,
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+        },
+        stdout=subprocess.DEVNULL,
+    )
+    try:
+        client, deadline = Minio(address, key, secret, secure=False), time.monotonic() + 60
+        while True:
+            try:
+                client.list_buckets()
+                break
+            except Exception:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.3)
+        yield client, f"http://{address}", key, secret
+    finally:
+        server.terminate()
+        server.wait()
+
+
+@pytest.fixture
+def bucket(minio_server, monkeypatch):
+    """The address of a new bucket, with the environment set to reach it."""
+    client, endpoint, key, secret = minio_server
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", key)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", secret)
+    client.make_bucket(name := uuid.uuid4().hex)
+    return f"s3://{name}"

@@ -1,0 +1,87 @@
+"""Small files and objects for tests."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from labelmend.dataset import Box, Sample
+from labelmend.images import probe
+from labelmend.ingest import read_dataset
+from labelmend.settings import Settings
+from labelmend.storage import open_store
+
+ROW = "0 0.5 0.5 0.5 0.5\n"
+MIDDLE = (0.25, 0.25, 0.75, 0.75)
+
+
+def require(present, reason):
+    """What CI installs must be there in CI; elsewhere its tests skip."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def picture(seed=0, size=(40, 20)):
+    cells = np.random.default_rng(seed).integers(0, 256, (6, 6, 3), np.uint8)
+    return Image.fromarray(cells).resize(size, Image.Resampling.BICUBIC)
+
+
+def encoded(image, format="JPEG", **options):
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def jpeg(seed=0):
+    return encoded(picture(seed))
+
+
+def write(root, files):
+    for name, content in files.items():
+        content = json.dumps(content) if isinstance(content, dict) else content
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return root
+
+
+def read(root, files=None, **options):
+    write(root, files or {})
+    return read_dataset(open_store(str(root)), Settings(data=str(root), out="unused", **options))
+
+
+def boxes_of(dataset):
+    return {
+        sample.image: [(dataset.classes[box.label], box.xyxy) for box in sample.boxes]
+        for sample in dataset.samples
+    }
+
+
+def lint_of(dataset):
+    return [(finding.kind, finding.file, finding.where) for finding in dataset.lint]
+
+
+def sample(name, seed=0, labels=(0,), content=None):
+    boxes = [Box(label=label, xyxy=MIDDLE) for label in labels]
+    return Sample(
+        image=name, label_file="labels", boxes=boxes, **vars(probe(content or jpeg(seed)))
+    )
+
+
+def snapshot(root):
+    return {path: path.is_file() and path.read_bytes() for path in root.rglob("*")}
+
+
+def table(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", "labelmend", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, check=False)

@@ -1,0 +1,143 @@
+"""The tables, and the page in a real browser."""
+
+import html
+import os
+import shutil
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver import Keys
+from selenium.webdriver.support.select import Select
+
+from labelmend.dataset import Finding
+from labelmend.folds import Folds
+from labelmend.images import Pictures
+from labelmend.report import page, write_results
+from labelmend.report.summary import summarise
+from labelmend.settings import Settings
+from labelmend.storage import open_store
+from labelmend.verdict import Assessment, Quality, Verdict
+from support import MIDDLE, ROW, jpeg, read, require, table
+
+NAME = "=1+1\"><img src=x onerror=document.title='ran'>"
+IMAGE = "=<b>a.jpg"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    require(program and driver, "chromium and chromedriver are not on the PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync window-size=1400,1000"
+    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield chrome
+
+
+@pytest.fixture
+def awkward(tmp_path):
+    """The results of a weak model, on a dataset whose names are a formula and markup."""
+    files = {IMAGE: jpeg(), IMAGE.replace("jpg", "txt"): ROW, "b.jpg": jpeg(1), "classes.txt": NAME}
+    dataset = read(tmp_path / "data", files)
+    finding = Finding(
+        image=IMAGE, kind="spurious", score=0.9, given_label=NAME, given_xyxy=MIDDLE, detail=NAME
+    )
+    verdict = Verdict(
+        ranking=[
+            Assessment(
+                image=IMAGE, score=0.9, reason=NAME, expected_errors=0.9, findings=[finding]
+            ),
+            Assessment(image="b.jpg", score=0, reason="", expected_errors=0, findings=[]),
+        ],
+        classes=[Quality(name=NAME, labels=1, images=1, judged=False, figures={})],
+        quality={"map50": None, "map50_95": None},
+        too_weak="Too few images.",
+    )
+
+    def publish():
+        settings = Settings(data=NAME, out="out")
+        summary = summarise("boxes", settings, dataset, Folds(fold=[0, 1], groups=2), verdict)
+        pictures = Pictures(open_store(str(tmp_path / "data")), 255)
+        write_results(open_store(str(tmp_path / "out")), summary, dataset, verdict, pictures)
+        return tmp_path / "out"
+
+    return publish
+
+
+def find(where, selector):
+    return where.find_elements("css selector", selector)
+
+
+def visible(browser):
+    return [name.text for name in find(browser, "article:not([hidden]) .name")]
+
+
+def test_cells_are_no_formulas_and_paths_still_join(awkward):
+    out = awkward()
+    [first, _], [finding] = table(out / "ranking.csv"), table(out / "findings.csv")
+    assert first["image"] == finding["image"] == f"./{IMAGE}"
+    assert first["reason"] == finding["given_label"] == finding["detail"] == f"'{NAME}"
+    assert [finding[f"given_{e}"] for e in ("x1", "y1", "x2", "y2")] == [
+        "10.0",
+        "5.0",
+        "30.0",
+        "15.0",
+    ]
+
+
+def test_the_page_is_bounded(awkward, monkeypatch):
+    monkeypatch.setattr(page, "MAX_CARDS", 1)
+    text = (awkward() / "report.html").read_text()
+    assert text.count("<article") == 1 and "the first 1 of 2 images" in text
+
+
+def test_a_weak_model_is_said_first_and_names_stay_text(browser, awkward):
+    browser.get((awkward() / "report.html").as_uri())
+    assert find(browser, "body")[0].text.startswith("The model is too weak to judge")
+    assert browser.title == "labelmend audit" and len(find(browser, "img")) == 2
+    assert find(browser, "#classes tbody tr")[0].text == f"{NAME} 1 1 cannot judge"
+    Select(find(browser, "#class")[0]).select_by_index(1)
+    assert visible(browser) == [IMAGE]
+
+
+def test_worst_first_with_filters_and_errors_remaining(browser, audited):
+    out, _ = audited
+    ranking, findings = table(out / "ranking.csv"), table(out / "findings.csv")
+    browser.get_log("browser")
+    browser.get((out / "report.html").as_uri())
+    assert visible(browser) == [row["image"] for row in ranking]
+    assert not find(browser, "#too-weak")
+    assert "images/broken.jpg" in find(browser, "#lint")[0].text
+
+    [misplaced] = [row for row in findings if row["kind"] == "misplaced"]
+    Select(find(browser, "#kind")[0]).select_by_visible_text("misplaced")
+    assert visible(browser)[0] == misplaced["image"] and len(visible(browser)) < 6
+    card = find(browser, "article:not([hidden])")[0]
+    frame = find(card, "img")[0].rect
+    for style, column in (("suspect", "given"), ("proposed", "proposed")):
+        drawn = find(card, f".{style}")[0].rect
+        x1, y1 = ((drawn[axis] - frame[axis]) * 320 / frame["width"] for axis in "xy")
+        expected = [float(misplaced[f"{column}_{edge}"]) for edge in ("x1", "y1")]
+        assert [x1, y1] == pytest.approx(expected, abs=1.5)
+    other = next(name for name in ("ball", "cone") if name != misplaced["given_label"])
+    Select(find(browser, "#class")[0]).select_by_visible_text(other)
+    assert misplaced["image"] not in visible(browser)
+
+    find(browser, "#reviewed")[0].send_keys(Keys.HOME, Keys.RIGHT, Keys.RIGHT)
+    assert find(browser, "#rank")[0].text == "2"
+    remaining = float(find(browser, "#remaining")[0].text)
+    assert remaining == pytest.approx(float(ranking[1]["errors_below"]), abs=0.06)
+    assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert browser.get_log("browser") == []
+
+
+def test_the_page_works_in_a_sandboxed_frame(browser, audited, tmp_path):
+    content = html.escape((audited[0] / "report.html").read_text())
+    host = f'<meta charset="utf-8"><iframe sandbox="allow-scripts" srcdoc="{content}"></iframe>'
+    (tmp_path / "host.html").write_text(host)
+    browser.get((tmp_path / "host.html").as_uri())
+    browser.switch_to.frame(0)
+    assert find(browser, "#shown")[0].text == "64 images"
