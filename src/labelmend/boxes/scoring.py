@@ -44,7 +44,8 @@ class Evidence(BaseModel):
     """Detections that no label accounts for."""
     found: list[ObjectEvidence]
     """Labelled objects, as each would look if its label were missing."""
-    background: list[ObjectEvidence]
+    not_missing: list[ObjectEvidence]
+    """The decoys, as false detections: on the background, or half on a labelled object."""
 
 
 def _odds(probability: float) -> float:
@@ -138,5 +139,5 @@ def gather(sample: Sample, prediction: Prediction) -> Evidence:
         decoys=[_box(sample, query, look, look.close.xyxy) for query, look in decoys],
         unclaimed=unclaimed,
         found=list(found.values()),
-        background=[_object(q.xyxy, look, given) for q, look in decoys if q.role == "spurious"],
+        not_missing=[_object(query.xyxy, look, given) for query, look in decoys],
     )

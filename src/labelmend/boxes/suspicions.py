@@ -99,17 +99,17 @@ class Judge:
         pairs = list(zip(self.dataset.samples, self.evidence, strict=True))
         trusted = [evidence for sample, evidence in pairs if sample.trainable]
         found = [seen for evidence in trusted for seen in evidence.found]
-        background = [seen for evidence in trusted for seen in evidence.background]
+        decoys = [seen for evidence in trusted for seen in evidence.not_missing]
         labelled = [(s, seen) for s, e in pairs if s.trainable for seen in e.unclaimed]
         others = [(s, seen) for s, e in pairs if not s.trainable for seen in e.unclaimed]
-        if min(len(found), len(background) + len(labelled)) < MIN_EXAMPLES:
+        if min(len(found), len(decoys) + len(labelled)) < MIN_EXAMPLES:
             return
 
         def judged_by(measures: Callable[[ObjectEvidence], list[float]]) -> Floats:
             def rows(objects: Iterable[ObjectEvidence]) -> Floats:
                 return np.reshape([measures(o) for o in objects], (-1, len(measures(found[0]))))
 
-            piles = rows(seen for _, seen in labelled), [rows(found)], rows(background)
+            piles = rows(seen for _, seen in labelled), [rows(found)], rows(decoys)
             per_label = len(labelled) / len(found)
             unchecked = fit_mixture(*piles, per_label).posterior(
                 rows(o for _, o in others), UNLABELLED
