@@ -4,23 +4,26 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+import timm
+import torch
 from PIL import Image
 
-from labelmend.features import backbone
-from labelmend.features.views import WHOLE
+BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+SIDE = 224
+BATCH = 4
 
-GRID = 224 // backbone.PATCH
 
-
+@torch.inference_mode()
 def time_pass(folder: Path) -> float:
-    crops = [
-        backbone.crop(Image.open(path).convert("RGB"), WHOLE, GRID) for path in folder.iterdir()
-    ]
-    size = backbone.batch_size(GRID)
-    backbone.embed(crops[:size])
+    """The network alone: loading it and decoding the images are left out."""
+    model = timm.create_model(BACKBONE, pretrained=True, img_size=SIDE).eval()
+    images = [Image.open(path).convert("RGB").resize((SIDE, SIDE)) for path in folder.iterdir()]
+    batches = (torch.from_numpy(np.stack(images)).permute(0, 3, 1, 2) / 255).split(BATCH)
+    model(batches[0])
     start = time.perf_counter()
-    for first in range(0, len(crops), size):
-        backbone.embed(crops[first : first + size])
+    for batch in batches:
+        model(batch)
     return time.perf_counter() - start
 
 

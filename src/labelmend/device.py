@@ -1,4 +1,4 @@
-"""Where networks run: on CUDA with mixed precision when there is one, otherwise on the CPU."""
+"""Where networks run: on CUDA when there is one, and in mixed precision wherever that is faster."""
 
 import os
 from collections.abc import Iterator
@@ -22,12 +22,14 @@ def device() -> torch.device:
 @cache
 def precision() -> torch.dtype:
     if device().type == "cpu":
-        return torch.float32
+        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
 
 
 def autocast() -> torch.autocast:
-    return torch.autocast(device().type, precision(), enabled=precision() != torch.float32)
+    """Its cache of cast weights is off: threads share it, so each fold would disturb the others."""
+    mixed = precision() != torch.float32
+    return torch.autocast(device().type, precision(), enabled=mixed, cache_enabled=False)
 
 
 @contextmanager

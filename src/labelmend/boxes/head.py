@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from labelmend.boxes.geometry import cells
 
-REDUCED = 96
-CHANNELS = 32
+REDUCED = 160
+CHANNELS = 48
 DILATIONS = (1, 2, 4)
 MIRRORED_EDGES = [2, 1, 0, 3]
 

@@ -22,9 +22,9 @@ MAX_TOKENS = 1_500_000
 """A fold trains on at most this many tokens, which bounds its memory on any dataset."""
 PROJECTION_TOKENS = 8000
 WHITENING = 0.25
-STEPS = 160
-RATE = 0.01
-DROPOUT = 0.15
+STEPS = 240
+RATE = 0.008
+DROPOUT = 0.25
 MOSAIC = 0.9
 WIDE_BATCH = 6
 CLOSE_BATCH = 24
@@ -46,7 +46,7 @@ class _Examples:
     def losses(
         self, head: Head, chosen: list[int], generator: torch.Generator, mosaic: bool = False
     ) -> dict[str, Tensor]:
-        tokens = torch.stack([self.tokens[i] for i in chosen]).float()
+        tokens = torch.stack([self.tokens[i].float() for i in chosen])
         target = torch.stack([self.targets[i] for i in chosen])
         kept = torch.rand(len(chosen), 1, 1, REDUCED, generator=generator) > DROPOUT
         tokens *= (kept / (1 - DROPOUT)).to(device())

@@ -43,6 +43,9 @@ def network() -> Any:
     except Exception as error:  # the hub's client and timm each raise kinds of their own
         cause = str(error).strip().partition("\n")[0]
         raise LabelmendError(f"cannot load timm/{NAME} from huggingface.co: {cause}") from error
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear):  # once, where autocast would for every batch
+            layer.to(precision())
     return model.eval().to(device())
 
 
