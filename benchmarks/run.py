@@ -1,12 +1,13 @@
 """Print labelmend's figures beside its peers', on cases with known answers.
 
 The data folder holds the image sets; `cases.py`, which makes and grades cases, lies beside it.
-Each audit is a cold run of the command line, with default options and an empty feature cache.
+Every run is of the command line, with default options. A case's first seed starts with an empty
+cache and is the one timed; its other seeds use the features that are there by then.
 """
 
 import argparse
-import json
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -15,8 +16,12 @@ from pathlib import Path
 from statistics import mean
 
 HERE = Path(__file__).parent
-CASES = ["forklift", "forklift-backgrounds", "chess"]
-COLUMNS = ["errors_in_top", "average_precision", "flagged_f1", "kind_named", "seconds", "peak_gb"]
+AUDITS = {"forklift": 5, "forklift-backgrounds": 5, "chess": 3, "coco256": 3}
+MENDS = {"forklift-few": 3, "forklift-heavy": 3}
+"""Each case with its number of seeds."""
+FIRST_SEED = 10
+OF_AUDITS = ["errors_in_top", "average_precision", "flagged_f1", "kind_named"]
+OF_MENDS = ["errors_repaired", "pseudo_labels_right", "clean_images_harmed", "test_map50"]
 REFERENCE_EPOCHS = 400
 Figures = dict[str, float | None]
 
@@ -29,69 +34,81 @@ def python(*arguments: object) -> str:
     return done.stdout
 
 
-def timed_audit(data: Path, out: Path, cache: Path) -> Figures:
-    command = [sys.executable, "-m", "labelmend", "audit", data, "--out", out, "--cache", cache]
-    start = time.perf_counter()
+def labelmend(*arguments: object) -> Figures:
+    start, command = time.perf_counter(), [sys.executable, "-m", "labelmend", *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"the audit of {data} failed")
+        sys.exit(f"{' '.join(command)} failed")
     unit = 1 if sys.platform == "darwin" else 1024
     return {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss * unit / 1e9}
 
 
-def run_case(cases: Path, name: str, seed: int, work: Path) -> dict[str, Figures]:
-    """The figures of labelmend and of each peer."""
-    case, results = work / "case", work / "results"
-    python(cases, "make", name, case, "--seed", seed)
-    cost = timed_audit(case / "data", results / "labelmend", work / "cache")
-    python(HERE / "peers.py", case / "data", results, work / "cache")
-    graded = {out.name: json.loads(python(cases, "grade", case, out)) for out in results.iterdir()}
-    return {"labelmend": graded.pop("labelmend") | cost} | dict(sorted(graded.items()))
+def audit(grade, case: Path, results: Path, cache: Path) -> dict[str, Figures]:
+    cost = labelmend("audit", case / "data", "--out", results / "labelmend", "--cache", cache)
+    python(HERE / "peers.py", case / "data", results, cache)
+    graded = {out.name: grade(case, out) for out in sorted(results.iterdir())}
+    return {"labelmend": graded.pop("labelmend") | cost} | graded
 
 
-def print_table(name: str, runs: list[dict[str, Figures]]) -> None:
-    first = runs[0]["labelmend"]
-    print(f"\n`{name}`: {first['errors']} errors; top is the first {first['top']} images\n")
-    print("| ranking |", " | ".join(COLUMNS), "|\n|" + "---|" * (len(COLUMNS) + 1))
+def mend(grade, case: Path, results: Path, cache: Path) -> dict[str, Figures]:
+    """At a confidence of 1 nothing is changed, and a threshold of 1 leaves no doubt to skip."""
+    graded = {}
+    for name, options in {"labelmend": [], "labels as given": ["--confidence", 1]}.items():
+        out, found = results / name, results / f"{name} found"
+        cost = labelmend("mend", case / "data", "--out", out, "--cache", cache, *options)
+        labelmend("predict", out / "model", case / "test", "--out", found)
+        graded[name] = grade(case, out, found) | cost
+    return graded
+
+
+def print_table(name: str, runs: list[dict[str, Figures]], columns: list[str]) -> None:
+    """Of a peer's settings, the best on these very seeds is shown."""
+    rows: dict[str, list[float | None]] = {}
     for method in runs[0]:
-        values = [[v for run in runs if (v := run[method].get(c)) is not None] for c in COLUMNS]
-        print(f"| {method} |", " | ".join(f"{mean(v):.3g}" if v else "" for v in values), "|")
-    by_seed = ", ".join(f"{run['labelmend']['average_precision']:.3f}" for run in runs)
-    print(f"\nlabelmend's average precision by seed: {by_seed}", flush=True)
+        values = [[v for run in runs if (v := run[method].get(c)) is not None] for c in columns]
+        means, peer = [mean(v) if v else None for v in values], method.partition("@")[0]
+        rows[peer] = max(means, rows.get(peer, means), key=lambda row: row[1] or 0)
+    print(f"\n`{name}`, {len(runs)} seeds\n")
+    print("| method |", " | ".join(columns), "|\n|" + "---|" * (len(columns) + 1))
+    for method, means in rows.items():
+        print(f"| {method} |", " | ".join("" if v is None else f"{v:.3g}" for v in means), "|")
+    print("\nBy seed:", *([run["labelmend"].get(c) for c in columns] for run in runs))
 
 
-def print_speed(cases: Path, seed: int, seconds: float, work: Path) -> None:
-    python(cases, "make", "forklift", work, "--seed", seed)
-    epoch = float(python(HERE / "yolo_epoch.py", work / "data").split()[-1])
-    one_pass = float(python(HERE / "backbone_pass.py", work / "data/images"))
+def print_speed(name: str, cold: Figures, data: Path) -> None:
+    seconds, one_pass = cold["seconds"], float(python(HERE / "backbone_pass.py", data / "images"))
     print(
-        f"\nOne YOLOv5n fold epoch takes {epoch:.1f} s, so the audit is"
-        f" {REFERENCE_EPOCHS * epoch / seconds:.0f} times as fast as the reference recipe."
-        f" One backbone pass takes {one_pass:.1f} s, so it costs {seconds / one_pass:.1f} passes.",
-        flush=True,
+        f"\nCold: {seconds:.1f} s and {cold['peak_gb']:.2f} GB."
+        f" One pass takes {one_pass:.1f} s, so that is {seconds / one_pass:.1f} passes."
     )
+    if name == "forklift":
+        epoch = float(python(HERE / "yolo_epoch.py", data).split()[-1])
+        print(
+            f"One YOLOv5n fold epoch takes {epoch:.1f} s, so the audit is"
+            f" {REFERENCE_EPOCHS * epoch / seconds:.0f} times as fast as the reference recipe."
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--cases", nargs="+", default=CASES)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12, 13, 14])
+    parser.add_argument("--cases", nargs="+", choices=AUDITS | MENDS, default=AUDITS | MENDS)
+    parser.add_argument("--seeds", nargs="+", type=int)
     options = parser.parse_args()
-    cases = options.data.resolve().parent / "cases.py"
-    if not cases.exists():
-        parser.error(f"{cases} does not exist")
+    if not (script := options.data.resolve().parent / "cases.py").exists():
+        parser.error(f"{script} does not exist")
+    cases = runpy.run_path(str(script))
+    sys.stdout.reconfigure(line_buffering=True)
     for name in options.cases:
-        runs = []
-        for seed in options.seeds:
-            with tempfile.TemporaryDirectory() as work:
-                runs.append(run_case(cases, name, seed, Path(work)))
-        print_table(name, runs)
-        if name == "forklift":
-            seconds = mean(run["labelmend"]["seconds"] for run in runs)
-            with tempfile.TemporaryDirectory() as work:
-                print_speed(cases, options.seeds[0], seconds, Path(work))
+        verb, columns = (audit, OF_AUDITS) if name in AUDITS else (mend, OF_MENDS)
+        with tempfile.TemporaryDirectory() as folder:
+            work, runs = Path(folder), []
+            for seed in options.seeds or range(FIRST_SEED, FIRST_SEED + (AUDITS | MENDS)[name]):
+                cases["make"](name, work / "case", seed)
+                runs.append(verb(cases["grade"], work / "case", work / str(seed), work / "cache"))
+            print_table(name, runs, columns)
+            print_speed(name, runs[0]["labelmend"], work / "case/data")
 
 
 if __name__ == "__main__":

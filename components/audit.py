@@ -1,4 +1,4 @@
-"""The components of the audit pipeline. All logic is in `labelmend.steps`."""
+"""The components of the audit pipeline, which mend uses too. All logic is in `labelmend.steps`."""
 
 from importlib.metadata import version
 
@@ -22,6 +22,17 @@ def ingest(
     shards: int,
     group: str,
     seed: int,
+    average: str,
+    threshold: float,
+    backbone: str,
+    tune_blocks: int,
+    detector: str,
+    epochs: int,
+    image_size: int,
+    predictions: str,
+    verb: str,
+    confidence: float,
+    held_out: str,
     manifest: Output[Artifact],
 ) -> None:
     options = {name: value for name, value in locals().items() if name != "manifest"}

@@ -6,5 +6,8 @@ from pathlib import Path
 from kfp.compiler import Compiler
 
 from labelmend.pipelines.audit import audit
+from labelmend.pipelines.mend import mend
+from labelmend.pipelines.predict import predict
 
-Compiler().compile(audit, str(Path(sys.argv[1]) / "audit.yaml"))
+for name, pipeline in {"audit": audit, "mend": mend, "predict": predict}.items():
+    Compiler().compile(pipeline, str(Path(sys.argv[1]) / f"{name}.yaml"))

@@ -12,7 +12,7 @@ from minio import Minio
 import labelmend
 from labelmend.drawings import draw_dataset
 from labelmend.storage import open_store
-from support import require, snapshot
+from support import read, require, snapshot, write
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -41,6 +41,29 @@ def drawn(tmp_path_factory):
 def audited(drawn, tmp_path_factory):
     out = tmp_path_factory.mktemp("audited")
     return out, labelmend.audit(drawn[0], out=out, folds=3)
+
+
+@pytest.fixture(scope="session")
+def partly_labelled(drawn, tmp_path_factory):
+    """The drawn dataset with a validation split and unlabelled images, and its true labels."""
+    root = tmp_path_factory.mktemp("partly")
+    for images, seed in ((84, 2), (64, 1)):  # the first 64 are then those of `drawn`
+        draw_dataset(open_store(str(root / "truth")), images=images, errors=0, seed=seed)
+    data = shutil.copytree(drawn[0], root / "data")
+    for number in range(64, 84):
+        folder = data / ("val" if number >= 72 else "")
+        for file in (f"images/{number:03}.jpg", f"labels/{number:03}.txt")[: 1 + (number >= 72)]:
+            write(folder, {file: (root / "truth" / file).read_bytes()})
+    write(data, {"val/labels/083.txt": ""})
+    config = f"path: {data}\ntrain: images\nval: val/images\nnames: [ball, crate, cone]\n"
+    write(data, {"data.yaml": config})
+    return data, read(root / "truth"), snapshot(data)
+
+
+@pytest.fixture(scope="session")
+def mended(partly_labelled, tmp_path_factory):
+    out = tmp_path_factory.mktemp("mended")
+    return out, labelmend.mend(partly_labelled[0], out, folds=2)
 
 
 def free_port():

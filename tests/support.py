@@ -6,11 +6,13 @@ import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from labelmend.boxes.geometry import as_array, iou
 from labelmend.dataset import Box, Sample
 from labelmend.images import probe
 from labelmend.ingest import read_dataset
@@ -85,3 +87,19 @@ def table(path):
 def run(*arguments):
     command = [sys.executable, "-m", "labelmend", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def agree(true, found):
+    """Whether two lists of named boxes are of the same objects."""
+    overlap = iou(*(as_array([xyxy for _, xyxy in boxes]) for boxes in (true, found)))
+    same = (overlap > 0.6) & [[a == b for b, _ in found] for a, _ in true]
+    return len(true) == len(found) and same.any(0).all() and same.any(1).all()
+
+
+def predicted(out, size, confidence):
+    found = defaultdict(list)
+    for row in table(out / "predictions.csv"):
+        if float(row["confidence"]) > confidence:
+            xyxy = np.array([row[edge] for edge in ("x1", "y1", "x2", "y2")], float) / (size * 2)
+            found[row["image"]].append((row["label"], xyxy))
+    return found

@@ -56,15 +56,22 @@ def test_the_files_agree_and_the_dataset_is_untouched(drawn, audited):
     }
 
 
-def test_score_map_ranks_by_map_and_embeds_nothing_again(drawn, audited, tmp_path):
+def test_score_map_ranks_by_map_and_neither_embeds_nor_trains_again(drawn, audited, tmp_path):
     summary = labelmend.audit(drawn[0], tmp_path, folds=3, score="map")
-    assert summary.counts.embedded_views == 0
+    assert (summary.counts.embedded_views, summary.counts.trained_models) == (0, 0)
+    assert audited[1].counts.trained_models == 3
     assert (tmp_path / "findings.csv").read_text() == (audited[0] / "findings.csv").read_text()
     rows = table(tmp_path / "ranking.csv")
     stated = [float(row["reason"].removeprefix("mAP ")[:4]) for row in rows]
     assert stated == pytest.approx([1 - float(row["score"]) for row in rows], abs=0.006)
     assert stated == sorted(stated)
     assert len({row["image"] for row in rows[:12]} & set(drawn[1])) >= 4
+
+
+def test_a_threshold_only_cuts_the_findings(drawn, audited, tmp_path):
+    summary = labelmend.audit(drawn[0], tmp_path, folds=3, threshold=1)
+    assert (summary.counts.trained_models, summary.counts.flagged_images) == (0, 0)
+    assert table(tmp_path / "ranking.csv") == table(audited[0] / "ranking.csv")
 
 
 def test_unlabelled_damaged_and_rare(drawn, audited, tmp_path):

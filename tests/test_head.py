@@ -46,7 +46,7 @@ def test_the_head_learns_to_box_a_patch_read_from_either_side(precision, monkeyp
     head, sides = Head(2), iter([False, True] * 75)
     head.initialise(generator)
     head, tokens, target = (x.to(device.device()) for x in (head, tokens, target))
-    training.fit(head, lambda: detection_losses(head(tokens, next(sides)), target), 150, 0.01, "")
+    training.fit({head: 0.01}, lambda: detection_losses(head(tokens, next(sides)), target), 150, "")
     for mirror in (False, True):
         maps = head(tokens, mirror)
         best = maps.centre[0].argmax()

@@ -12,12 +12,12 @@ from selenium.webdriver.support.select import Select
 from labelmend.dataset import Finding
 from labelmend.folds import Folds
 from labelmend.images import Pictures
-from labelmend.report import page, write_results
+from labelmend.report import page, result_files
 from labelmend.report.summary import summarise
 from labelmend.settings import Settings
 from labelmend.storage import open_store
 from labelmend.verdict import Assessment, Quality, Verdict
-from support import MIDDLE, ROW, jpeg, read, require, table
+from support import MIDDLE, ROW, jpeg, read, require, table, write
 
 NAME = "=1+1\"><img src=x onerror=document.title='ran'>"
 IMAGE = "=<b>a.jpg"
@@ -61,8 +61,7 @@ def awkward(tmp_path):
         settings = Settings(data=NAME, out="out")
         summary = summarise("boxes", settings, dataset, Folds(fold=[0, 1], groups=2), verdict)
         pictures = Pictures(open_store(str(tmp_path / "data")), 255)
-        write_results(open_store(str(tmp_path / "out")), summary, dataset, verdict, pictures)
-        return tmp_path / "out"
+        return write(tmp_path / "out", result_files(summary, dataset, verdict, pictures))
 
     return publish
 
@@ -131,6 +130,24 @@ def test_worst_first_with_filters_and_errors_remaining(browser, audited):
     remaining = float(find(browser, "#remaining")[0].text)
     assert remaining == pytest.approx(float(ranking[1]["errors_below"]), abs=0.06)
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert browser.get_log("browser") == []
+
+
+def test_a_mend_shows_before_and_after_and_compares_the_models(browser, mended):
+    out, summary = mended
+    browser.get_log("browser")
+    browser.get((out / "report.html").as_uri())
+    changed = list(dict.fromkeys(row["image"] for row in table(out / "changes.csv")))
+    assert [name.text for name in find(browser, "#changed .name")] == changed
+    assert len(find(browser, "#doubted article")) == summary.mended.images_to_review
+    [compared] = summary.mended.comparisons
+    rows = [row.text for row in find(browser, "#comparison tbody tr")]
+    assert f"given labels {compared.given['map50']:.2f}" in rows[0]
+    assert f"mended labels {compared.mended['map50']:.2f}" in rows[1]
+    Select(find(browser, "#kind")[0]).select_by_visible_text("misplaced")
+    before, after = find(browser, "#changed article:not([hidden]) .picture")[:2]
+    drawn = [[len(find(side, s)) for s in (".suspect", ".proposed")] for side in (before, after)]
+    assert drawn == [[1, 0], [0, 1]]
     assert browser.get_log("browser") == []
 
 

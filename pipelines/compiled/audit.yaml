@@ -2,19 +2,27 @@
 # Name: labelmend-audit
 # Description: Rank the images of a detection dataset by how likely their boxes are wrong.
 # Inputs:
+#    average: str [Default: 'classes']
+#    backbone: str [Default: 'vit_small_patch14_dinov2.lvd142m']
 #    cache: str [Default: '']
 #    data: str
+#    detector: str [Default: '']
 #    endpoint: str [Default: 'http://minio-service.kubeflow:9000']
+#    epochs: int [Default: 0.0]
 #    extra_columns: str [Default: 'auto']
 #    folds: int [Default: 4.0]
 #    format: str [Default: 'auto']
 #    group: str [Default: '']
 #    image: str [Default: 'labelmend:0.1.0']
+#    image_size: int [Default: 640.0]
 #    out: str [Default: '']
+#    predictions: str [Default: '']
 #    score: str [Default: 'tide']
 #    secret: str [Default: 'mlpipeline-minio-artifact']
 #    seed: int [Default: 0.0]
 #    shards: int [Default: 2.0]
+#    threshold: float [Default: 0.5]
+#    tune_blocks: int [Default: 0.0]
 # Outputs:
 #    Output: str
 components:
@@ -213,12 +221,22 @@ components:
     executorLabel: exec-ingest
     inputDefinitions:
       parameters:
+        average:
+          parameterType: STRING
+        backbone:
+          parameterType: STRING
         cache:
           parameterType: STRING
+        confidence:
+          parameterType: NUMBER_DOUBLE
         data:
+          parameterType: STRING
+        detector:
           parameterType: STRING
         endpoint:
           parameterType: STRING
+        epochs:
+          parameterType: NUMBER_INTEGER
         extra_columns:
           parameterType: STRING
         folds:
@@ -227,7 +245,13 @@ components:
           parameterType: STRING
         group:
           parameterType: STRING
+        held_out:
+          parameterType: STRING
+        image_size:
+          parameterType: NUMBER_INTEGER
         out:
+          parameterType: STRING
+        predictions:
           parameterType: STRING
         score:
           parameterType: STRING
@@ -235,6 +259,12 @@ components:
           parameterType: NUMBER_INTEGER
         shards:
           parameterType: NUMBER_INTEGER
+        threshold:
+          parameterType: NUMBER_DOUBLE
+        tune_blocks:
+          parameterType: NUMBER_INTEGER
+        verb:
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         manifest:
@@ -460,11 +490,14 @@ deploymentSpec:
           \ *\n\ndef ingest(\n    data: str,\n    out: str,\n    cache: str,\n   \
           \ endpoint: str,\n    format: str,\n    extra_columns: str,\n    score:\
           \ str,\n    folds: int,\n    shards: int,\n    group: str,\n    seed: int,\n\
-          \    manifest: Output[Artifact],\n) -> None:\n    options = {name: value\
-          \ for name, value in locals().items() if name != \"manifest\"}\n    from\
-          \ pathlib import Path\n\n    from labelmend import steps\n    from labelmend.settings\
-          \ import Settings\n\n    steps.ingest(Settings.for_pods(**options), Path(manifest.path))\n\
-          \n"
+          \    average: str,\n    threshold: float,\n    backbone: str,\n    tune_blocks:\
+          \ int,\n    detector: str,\n    epochs: int,\n    image_size: int,\n   \
+          \ predictions: str,\n    verb: str,\n    confidence: float,\n    held_out:\
+          \ str,\n    manifest: Output[Artifact],\n) -> None:\n    options = {name:\
+          \ value for name, value in locals().items() if name != \"manifest\"}\n \
+          \   from pathlib import Path\n\n    from labelmend import steps\n    from\
+          \ labelmend.settings import Settings\n\n    steps.ingest(Settings.for_pods(**options),\
+          \ Path(manifest.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
     exec-merge-rankings:
       container:
@@ -724,15 +757,26 @@ root:
           name: comp-ingest
         inputs:
           parameters:
+            average:
+              componentInputParameter: average
+            backbone:
+              componentInputParameter: backbone
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
             cache:
               componentInputParameter: cache
+            confidence:
+              runtimeValue:
+                constant: 0.7
             data:
               componentInputParameter: data
+            detector:
+              componentInputParameter: detector
             endpoint:
               componentInputParameter: endpoint
+            epochs:
+              componentInputParameter: epochs
             extra_columns:
               componentInputParameter: extra_columns
             folds:
@@ -741,16 +785,30 @@ root:
               componentInputParameter: format
             group:
               componentInputParameter: group
+            held_out:
+              runtimeValue:
+                constant: keep
+            image_size:
+              componentInputParameter: image_size
             out:
               componentInputParameter: out
             pipelinechannel--image:
               componentInputParameter: image
+            predictions:
+              componentInputParameter: predictions
             score:
               componentInputParameter: score
             seed:
               componentInputParameter: seed
             shards:
               componentInputParameter: shards
+            threshold:
+              componentInputParameter: threshold
+            tune_blocks:
+              componentInputParameter: tune_blocks
+            verb:
+              runtimeValue:
+                constant: audit
         taskInfo:
           name: ingest
       merge-rankings:
@@ -835,6 +893,16 @@ root:
           name: split-folds
   inputDefinitions:
     parameters:
+      average:
+        defaultValue: classes
+        description: In an image's mAP, what counts equally.
+        isOptional: true
+        parameterType: STRING
+      backbone:
+        defaultValue: vit_small_patch14_dinov2.lvd142m
+        description: A timm name, or a file or folder of weights.
+        isOptional: true
+        parameterType: STRING
       cache:
         defaultValue: ''
         description: 'Where features are kept. Default: labelmend/cache in the bucket
@@ -844,24 +912,34 @@ root:
       data:
         description: The dataset, as s3://bucket/prefix.
         parameterType: STRING
+      detector:
+        defaultValue: ''
+        description: 'Train this Ultralytics YOLO instead: a .pt or .yaml file.'
+        isOptional: true
+        parameterType: STRING
       endpoint:
         defaultValue: http://minio-service.kubeflow:9000
         description: The URL of the MinIO or S3 server.
         isOptional: true
         parameterType: STRING
+      epochs:
+        defaultValue: 0.0
+        description: 'Default: 100 with --detector, 10 with --tune-blocks.'
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       extra_columns:
         defaultValue: auto
-        description: 'What longer YOLO rows hold: auto, confidence, keypoints or polygon.'
+        description: What YOLO rows of more than five values hold.
         isOptional: true
         parameterType: STRING
       folds:
         defaultValue: 4.0
-        description: Folds of the cross-validation, trained in parallel.
+        description: Folds of the cross-validation.
         isOptional: true
         parameterType: NUMBER_INTEGER
       format:
         defaultValue: auto
-        description: auto, yolo, coco or voc.
+        description: How the labels are stored.
         isOptional: true
         parameterType: STRING
       group:
@@ -874,15 +952,25 @@ root:
         description: A container image with this version of labelmend installed.
         isOptional: true
         parameterType: STRING
+      image_size:
+        defaultValue: 640.0
+        description: The longer side, in pixels, for --detector.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       out:
         defaultValue: ''
-        description: 'Where results go. Default: labelmend/audits/PREFIX in the dataset''s
-          bucket.'
+        description: 'Where results go. Default: under labelmend/ in the bucket of
+          the images.'
+        isOptional: true
+        parameterType: STRING
+      predictions:
+        defaultValue: ''
+        description: Judge by these held-out COCO results, and train no folds.
         isOptional: true
         parameterType: STRING
       score:
         defaultValue: tide
-        description: tide ranks by the likeliest error, map by per-image mAP.
+        description: Rank by the likeliest error (tide) or by per-image mAP.
         isOptional: true
         parameterType: STRING
       secret:
@@ -898,6 +986,16 @@ root:
       shards:
         defaultValue: 2.0
         description: Pods that share the backbone pass.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      threshold:
+        defaultValue: 0.5
+        description: The probability that makes a finding.
+        isOptional: true
+        parameterType: NUMBER_DOUBLE
+      tune_blocks:
+        defaultValue: 0.0
+        description: Train the backbone's last blocks too. Meant for a GPU.
         isOptional: true
         parameterType: NUMBER_INTEGER
   outputDefinitions:

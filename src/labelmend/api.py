@@ -1,71 +1,108 @@
-"""Each verb as one function. Heavy imports wait for the call, so that `--help` is instant."""
+"""Each verb as one function. Heavy imports wait for the call, so that `--help` is instant.
+
+Addresses are folders or `s3://bucket/prefix`, and options are those of the command line. Each verb
+returns what its `summary.json` holds. It raises InputError for data or an option that cannot be
+used, and LabelmendError for other failures whose cause is known.
+"""
 
 import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from labelmend.settings import FOLDS, ExtraColumns, FormatName, ScoreName, Settings, TaskName
+from labelmend.parallel import side_by_side
+from labelmend.settings import (
+    CONFIDENCE,
+    MIN_CONFIDENCE,
+    Average,
+    ExtraColumns,
+    FormatName,
+    HeldOut,
+    PredictSettings,
+    ScoreName,
+    Settings,
+    TaskName,
+)
 
 if TYPE_CHECKING:
-    from labelmend.report.summary import Summary
+    from labelmend.report.summary import PredictionSummary, Summary
 
 Address = str | os.PathLike[str]
-FOLDS_AT_ONCE = 4
 
 
-def audit(
+class Options(TypedDict, total=False):
+    """What `audit` and `mend` both take."""
+
+    task: TaskName
+    format: FormatName
+    extra_columns: ExtraColumns
+    score: ScoreName
+    average: Average
+    threshold: float
+    folds: int
+    group: str
+    seed: int
+    backbone: Address
+    tune_blocks: int
+    detector: Address
+    epochs: int
+    image_size: int
+    predictions: Address
+    cache: Address
+    endpoint: str
+
+
+def audit(data: Address, out: Address, **options: Unpack[Options]) -> "Summary":
+    """Rank the images of `data` by how likely their labels are wrong."""
+    from labelmend import steps
+
+    with _workspace() as work:
+        return steps.publish(*_judge(Settings.checked(data=data, out=out, **options), work))
+
+
+def mend(
     data: Address,
     out: Address,
     *,
-    task: TaskName = "auto",
-    format: FormatName = "auto",
-    extra_columns: ExtraColumns = "auto",
-    score: ScoreName = "tide",
-    folds: int = FOLDS,
-    group: str = "",
-    seed: int = 0,
-    cache: Address = "",
-    endpoint: str = "",
+    confidence: float = CONFIDENCE,
+    held_out: HeldOut = "keep",
+    **options: Unpack[Options],
 ) -> "Summary":
-    """Rank the images of `data` by how likely their labels are wrong, and write results to `out`.
-
-    Addresses are folders or `s3://bucket/prefix`; the options are those of `labelmend audit`.
-    Returns what `summary.json` holds. Raises InputError for a dataset or an option that cannot be
-    used, and LabelmendError for other failures whose cause is known.
-    """
+    """Audit `data`, write a corrected copy of it, and train a model on that."""
     from labelmend import steps
 
     settings = Settings.checked(
-        data=os.fspath(data),
-        out=os.fspath(out),
-        task=task,
-        format=format,
-        extra_columns=extra_columns,
-        score=score,
-        folds=folds,
-        group=group,
-        seed=seed,
-        cache=os.fspath(cache),
-        endpoint=endpoint,
+        verb="mend", data=data, out=out, confidence=confidence, held_out=held_out, **options
     )
-    with TemporaryDirectory(prefix="labelmend-") as folder:
-        work = Path(folder)
-        manifest, split, receipt = work / "manifest", work / "folds", work / "receipt"
-        steps.ingest(settings, manifest)
-        steps.embed(manifest, 0, receipt)
-        steps.split_folds(manifest, [receipt], split)
-        numbers = range(settings.folds)
-        models, scores = ([work / f"{kind}-{n}" for n in numbers] for kind in ("model", "scores"))
-        with ThreadPoolExecutor(min(FOLDS_AT_ONCE, os.cpu_count() or 1)) as pool:
-            list(pool.map(partial(steps.train_fold, manifest, split), numbers, models))
-        for fold in numbers:
-            steps.predict(manifest, split, fold, models[fold], work / "predictions")
-            steps.score(manifest, fold, work / "predictions", scores[fold])
-        steps.merge_rankings(manifest, scores, work / "verdict")
-        return steps.publish(manifest, split, work / "verdict")
+    with _workspace() as work:
+        manifest, folds, verdict = _judge(settings, work)
+        mending, model, comparisons = work / "mending", work / "model", work / "comparisons"
+        steps.pseudo_label(manifest, folds, verdict, mending)
+        steps.retrain(manifest, mending, model, comparisons)
+        return steps.publish_mended(manifest, folds, verdict, mending, model, comparisons)
+
+
+def predict(
+    model: Address,
+    images: Address,
+    out: Address,
+    *,
+    min_confidence: float = MIN_CONFIDENCE,
+    endpoint: str = "",
+) -> "PredictionSummary":
+    """Find the objects in every image under `images`, with a model that `mend` saved."""
+    from labelmend import steps
+
+    settings = PredictSettings.checked(
+        model=model, data=images, out=out, min_confidence=min_confidence, endpoint=endpoint
+    )
+    with _workspace() as work:
+        steps.find_images(settings, work / "job")
+        steps.detect(work / "job", 0, work / "found")
+        return steps.publish_predictions(work / "job", [work / "found"])
 
 
 def demo(out: Address, *, seed: int = 0) -> "Summary":
@@ -75,3 +112,28 @@ def demo(out: Address, *, seed: int = 0) -> "Summary":
     root = os.fspath(out).rstrip("/")
     write_demo(root, seed)
     return audit(f"{root}/data", f"{root}/audit")
+
+
+@contextmanager
+def _workspace() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="labelmend-") as folder:
+        yield Path(folder)
+
+
+def _judge(settings: Settings, work: Path) -> tuple[Path, Path, Path]:
+    """The steps as far as the ranking. Returns the manifest, the folds and the verdict."""
+    from labelmend import steps
+
+    manifest, folds, receipt = work / "manifest", work / "folds", work / "receipt"
+    steps.ingest(settings, manifest)
+    steps.embed(manifest, 0, receipt)
+    steps.split_folds(manifest, [receipt], folds)
+    numbers = range(settings.folds)
+    models, scores = ([work / f"{kind}-{n}" for n in numbers] for kind in ("model", "scores"))
+    trainings = [partial(steps.train_fold, manifest, folds, n, models[n]) for n in numbers]
+    side_by_side(trainings, settings.light)
+    for fold in numbers:
+        steps.predict(manifest, folds, fold, models[fold], work / "predictions")
+        steps.score(manifest, fold, work / "predictions", scores[fold])
+    steps.merge_rankings(manifest, scores, work / "verdict")
+    return manifest, folds, work / "verdict"

@@ -14,7 +14,8 @@ PRIOR_WEIGHT = 50
 """Each kind of error is expected at PRIOR_RATE, as firmly as if seen in this many labels."""
 MIN_EXAMPLES = 5
 PARTS = 5
-RIDGE = 0.08
+RIDGE = 1.0
+SCALING_RIDGE = 0.003
 ANCHORS = 20
 """Rows known to be ordinary are easy ones, so all together they count as only this many."""
 
@@ -29,10 +30,14 @@ class Mixture:
     offsets: Floats
     shares: Floats
 
+    def ratios(self, rows: Floats) -> Floats:
+        """[rows, kinds of error]: log-likelihood ratios against an ordinary row."""
+        return np.asarray((rows - self.mean) / self.scale @ self.slopes + self.offsets)
+
     def posterior(self, rows: Floats, shares: Floats | None = None) -> Floats:
         """[rows, components]"""
-        ratios = _with_zero((rows - self.mean) / self.scale @ self.slopes + self.offsets)
-        return np.asarray(softmax(ratios + np.log(self.shares if shares is None else shares), 1))
+        prior = np.log(self.shares if shares is None else shares)
+        return np.asarray(softmax(_with_zero(self.ratios(rows)) + prior, 1))
 
 
 def _with_zero(logits: Floats) -> Floats:
@@ -44,6 +49,7 @@ def fit_mixture(
     errors: list[Floats],
     ordinary: Floats | None = None,
     rows_per_label: float = 1,
+    penalty: float = RIDGE,
 ) -> Mixture:
     """Explain `observed` as ordinary rows with an unknown share of errors among them.
 
@@ -61,7 +67,7 @@ def fit_mixture(
     totals = np.bincount(pile, weight, len(piles))
     prior = np.full(kinds + 1, PRIOR_RATE * PRIOR_WEIGHT)  # imagined rows of each component
     prior[0] = max(1, PRIOR_WEIGHT * rows_per_label - prior[1:].sum())
-    ridge = np.append(np.full(len(mean), RIDGE), 0)[:, None]
+    ridge = np.append(np.full(len(mean), penalty), 0)[:, None]
 
     def cost(parameters: Floats) -> tuple[float, Floats]:
         shares, linear = (
@@ -87,19 +93,34 @@ def fit_mixture(
     return Mixture(mean, scale, linear[:-1], linear[-1], softmax(_with_zero(best[:kinds])))
 
 
+def held_out_ratios(
+    observed: Floats, errors: list[Floats], ordinary: Floats, rows_per_label: float
+) -> list[Floats]:
+    """For each pile, each row by a mixture fitted without it, which cannot have learned it."""
+    piles = [observed, ordinary, *errors]
+    ratios = [np.zeros((len(pile), len(errors))) for pile in piles]
+    for part in range(PARTS):
+        seen, known, *wrong = (np.delete(pile, np.s_[part::PARTS], 0) for pile in piles)
+        mixture = fit_mixture(seen, wrong, known, rows_per_label)
+        for own, pile in zip(ratios, piles, strict=True):
+            own[part::PARTS] = mixture.ratios(pile[part::PARTS])
+    return ratios
+
+
 def held_out_posterior(
     observed: Floats,
     errors: list[Floats],
     ordinary: Floats | None = None,
     rows_per_label: float = 1,
 ) -> Floats:
-    """Each observed row by a mixture fitted without it, which cannot have learned to excuse it."""
-    posterior = np.zeros((len(observed), len(errors) + 1))
-    parts = np.arange(len(observed)) % PARTS
-    for part in np.unique(parts):
-        mixture = fit_mixture(observed[parts != part], errors, ordinary, rows_per_label)
-        posterior[parts == part] = mixture.posterior(observed[parts == part])
-    return posterior
+    """[observed, components]
+
+    The penalty that keeps many measurements from overfitting also shrinks the share of errors
+    towards none. So a second mixture, fitted freely to the held-out ratios, sets the scale.
+    """
+    known = observed[:0] if ordinary is None else ordinary
+    seen, known, *wrong = held_out_ratios(observed, errors, known, rows_per_label)
+    return fit_mixture(seen, wrong, known, rows_per_label, SCALING_RIDGE).posterior(seen)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,15 @@
 """What is known of a dataset once it has been read, whatever its format."""
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Literal
 
 from pydantic import BaseModel
 
 Xyxy = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of the upright image."""
+Split = Literal["train", "val", "test"]
 
 
 class Box(BaseModel):
@@ -33,6 +37,11 @@ class Sample(BaseModel):
     boxes: list[Box] = []
     damaged: bool = False
     """Some of its labels could not be read, so what lies outside its boxes is not background."""
+    split: Split = "train"
+    id: str = ""
+    """What its label file calls it, in formats that number their images."""
+    model_labelled: bool = False
+    """An earlier `mend` changed or made its labels."""
 
     @property
     def trainable(self) -> bool:
@@ -47,6 +56,13 @@ class Sample(BaseModel):
         """Whether a model can learn from it what an object looks like."""
         return self.trainable and bool(self.objects)
 
+    def shard(self, shards: int) -> int:
+        return int(self.digest, 16) % shards
+
+    def in_pixels(self, xyxy: Xyxy) -> Xyxy:
+        x1, y1, x2, y2 = xyxy
+        return x1 * self.width, y1 * self.height, x2 * self.width, y2 * self.height
+
 
 class Finding(BaseModel):
     """Something to look at: a label error with its probability, or lint, which is certain."""
@@ -54,6 +70,8 @@ class Finding(BaseModel):
     image: str
     kind: str
     score: float = 1.0
+    certainty: float = 1.0
+    """The probability that the proposed fix is the right one, which is never above the score."""
     file: str = ""
     where: str = ""
     given_label: str = ""
@@ -61,6 +79,26 @@ class Finding(BaseModel):
     proposed_label: str = ""
     proposed_xyxy: Xyxy | None = None
     detail: str = ""
+
+    def because(self, cause: str) -> "Finding":
+        """The same finding, with why it was not acted on."""
+        return self.model_copy(update={"detail": f"{self.detail}; not changed, as {cause}"})
+
+
+def by_image(findings: Iterable[Finding]) -> defaultdict[str, list[Finding]]:
+    """Images, and the findings of each, keep their order."""
+    grouped = defaultdict(list)
+    for finding in findings:
+        grouped[finding.image].append(finding)
+    return grouped
+
+
+class Found(BaseModel):
+    """What a saved model finds in an image."""
+
+    label: str
+    confidence: float
+    xyxy: Xyxy
 
 
 class Dataset(BaseModel):
@@ -70,6 +108,10 @@ class Dataset(BaseModel):
     lint: list[Finding] = []
     deep_white: int = 65535
     """The pixel value that stands for white in the images of more than 8 bits."""
+    class_ids: dict[str, dict[str, str]] = {}
+    """Class names by id: for each label file that numbers them itself, and under "" for others."""
+    file_digests: dict[str, str] = {}
+    """Of the files that the labels were read from."""
 
     def digest(self) -> str:
         """Changes when an image, its path, a label or a class name does."""

@@ -26,19 +26,32 @@ class Folds(BaseModel):
     contiguous: bool = False
     """There were too few groups, so folds are runs of consecutive file names."""
 
+    def within(self, fold: int, samples: list[Sample]) -> list[Sample]:
+        return [sample for sample, own in zip(samples, self.fold, strict=True) if own == fold]
+
+    def outside(self, fold: int, samples: list[Sample]) -> list[Sample]:
+        return [sample for sample, own in zip(samples, self.fold, strict=True) if own != fold]
+
 
 def require_splittable(dataset: Dataset, settings: Settings) -> None:
     samples, count = dataset.samples, settings.folds
     if settings.group and not any(re.search(settings.group, s.image) for s in samples):
         raise InputError(f"--group {settings.group} matches the path of no image")
     copies = zip(find_groups(samples, lookalikes=False), samples, strict=True)
-    if (found := len({copy for copy, sample in copies if sample.shows_objects})) < count:
-        raise InputError(f"{count} folds need {count} different images with boxes; found {found}")
+    if (found := len({copy for copy, sample in copies if _teaches(sample, settings)})) < count:
+        message = f"{count} folds need {count} different images with boxes; found {found}"
+        if any(settings.reserves(sample.split) for sample in samples):
+            message += " outside the val and test splits, which --held-out none would train on too"
+        raise InputError(message)
+
+
+def _teaches(sample: Sample, settings: Settings) -> bool:
+    return sample.shows_objects and not settings.reserves(sample.split)
 
 
 def split(dataset: Dataset, settings: Settings) -> Folds:
     samples, count = dataset.samples, settings.folds
-    useful = np.array([sample.shows_objects for sample in samples])
+    useful = np.array([_teaches(sample, settings) for sample in samples])
     groups = np.array(find_groups(samples, settings.group))
     sizes = np.bincount(groups[useful])
     if np.count_nonzero(sizes) < count or sizes.max() > LARGEST_GROUP * sizes.sum():
@@ -47,7 +60,7 @@ def split(dataset: Dataset, settings: Settings) -> Folds:
     # Column 0 counts the images with any box, so that those are spread too.
     content = np.zeros((groups.max() + 1, len(dataset.classes) + 1), np.int64)
     for sample, group in zip(samples, groups, strict=True):
-        if sample.shows_objects:
+        if _teaches(sample, settings):
             content[group, [0, *{box.label + 1 for box in sample.objects}]] += 1
     order = _shuffled(samples, groups, settings.seed)
     fold_of = _deal(order, np.bincount(groups), count)

@@ -6,9 +6,11 @@ from labelmend.dataset import Box, Dataset, Finding, Sample, Xyxy
 from labelmend.errors import InputError
 from labelmend.formats import read_labels
 from labelmend.formats.source import Annotation, MalformedError, Source
+from labelmend.formats.splits import find_splits
 from labelmend.images import Probe, UnreadableImageError, probe
 from labelmend.parallel import prefetch
 from labelmend.progress import track
+from labelmend.provenance import model_labelled
 from labelmend.settings import Settings
 from labelmend.storage import Store
 
@@ -17,17 +19,34 @@ OVERHANG = 0.1
 
 
 def read_dataset(store: Store, settings: Settings) -> Dataset:
+    source = open_source(store)
+    format_name, labels = read_labels(source, settings)
+    named = [box.name for annotation in labels.annotations.values() for box in annotation.boxes]
+    classes = {name: index for index, name in enumerate(dict.fromkeys(labels.classes + named))}
+    dataset = Dataset(format=format_name, classes=list(classes), samples=[], lint=labels.lint)
+    read_images(source, [i for i in source.images if i not in labels.not_images], dataset)
+    splits, by_a_model = find_splits(source, labels, format_name), model_labelled(source)
+    for sample in dataset.samples:
+        sample.split, sample.model_labelled = splits[sample.image], sample.image in by_a_model
+        if annotation := labels.annotations.get(sample.image):
+            dataset.lint += _apply(annotation, sample, classes)
+    dataset.class_ids, dataset.file_digests = labels.class_ids, dict(sorted(source.digests.items()))
+    dataset.lint += _lookalike_classes(dataset.classes)
+    _require_boxes(dataset, store)
+    return dataset
+
+
+def open_source(store: Store) -> Source:
     source = Source(store)
     if not source.sizes:
         raise InputError(f"{store.address} does not exist, is empty, or is not a folder")
     if not source.images:
         raise InputError(f"found no images in {store.address}")
-    format_name, labels = read_labels(source, settings)
-    named = [box.name for annotation in labels.annotations.values() for box in annotation.boxes]
-    classes = {name: index for index, name in enumerate(dict.fromkeys(labels.classes + named))}
-    dataset = Dataset(format=format_name, classes=list(classes), samples=[], lint=labels.lint)
+    return source
 
-    images, deep_peak = [i for i in source.images if i not in labels.not_images], 0
+
+def read_images(source: Source, images: list[str], dataset: Dataset) -> None:
+    """Add each image to the dataset: as a sample, or as lint if it cannot be read."""
     probes = track(prefetch(lambda i: _probe(source, i), images), "ingest", len(images))
     for found, image in zip(probes, images, strict=True):
         if isinstance(found, str):
@@ -35,16 +54,10 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
             dataset.lint.append(
                 Finding(image=name, kind="unreadable_image", file=name, detail=found)
             )
-            continue
-        deep_peak = max(deep_peak, found.deep_peak)
-        sample = Sample.model_validate({"image": image} | vars(found))
-        dataset.samples.append(sample)
-        if annotation := labels.annotations.get(image):
-            dataset.lint += _apply(annotation, sample, classes)
+        else:
+            dataset.samples.append(Sample.model_validate({"image": image} | vars(found)))
+    deep_peak = max((sample.deep_peak for sample in dataset.samples), default=0)
     dataset.deep_white = 2 ** max(1, deep_peak.bit_length()) - 1
-    dataset.lint += _lookalike_classes(dataset.classes)
-    _require_boxes(dataset, store)
-    return dataset
 
 
 def _probe(source: Source, image: str) -> Probe | str:
@@ -77,7 +90,7 @@ def _apply(annotation: Annotation, sample: Sample, classes: dict[str, int]) -> l
             continue
         box = Box(label=classes[raw.name], xyxy=xyxy, ignore=raw.ignore, where=raw.where)
         sample.boxes.append(box)
-    sample.label_file = annotation.file
+    sample.label_file, sample.id = annotation.file, annotation.id
     sample.damaged = any(kind != "size_mismatch" for kind, _, _ in faults)
     return [
         Finding(image=sample.image, kind=kind, file=annotation.file, where=where, detail=detail)

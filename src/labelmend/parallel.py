@@ -1,4 +1,4 @@
-"""Overlap reading and decoding with whatever consumes the results."""
+"""Work on threads."""
 
 import os
 from collections import deque
@@ -9,6 +9,7 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 THREADS = min(16, (os.cpu_count() or 1) + 2)
+TRAININGS_AT_ONCE = 4
 
 
 def prefetch(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -21,3 +22,11 @@ def prefetch(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def side_by_side(trainings: Iterable[Callable[[], R]], light: bool) -> list[R]:
+    """Light models train a few at once, each on one core. Any other takes the whole machine."""
+    if not light:
+        return [train() for train in trainings]
+    with ThreadPoolExecutor(min(TRAININGS_AT_ONCE, os.cpu_count() or 1)) as pool:
+        return list(pool.map(lambda train: train(), trainings))

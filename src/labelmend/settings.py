@@ -5,53 +5,104 @@ import re
 from typing import Any, Literal, Self
 
 from platformdirs import user_cache_dir
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from labelmend.errors import InputError
 
+Verb = Literal["audit", "mend"]
 TaskName = Literal["auto", "boxes"]
 FormatName = Literal["auto", "yolo", "coco", "voc"]
 ScoreName = Literal["tide", "map"]
+Average = Literal["classes", "objects"]
 ExtraColumns = Literal["auto", "confidence", "keypoints", "polygon"]
+HeldOut = Literal["keep", "mend", "none"]
 
+BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+AVERAGE: Average = "classes"
+CONFIDENCE = 0.7
 FOLDS = 4
+IMAGE_SIZE = 640
+MIN_CONFIDENCE = 0.01
+THRESHOLD = 0.5
 
 
-class Settings(BaseModel):
+def _option(default: object, description: str, **limits: Any) -> Any:
+    return Field(default=default, description=description, **limits)
+
+
+class Places(BaseModel):
+    """What every verb is given."""
+
     model_config = ConfigDict(extra="forbid")
 
     data: str
     out: str
-    cache: str = Field(default="", validate_default=True)
-    endpoint: str = ""
-    task: TaskName = "auto"
-    format: FormatName = "auto"
-    extra_columns: ExtraColumns = "auto"
-    score: ScoreName = "tide"
-    folds: int = Field(default=FOLDS, ge=2, le=50)
+    endpoint: str = _option("", "The URL of the S3 server. Default: AWS_ENDPOINT_URL or Amazon S3.")
     shards: int = Field(default=1, ge=1, le=500)
-    group: str = ""
-    seed: int = Field(default=0, ge=0, lt=2**31)
 
     @classmethod
     def checked(cls, **options: Any) -> Self:
+        given = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
         try:
-            return cls(**options)
+            return cls(**given)
         except ValidationError as error:
-            faults = (f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
-            raise InputError("; ".join(faults)) from error
+            faults = (": ".join(map(str, [*f["loc"][:1], f["msg"]])) for f in error.errors())
+            raise InputError("; ".join(faults).replace("Value error, ", "")) from error
+
+
+class Settings(Places):
+    """Of an audit, or of a mend."""
+
+    verb: Verb = "audit"
+    cache: str = _option(
+        "",
+        "Where features are kept. Default: LABELMEND_CACHE or the user cache.",
+        validate_default=True,
+    )
+    task: TaskName = _option("auto", "What the labels are.")
+    format: FormatName = _option("auto", "How the labels are stored.")
+    extra_columns: ExtraColumns = _option("auto", "What YOLO rows of more than five values hold.")
+    score: ScoreName = _option("tide", "Rank by the likeliest error (tide) or by per-image mAP.")
+    average: Average = _option(AVERAGE, "In an image's mAP, what counts equally.")
+    threshold: float = _option(THRESHOLD, "The probability that makes a finding.", ge=0.02, le=1)
+    folds: int = _option(FOLDS, "Folds of the cross-validation.", ge=2, le=50)
+    group: str = _option("", "A regular expression; paths with the same match share a fold.")
+    seed: int = _option(0, "The same seed gives the same result.", ge=0, lt=2**31)
+    backbone: str = _option(BACKBONE, "A timm name, or a file or folder of weights.", min_length=1)
+    tune_blocks: int = _option(0, "Train the backbone's last blocks too. Meant for a GPU.", ge=0)
+    detector: str = _option("", "Train this Ultralytics YOLO instead: a .pt or .yaml file.")
+    epochs: int = _option(0, "Default: 100 with --detector, 10 with --tune-blocks.", ge=0)
+    image_size: int = _option(
+        IMAGE_SIZE, "The longer side, in pixels, for --detector.", ge=64, le=4096, multiple_of=32
+    )
+    predictions: str = _option("", "Judge by these held-out COCO results, and train no folds.")
+    confidence: float = _option(CONFIDENCE, "The probability that a change needs.", ge=0.5, le=1)
+    held_out: HeldOut = _option(
+        "keep", "Val and test splits: keep as they are, mend them too, or none (train on all)."
+    )
+
+    @property
+    def light(self) -> bool:
+        """Whether models are heads on stored features, which train in seconds."""
+        return not (self.detector or self.tune_blocks)
 
     @classmethod
-    def for_pods(cls, data: str, out: str, cache: str, **options: Any) -> Self:
+    def for_pods(cls, data: str, out: str, cache: str, verb: str = "audit", **options: Any) -> Self:
         """Pods share no disk, so the default places are in a bucket."""
         if not (data.startswith("s3://") or (out and cache)):
             raise InputError(f"data must be an s3:// address unless out and cache are set: {data}")
-        bucket, _, prefix = data.removeprefix("s3://").strip("/").partition("/")
-        out = out or f"s3://{bucket}/labelmend/audits/{prefix}"
+        out = out or _beside(data, f"{verb}s")
         if not (cache or out.startswith("s3://")):
             raise InputError(f"out must be an s3:// address unless cache is set: {out}")
         cache = cache or f"s3://{out.split('/')[2]}/labelmend/cache"
-        return cls.checked(data=data, out=out, cache=cache, **options)
+        return cls.checked(data=data, out=out, cache=cache, verb=verb, **options)
+
+    def seed_of(self, fold: int) -> int:
+        return self.seed * self.folds + fold
+
+    def reserves(self, split: str) -> bool:
+        """Whether no model of this run may train on one of the user's splits."""
+        return self.verb == "mend" and split != "train" and self.held_out != "none"
 
     @field_validator("cache")
     @classmethod
@@ -66,3 +117,29 @@ class Settings(BaseModel):
         except re.error as error:
             raise ValueError(f"not a regular expression: {error}") from error
         return pattern
+
+    @model_validator(mode="after")
+    def _one_model(self) -> Self:
+        if self.detector and (self.tune_blocks or self.backbone != BACKBONE):
+            raise ValueError("--detector takes the place of --backbone and --tune-blocks")
+        if self.epochs and self.light:
+            raise ValueError("--epochs needs --detector or --tune-blocks")
+        if self.image_size != IMAGE_SIZE and not self.detector:
+            raise ValueError("--image-size needs --detector")
+        return self
+
+
+class PredictSettings(Places):
+    model: str
+    min_confidence: float = Field(ge=0, le=1)
+
+    @classmethod
+    def for_pods(cls, data: str, out: str, **options: Any) -> Self:
+        if not (out or data.startswith("s3://")):
+            raise InputError(f"images must be an s3:// address unless out is set: {data}")
+        return cls.checked(data=data, out=out or _beside(data, "predictions"), **options)
+
+
+def _beside(data: str, kind: str) -> str:
+    bucket, _, prefix = data.removeprefix("s3://").strip("/").partition("/")
+    return f"s3://{bucket}/labelmend/{kind}/{prefix}"

@@ -3,6 +3,7 @@
 import io
 import mimetypes
 import os
+import posixpath
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,6 +34,8 @@ class Store(Protocol):
         """The file appears whole or not at all."""
 
     def exists(self, name: str) -> bool: ...
+
+    def remove(self, name: str) -> None: ...
 
     def require_writable(self) -> None:
         """Fail before a run, not at its end, where results could plainly not be written."""
@@ -78,6 +81,9 @@ class Folder:
 
     def exists(self, name: str) -> bool:
         return (self.root / name).is_file()
+
+    def remove(self, name: str) -> None:
+        (self.root / name).unlink(missing_ok=True)
 
     def require_writable(self) -> None:
         nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
@@ -143,6 +149,10 @@ class Bucket:
             return False
         return True
 
+    def remove(self, name: str) -> None:
+        with self._explained():
+            self.client.remove_object(self.bucket, self.prefix + name)
+
     def require_writable(self) -> None:
         with self._explained():
             next(self.client.list_objects(self.bucket, self.prefix), None)
@@ -165,5 +175,28 @@ def open_store(address: str, endpoint: str = "") -> Store:
     return Folder(address)
 
 
+def locate(address: str, endpoint: str = "") -> tuple[Store, str]:
+    """The store that holds one file, and the file's name in it."""
+    folder, name = posixpath.split(address)
+    return open_store(folder or ".", endpoint), name
+
+
+def read_file(address: str, endpoint: str = "") -> bytes:
+    """A file that an option names."""
+    store, name = locate(address, endpoint)
+    if not (name and store.exists(name)):
+        raise InputError(f"there is no file {address}")
+    return store.read(name)
+
+
 def lies_within(inner: Store, outer: Store) -> bool:
     return Path(inner.address).is_relative_to(outer.address)
+
+
+def open_outside(data: Store, option: str, address: str, endpoint: str) -> Store:
+    """A place to write to, checked before any work."""
+    store = open_store(address, endpoint)
+    if lies_within(store, data):
+        raise InputError(f"{option} ({address}) lies inside the dataset, which is never written to")
+    store.require_writable()
+    return store

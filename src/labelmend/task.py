@@ -1,37 +1,74 @@
 """What the steps need of a task. They never look inside the bytes that they pass on."""
 
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Callable
+from typing import Protocol
 
-from labelmend.boxes.task import BoxTask
-from labelmend.dataset import Dataset, Sample
+from labelmend.boxes.task import BoxTask, box_finder
+from labelmend.dataset import Dataset, Found, Sample
+from labelmend.features.store import Features
 from labelmend.features.views import Views
+from labelmend.saved import Card
 from labelmend.settings import Settings
-from labelmend.verdict import Verdict
+from labelmend.verdict import Figures, Mending, Verdict
 
-if TYPE_CHECKING:
-    from labelmend.features.store import Features
+
+class Learner(Protocol):
+    """Its `repr` must tell all that decides its models, since they are stored under it."""
+
+    def views(self, sample: Sample) -> list[Views]:
+        """What must be embedded of an image to train on it."""
+
+    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
+        """A model. `name` is shown beside the progress."""
 
 
 class Task(Protocol):
     name: str
 
-    def views(self, sample: Sample) -> list[Views]:
-        """What must be embedded of an image before any fold trains."""
+    @property
+    def judge(self) -> Learner:
+        """What the folds train."""
 
-    def train(self, samples: list[Sample], features: "Features", seed: int, name: str) -> bytes:
-        """A model. `name` is shown beside the progress."""
+    @property
+    def learner(self) -> Learner:
+        """What mend trains."""
 
-    def predict(
-        self, model: bytes, samples: list[Sample], features: "Features", name: str
-    ) -> bytes:
-        """All that needs the model or the pixels."""
+    def check_inputs(self) -> str:
+        """Read the files that the options name, and return their digest."""
+
+    def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
+        """All of an audit that needs the model or the pixels."""
 
     def score(self, predictions: bytes) -> bytes:
         """One fold's predictions held against the labels."""
 
-    def merge(self, scores: list[bytes]) -> Verdict:
-        """Every fold's scores on one scale. Their order does not matter."""
+    def merge(self, scores: list[bytes], earlier: Verdict | None = None) -> Verdict:
+        """Every fold's scores on one scale. Their order does not matter.
+
+        Labels that an `earlier` verdict doubts are judged, but not used to set that scale.
+        """
+
+    def propose(self, verdict: Verdict, confidence: float) -> Mending:
+        """The fixes and pseudo-labels that are this probable, and what stays in doubt."""
+
+    def mended(self, decided: Mending) -> list[Sample]:
+        """The dataset to retrain on."""
+
+    def evaluate(
+        self, model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> Figures:
+        """How well the learner's model agrees with the labels of these samples."""
+
+    def describe(self) -> Card:
+        """What it takes to run the learner's model again."""
+
+
+Finder = Callable[[bytes, list[Sample], Features, str], list[list[Found]]]
 
 
 def task_for(dataset: Dataset, settings: Settings) -> Task:
     return BoxTask(dataset, settings)
+
+
+def finder_for(card: Card) -> Finder:
+    return box_finder(card)

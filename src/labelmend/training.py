@@ -13,16 +13,15 @@ WARM_UP = 0.15
 
 
 def fit(
-    model: nn.Module, losses: Callable[[], dict[str, Tensor]], steps: int, rate: float, name: str
+    rates: dict[nn.Module, float], losses: Callable[[], dict[str, Tensor]], steps: int, name: str
 ) -> None:
-    optimizer = torch.optim.AdamW(
-        model.parameters(), rate, (0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True
-    )
+    """Train each module at its own peak rate. None is put in training mode, so norms stay fixed."""
+    groups = [{"params": [p for p in module.parameters() if p.requires_grad]} for module in rates]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, rate, steps, pct_start=WARM_UP, cycle_momentum=False
+        optimizer, list(rates.values()), steps, pct_start=WARM_UP, cycle_momentum=False
     )
     scaler = torch.GradScaler(device().type, enabled=precision() == torch.float16)
-    model.train()
     for _ in track(range(steps), name, steps):
         with autocast():
             loss = torch.stack(list(losses().values())).sum()
@@ -31,4 +30,3 @@ def fit(
         scaler.step(optimizer)
         scaler.update()
         schedule.step()
-    model.eval()

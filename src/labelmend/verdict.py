@@ -1,4 +1,4 @@
-"""What an audit concludes, whatever the task."""
+"""What an audit and a mend conclude, whatever the task."""
 
 from itertools import accumulate
 
@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from labelmend.dataset import Finding
 
 LIKELY = 0.5
-"""Above this probability a suspicion is reported as a finding."""
+Figures = dict[str, float | None]
 
 
 class Quality(BaseModel):
@@ -17,7 +17,7 @@ class Quality(BaseModel):
     labels: int
     images: int
     judged: bool
-    figures: dict[str, float | None]
+    figures: Figures
 
 
 class Assessment(BaseModel):
@@ -28,7 +28,8 @@ class Assessment(BaseModel):
     reason: str
     expected_errors: float
     findings: list[Finding]
-    """Every suspicion worth showing, worst first, including those below LIKELY."""
+    """Every suspicion worth showing, worst first, including those below the threshold."""
+    judged: bool = True
 
 
 class Verdict(BaseModel):
@@ -36,16 +37,33 @@ class Verdict(BaseModel):
 
     ranking: list[Assessment]
     classes: list[Quality]
-    quality: dict[str, float | None]
+    quality: Figures
     too_weak: str = ""
     """Why the model cannot be trusted to judge; empty when it can."""
+    threshold: float = LIKELY
+    """Above this probability a suspicion is reported as a finding."""
 
     def likely_errors(self) -> list[Finding]:
-        """What is more likely wrong than right, worst first."""
-        likely = [f for entry in self.ranking for f in entry.findings if f.score > LIKELY]
+        """Worst first."""
+        likely = [f for entry in self.ranking for f in entry.findings if f.score > self.threshold]
         return sorted(likely, key=lambda finding: -finding.score)
 
     def errors_below(self) -> list[float]:
         """The errors expected to remain after reviewing the first 0, 1, 2, ... images."""
         expected = (entry.expected_errors for entry in reversed(self.ranking))
         return list(accumulate(expected, initial=0.0))[::-1]
+
+
+class Mending(BaseModel):
+    changes: list[Finding]
+    doubts: list[Finding]
+    """What is left for a person, each with the cause in its detail."""
+
+
+class Comparison(BaseModel):
+    """Two models on one of the user's splits, measured against its labels as they were given."""
+
+    split: str
+    images: int
+    given: Figures
+    mended: Figures

@@ -14,6 +14,8 @@ from labelmend.device import autocast, device
 from labelmend.features.store import Tokens
 from labelmend.features.views import Views
 
+TUNED = "backbone."
+
 
 class Detector(nn.Module):
     def __init__(self, width: int, classes: int) -> None:
@@ -22,26 +24,30 @@ class Detector(nn.Module):
         self.head = Head(classes)
         # The last class is background.
         self.recognise = nn.Linear(width, classes + 1).requires_grad_(False)
+        self.tuned: dict[str, Tensor] = {}
+        """The backbone's weights, as far as they were trained too."""
         self.to(device())
 
     def to_bytes(self) -> bytes:
-        return save({name: tensor.contiguous() for name, tensor in self.state_dict().items()})
+        state = self.state_dict() | {TUNED + name: weights for name, weights in self.tuned.items()}
+        return save({name: tensor.contiguous() for name, tensor in state.items()})
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         state = load(content)
         classes, width = state["recognise.weight"].shape
         model = cls(width, classes - 1)
+        tuned = [name for name in state if name.startswith(TUNED)]
+        model.tuned = {name.removeprefix(TUNED): state.pop(name) for name in tuned}
         model.load_state_dict(state)
         return model.eval()
 
-    def reduce(self, tokens: Tokens, grid: int) -> Tensor:
+    def reduce(self, tokens: Tensor, grid: int) -> Tensor:
         """[views, grid, grid, REDUCED]"""
-        patches = torch.tensor(tokens[:, 1:], device=device()).float()
-        return torch.unflatten(self.project(patches), 1, (grid, grid))
+        return torch.unflatten(self.project(tokens[:, 1:]), 1, (grid, grid))
 
     @torch.inference_mode()
-    def forward(self, tokens: Tokens, grid: int) -> Maps:
+    def forward(self, tokens: Tensor, grid: int) -> Maps:
         """The mean of the head's maps, read from the left and from the right."""
         reduced = self.reduce(tokens, grid)
         with autocast():
@@ -51,10 +57,14 @@ class Detector(nn.Module):
         )
 
 
-def describe(tokens: Tokens, views: Views, xyxy: Floats) -> Tensor:
+def loaded(tokens: Tokens) -> Tensor:
+    return torch.tensor(tokens, device=device()).float()
+
+
+def describe(tokens: Tensor, views: Views, xyxy: Floats) -> Tensor:
     """[views, width]: the last block's class token, and its mean token within each view's box."""
-    last = torch.tensor(tokens[..., tokens.shape[2] // 2 :]).float()
+    last = tokens[..., tokens.shape[2] // 2 :]
     boxes = (to_window(box[None], window) for box, window in zip(xyxy, views.windows, strict=True))
     weights = torch.stack([torch.from_numpy(cover(box, views.grid)).float() for box in boxes])
-    within = (last[:, 1:] * weights).sum(1)
+    within = (last[:, 1:] * weights.to(last.device)).sum(1)
     return torch.cat([F.normalize(last[:, 0]), F.normalize(within)], 1)

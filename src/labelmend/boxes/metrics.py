@@ -10,6 +10,7 @@ from labelmend.boxes.geometry import Floats, as_array, corners, iou, share_insid
 from labelmend.boxes.matching import assign
 from labelmend.boxes.predictions import Detection
 from labelmend.dataset import Box
+from labelmend.settings import Average
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
@@ -74,8 +75,10 @@ def _area(outcomes: Floats, labels: int) -> float:
     return float(envelope[np.searchsorted(hits / labels, RECALLS)].mean())
 
 
-def image_map(tallies: list[Tally]) -> float:
+def image_map(tallies: list[Tally], average: Average = "classes") -> float:
     """One image's mAP. COCO has none without labels; there it is 1 less the top confidence."""
     if precisions := average_precisions(tallies):
-        return float(np.mean(list(precisions.values())))
+        counts = {entry.label: entry.labels if average == "objects" else 1 for entry in tallies}
+        means = [precision.mean() for precision in precisions.values()]
+        return float(np.average(means, weights=[counts[label] for label in precisions]))
     return 1 - max((c for entry in tallies for c in entry.confidences), default=0.0)

@@ -7,6 +7,7 @@ wrong label looks like on this dataset.
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -14,14 +15,20 @@ from pydantic import BaseModel
 
 from labelmend.boxes.geometry import Floats, area, as_array, as_xyxy, corners, extent, iou
 from labelmend.boxes.matching import BACKGROUND_IOU, FOREGROUND_IOU
-from labelmend.dataset import Dataset, Sample, Xyxy
-from labelmend.features.views import Views
+from labelmend.dataset import Box, Dataset, Sample, Xyxy
+from labelmend.features.views import PATCH, Views
 
-GRIDS = (16, 24, 32)
-TOKENS_ACROSS_A_BOX = 2.5
+GRIDS = (16, 24, 32, 48, 64)
+COMMON_CLASS = 0.05
+TOKENS_ACROSS_A_BOX = 1.5
+FINEST_SINGLE_GRID = 24
+"""A finer view loses sight of large objects, so the coarsest is taken too."""
+LARGE = 0.15
+"""The side, as a share of the image, from which an object is the coarse view's."""
+OVERLAP = 1.5
 CLOSE_GRID = 8
 MARGIN = 0.25
-MIN_DECOYS = 192
+MIN_DECOYS = 400
 LABELS_PER_DECOY = 6
 ATTEMPTS = 64
 
@@ -36,26 +43,54 @@ class Query(BaseModel):
     xyxy: Xyxy
 
 
+@dataclass(frozen=True)
+class Level:
+    """A view of the whole image, and the sides of the objects that it answers for."""
+
+    grid: int
+    smallest: float = 0
+    largest: float = math.inf
+
+    def holds(self, xyxy: Xyxy, slack: float = 1) -> bool:
+        side = math.sqrt(area(np.array(xyxy)))
+        return self.smallest / slack <= side < self.largest * slack
+
+    def taught(self, sample: Sample) -> list[Box]:
+        """The sample's boxes, with those of other levels ignored. Levels overlap a little."""
+        return [
+            box if self.holds(box.xyxy, OVERLAP) else box.model_copy(update={"ignore": True})
+            for box in sample.boxes
+        ]
+
+
 class Plan(BaseModel):
     """Figures come from coarse ladders, so that a few label edits leave stored features valid."""
 
     grid: int
     decoys_per_image: float
 
-    def wide(self, sample: Sample) -> Views:
-        return Views(sample, self.grid)
+    @property
+    def levels(self) -> list[Level]:
+        if self.grid <= FINEST_SINGLE_GRID:
+            return [Level(self.grid)]
+        return [Level(GRIDS[0], smallest=LARGE), Level(self.grid, largest=LARGE)]
 
-    def queries(self, sample: Sample) -> list[Query]:
-        """The image's labels in order, then its decoys, which depend on this image alone."""
+    def views(self, sample: Sample) -> list[Views]:
+        """Each level's wide view, then the close views."""
+        wide = [Views(sample, level.grid) for level in self.levels]
+        return [*wide, close(sample, (query.xyxy for query in self.queries(sample)))]
+
+    def queries(self, sample: Sample, rng: np.random.Generator | None = None) -> list[Query]:
+        """The image's labels in order, then its decoys, which by default depend on it alone."""
         given = [Query(role="label", label=b.label, xyxy=b.xyxy) for b in sample.objects]
         if not sample.trainable:
             return given
-        rng, boxes = np.random.default_rng(int(sample.digest, 16)), corners(sample.boxes)
+        rng, boxes = rng or np.random.default_rng(int(sample.digest, 16)), corners(sample.boxes)
         found = list(given)
         for _ in range(int(self.decoys_per_image + rng.random()) if given else 0):
             source = given[rng.integers(len(given))]
             found += _decoy("misplaced", source.label, _shifted(source.xyxy, boxes, rng))
-        for _ in range(int(self.decoys_per_image / 2 + rng.random())):
+        for _ in range(int(self.decoys_per_image + rng.random())):
             like = given[rng.integers(len(given))] if given else None
             size = extent(np.array(like.xyxy)) if like else rng.uniform(0.1, 0.7, 2)
             found += _decoy("spurious", like.label if like else 0, _stray(size, boxes, rng))
@@ -63,10 +98,15 @@ class Plan(BaseModel):
 
 
 def make_plan(dataset: Dataset) -> Plan:
+    """Fine enough for each common class, and for three quarters of all boxes to span a token."""
     samples = [sample for sample in dataset.samples if sample.trainable]
-    boxes = corners(box for sample in samples for box in sample.objects)
-    side = np.median(np.sqrt(area(boxes)))
-    grid = next((g for g in GRIDS if g * side >= TOKENS_ACROSS_A_BOX), GRIDS[-1])
+    boxes = [box for sample in samples for box in sample.objects]
+    sides, labels = np.sqrt(area(corners(boxes))), np.array([box.label for box in boxes])
+    common = np.flatnonzero(np.bincount(labels) >= COMMON_CLASS * len(labels))
+    typical = min((np.median(sides[labels == label]) for label in common), default=1)
+    needed = max(TOKENS_ACROSS_A_BOX / typical, 1 / np.quantile(sides, 0.25))
+    pixels_allow = np.median([math.sqrt(s.width * s.height) for s in samples]) / PATCH
+    grid = next((g for g in GRIDS if g >= min(needed, pixels_allow)), GRIDS[-1])
     decoys = max(MIN_DECOYS, len(boxes) / LABELS_PER_DECOY)
     return Plan(grid=grid, decoys_per_image=min(4, 2 ** round(math.log2(decoys / len(samples)))))
 

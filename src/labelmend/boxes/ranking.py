@@ -8,16 +8,19 @@ from labelmend.boxes.geometry import Floats
 from labelmend.boxes.metrics import average_precisions, image_map
 from labelmend.boxes.scoring import Evidence
 from labelmend.boxes.suspicions import Judge
-from labelmend.dataset import Dataset, Finding, Sample
-from labelmend.settings import ScoreName
+from labelmend.dataset import Dataset, Finding, Sample, by_image
+from labelmend.settings import Settings
 from labelmend.verdict import LIKELY, Assessment, Quality, Verdict
 
 MIN_IMAGES = 6
 """A class that fewer images show cannot be learned from three quarters of them."""
 WORTH_SHOWING = 0.02
+TRUSTED_AP50 = 0.3
 WEAK_MAP50 = 0.3
-WEAK_SEPARATION = 0.9
+WEAK_SEPARATION = 0.8
 
+NOTHING = "nothing suspect"
+BLIND = "cannot judge: there are no predictions for it"
 REASONS = {
     "missing": "this {proposed} seems to have no box",
     "spurious": "the {given} box seems to hold no object",
@@ -28,20 +31,21 @@ REASONS = {
 }
 
 
-def rank(dataset: Dataset, evidence: list[Evidence], score: ScoreName) -> Verdict:
+def rank(dataset: Dataset, evidence: list[Evidence], settings: Settings) -> Verdict:
     """`evidence` is in the order of the dataset's samples."""
     pairs = list(zip(dataset.samples, evidence, strict=True))
     precisions = average_precisions(t for s, e in pairs if s.trainable for t in e.tallies)
     classes = _qualities(dataset, precisions)
-    judge = Judge(dataset, evidence, [quality.judged for quality in classes])
-    by_image = defaultdict(list)
-    for finding in sorted(judge.suspicions(), key=lambda finding: -finding.score):
-        by_image[finding.image].append(finding)
+    judge = Judge(dataset, evidence, [quality.judged for quality in classes], _trust(precisions))
+    suspicions = by_image(sorted(judge.suspicions(), key=lambda finding: -finding.score))
 
-    ranking = [_assess(sample, by_image[sample.image], judge) for sample in dataset.samples]
-    if score == "map":
-        for entry, (_, own) in zip(ranking, pairs, strict=True):
-            entry.score = 1 - image_map(own.tallies)
+    ranking = [_assess(sample, suspicions[sample.image], judge) for sample in dataset.samples]
+    for entry, own in zip(ranking, evidence, strict=True):
+        if own.blind:
+            entry.judged = False
+            entry.reason = f"{entry.reason}; {BLIND}".removeprefix(f"{NOTHING}; ")
+        elif settings.score == "map":
+            entry.score = 1 - image_map(own.tallies, settings.average)
             entry.reason = f"mAP {1 - entry.score:.2f}; {entry.reason}"
     ranking.sort(key=lambda entry: -entry.score)
 
@@ -52,8 +56,18 @@ def rank(dataset: Dataset, evidence: list[Evidence], score: ScoreName) -> Verdic
         "map50_95": float(np.mean(judged)) if judged else None,
         "separation": judge.separation,
     }
-    too_weak = _weakness(map50, judge.separation)
-    return Verdict(ranking=ranking, classes=classes, quality=quality, too_weak=too_weak)
+    return Verdict(
+        ranking=ranking,
+        classes=classes,
+        quality=quality,
+        too_weak=_weakness(map50, judge.separation),
+        threshold=settings.threshold,
+    )
+
+
+def _trust(precisions: dict[int, Floats]) -> defaultdict[int, float]:
+    """A model that seldom finds a class would take its own failures for errors in the labels."""
+    return defaultdict(float, {c: min(1, ap[0] / TRUSTED_AP50) for c, ap in precisions.items()})
 
 
 def _qualities(dataset: Dataset, precisions: dict[int, Floats]) -> list[Quality]:
@@ -92,7 +106,7 @@ def _assess(sample: Sample, suspicions: list[Finding], judge: Judge) -> Assessme
     return Assessment(
         image=sample.image,
         score=suspicions[0].score if suspicions else 0,
-        reason="; ".join(notes) or "nothing suspect",
+        reason="; ".join(notes) or NOTHING,
         expected_errors=sum(finding.score for finding in suspicions),
         findings=shown,
     )

@@ -8,7 +8,7 @@ from labelmend.boxes.geometry import Floats, area, as_array, corners, extent, io
 from labelmend.boxes.matching import BACKGROUND_IOU, FOREGROUND_IOU, Match, match
 from labelmend.boxes.metrics import Tally, tally
 from labelmend.boxes.plan import Query
-from labelmend.boxes.predictions import Look, Prediction, Sight
+from labelmend.boxes.predictions import Detection, Look, Prediction, Sight, refined
 from labelmend.dataset import Sample, Xyxy
 
 Classes = tuple[list[float], list[float]]
@@ -37,15 +37,16 @@ class ObjectEvidence(BaseModel):
 
 class Evidence(BaseModel):
     image: str
-    tallies: list[Tally]
-    labels: list[BoxEvidence]
-    decoys: list[BoxEvidence]
-    unclaimed: list[ObjectEvidence]
+    tallies: list[Tally] = []
+    labels: list[BoxEvidence] = []
+    decoys: list[BoxEvidence] = []
+    unclaimed: list[ObjectEvidence] = []
     """Detections that no label accounts for."""
-    found: list[ObjectEvidence]
+    found: list[ObjectEvidence] = []
     """Labelled objects, as each would look if its label were missing."""
-    not_missing: list[ObjectEvidence]
+    not_missing: list[ObjectEvidence] = []
     """The decoys, as false detections: on the background, or half on a labelled object."""
+    blind: bool = False
 
 
 def _odds(probability: float) -> float:
@@ -87,7 +88,7 @@ def _object(xyxy: Xyxy, look: Look, others: Floats) -> ObjectEvidence:
     box = as_array(xyxy)
     overlaps = share_inside(box, others).max(initial=0), share_inside(others, box).max(initial=0)
     return ObjectEvidence(
-        xyxy=look.close.xyxy,
+        xyxy=xyxy,
         appearance=[look.objectness, *overlaps],
         circumstances=[*_prominence(xyxy, look), len(others) == 0],
         classes=look.classes,
@@ -98,18 +99,28 @@ def _proposal(index: int, look: Look, prediction: Prediction, matches: list[Matc
     """The most confident detection that points at a label and is no other label's object."""
     for detection, matched in zip(prediction.detections, matches, strict=True):
         if matched.label == index and _overlap(detection.xyxy, look.wide.xyxy) > BACKGROUND_IOU:
-            return detection.look.close.xyxy if detection.look else detection.xyxy
+            return detection.refined().xyxy
     return look.close.xyxy
 
 
-def _accounted_for(look: Look, given: Floats, ignored: Floats) -> bool:
-    """The second look found an object that has a label after all, or that lies within a crowd."""
-    box = as_array(look.close.xyxy)
-    overlaps = np.append(iou(box, given), share_inside(box, ignored))
-    return bool(overlaps.max(initial=0) >= FOREGROUND_IOU)
+def _unclaimed(detections: list[Detection], given: Floats, ignored: Floats) -> list[ObjectEvidence]:
+    """Less those that, on a second look, have a label after all or lie within a crowd.
+
+    Each is judged as if the surer ones had been labelled already.
+    """
+    found, others = [], given
+    for detection in refined(detections):
+        box = as_array(detection.xyxy)
+        overlaps = np.append(iou(box, given), share_inside(box, ignored))
+        if detection.look and overlaps.max(initial=0) < FOREGROUND_IOU:
+            found.append(_object(detection.xyxy, detection.look, others))
+            others = np.vstack([others, box])
+    return found
 
 
 def gather(sample: Sample, prediction: Prediction) -> Evidence:
+    if prediction.blind:
+        return Evidence(image=sample.image, blind=True)
     objects, given = sample.objects, corners(sample.objects)
     given_classes = np.array([box.label for box in objects], np.int64)
     matches = match(prediction.xyxy, prediction.classes, given, given_classes)
@@ -127,8 +138,8 @@ def gather(sample: Sample, prediction: Prediction) -> Evidence:
             )
         elif matched.label is not None and matched.label not in pointed_at:
             pointed_at.add(matched.label)  # this label may be a misplaced box for the detection
-        elif detection.look and not _accounted_for(detection.look, given, ignored):
-            unclaimed.append(_object(detection.xyxy, detection.look, given))
+        else:
+            unclaimed.append(detection)
     return Evidence(
         image=sample.image,
         tallies=tally(prediction.detections, sample.boxes),
@@ -137,7 +148,7 @@ def gather(sample: Sample, prediction: Prediction) -> Evidence:
             for index, (query, look) in enumerate(labels)
         ],
         decoys=[_box(sample, query, look, look.close.xyxy) for query, look in decoys],
-        unclaimed=unclaimed,
+        unclaimed=_unclaimed(unclaimed, given, ignored),
         found=list(found.values()),
         not_missing=[_object(query.xyxy, look, given) for query, look in decoys],
     )

@@ -1,13 +1,13 @@
 """The probability of each kind of box error, on one scale for all folds."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.metrics import roc_auc_score
 
-from labelmend.boxes.geometry import Floats, corners, iou
+from labelmend.boxes.geometry import Floats, area, corners, iou
 from labelmend.boxes.scoring import BoxEvidence, Evidence, ObjectEvidence
 from labelmend.calibration import (
     MIN_EXAMPLES,
@@ -31,6 +31,8 @@ class Judge:
     evidence: list[Evidence]
     judged: list[bool]
     """For each class, whether it has enough examples to be learned."""
+    trust: Mapping[int, float]
+    """For each class, how much of the model's suspicion counts."""
     noise: ClassNoise | None = None
     separation: float | None = None
     """The chance that a decoy looks worse than a given label does."""
@@ -45,6 +47,7 @@ class Judge:
         rows = [
             (sample, box, label)
             for sample, evidence in zip(self.dataset.samples, self.evidence, strict=True)
+            if not evidence.blind
             for box, label in zip(sample.objects, evidence.labels, strict=True)
             if self.judged[box.label]
         ]
@@ -82,18 +85,24 @@ class Judge:
         faults: dict[str, float],
         wrong: float,
     ) -> Finding:
-        misplaced = faults.get("misplaced", 0)
+        misplaced, spurious = faults.get("misplaced", 0), faults.get("spurious", 0)
+        if not area(np.array(label.proposed_xyxy)):  # there is nothing to move the box to
+            misplaced, spurious = 0, misplaced + spurious
         chances = {
             "misplaced": misplaced * (1 - wrong),
-            "spurious": faults.get("spurious", 0),
+            "spurious": spurious,
             "wrong_class": fits * wrong,
             "wrong_class_misplaced": misplaced * wrong,
         }
         kind = max(chances, key=chances.__getitem__)
-        proposed = self._likeliest(label, but=box.label) if "wrong_class" in kind else box.label
+        renamed = "wrong_class" in kind
+        proposed, sure = self._likeliest(label, but=box.label) if renamed else (box.label, 1)
         xyxy = label.proposed_xyxy if "misplaced" in kind else box.xyxy
         fix = None if kind == "spurious" else (proposed, xyxy)
-        return self._finding(sample, kind, sum(chances.values()), box, fix)
+        # Another class is an answer of the model's too, so knowing either class will do.
+        trust = max(self.trust[box.label], self.trust[proposed])
+        wrong, mendable = trust * sum(chances.values()), trust * sure * chances[kind]
+        return self._finding(sample, kind, wrong, mendable, box, fix)
 
     def _missing(self) -> Iterator[Finding]:
         pairs = list(zip(self.dataset.samples, self.evidence, strict=True))
@@ -118,13 +127,15 @@ class Judge:
 
         # People overlook small and secondary objects, which look unlike the typical labelled one.
         # Appearance alone brings those up the ranking, but is too little to report them.
-        chances = np.maximum(
-            judged_by(lambda seen: seen.appearance + seen.circumstances),
-            judged_by(lambda seen: seen.appearance) * LIKELY,
-        )
-        for (sample, seen), chance in zip(labelled + others, chances, strict=True):
-            if self.judged[label := self._likeliest(seen)]:
-                yield self._finding(sample, "missing", chance, None, (label, seen.xyxy))
+        chances = judged_by(lambda seen: seen.appearance + seen.circumstances)
+        scores = np.maximum(chances, judged_by(lambda seen: seen.appearance) * LIKELY)
+        for (sample, seen), score, chance in zip(labelled + others, scores, chances, strict=True):
+            label, sure = self._likeliest(seen)
+            if self.judged[label]:
+                trust, fix = self.trust[label], (label, seen.xyxy)
+                yield self._finding(
+                    sample, "missing", trust * score, trust * sure * chance, None, fix
+                )
 
     def _duplicates(self, sample: Sample) -> Iterator[Finding]:
         """The later of two labels of one class on one object. This needs no model."""
@@ -133,18 +144,23 @@ class Judge:
         overlap = np.tril(iou(corners(boxes), corners(boxes)) * (labels[:, None] == labels), -1)
         for box, most in zip(boxes, overlap.max(1, initial=0), strict=True):
             chance = expit((most - DUPLICATE_IOU) / DUPLICATE_SOFTNESS)
-            yield self._finding(sample, "duplicate", chance, box, None)
+            yield self._finding(sample, "duplicate", chance, chance, box, None)
 
-    def _likeliest(self, seen: BoxEvidence | ObjectEvidence, but: int | None = None) -> int:
+    def _likeliest(
+        self, seen: BoxEvidence | ObjectEvidence, but: int | None = None
+    ) -> tuple[int, float]:
+        """A class, and its probability among those that are left."""
         votes = np.array([seen.classes])
-        chances = self.noise.blend(votes)[0] if self.noise else votes[0].sum(0)
-        return next(int(label) for label in np.argsort(-chances) if label != but)
+        chances = self.noise.blend(votes)[0] if self.noise else softmax(votes[0].mean(0))
+        chances = np.where(np.arange(len(chances)) == but, 0, chances + 1e-300)
+        return int(chances.argmax()), float(chances.max() / chances.sum())
 
     def _finding(
         self,
         sample: Sample,
         kind: str,
         score: float,
+        certainty: float,
         given: Box | None,
         fix: tuple[int, Xyxy] | None,
     ) -> Finding:
@@ -153,6 +169,7 @@ class Judge:
             image=sample.image,
             kind=kind,
             score=min(1.0, score),
+            certainty=min(1.0, certainty),
             file=sample.label_file,
             where=given.where if given else "",
             given_label=names[given.label] if given else "",

@@ -1,58 +1,110 @@
 """Boxes behind the task protocol."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
+import numpy as np
 from pydantic import TypeAdapter
 
-from labelmend.boxes.plan import close, make_plan
+from labelmend.boxes import mending
+from labelmend.boxes.metrics import average_precisions, tally
+from labelmend.boxes.plan import Plan, make_plan
 from labelmend.boxes.predictions import Prediction
+from labelmend.boxes.results import read_results
 from labelmend.boxes.scoring import Evidence, gather
-from labelmend.dataset import Dataset, Sample
-from labelmend.features.views import Views
+from labelmend.boxes.tiers import Given, Judge, Learner, OnBackbone
+from labelmend.boxes.yolo import Yolo, own_file, require_yolo
+from labelmend.dataset import Dataset, Found, Sample
+from labelmend.features.store import Features
+from labelmend.images import digest
+from labelmend.saved import Card
 from labelmend.settings import Settings
-from labelmend.verdict import Verdict
-
-if TYPE_CHECKING:
-    from labelmend.features.store import Features
+from labelmend.storage import read_file
+from labelmend.verdict import Figures, Mending, Verdict
 
 PREDICTIONS = TypeAdapter(list[Prediction])
 EVIDENCE = TypeAdapter(list[Evidence])
 
 
 class BoxTask:
-    """Methods import torch and scikit-learn themselves, so a step pays only for what it uses."""
-
     name = "boxes"
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.dataset, self.settings, self.plan = dataset, settings, make_plan(dataset)
+        plan, classes, epochs = self.plan, len(dataset.classes), settings.epochs
+        self.learner: Learner = (
+            Yolo(plan, classes, settings.image_size, settings.detector, epochs)
+            if settings.detector
+            else OnBackbone(plan, classes, settings.tune_blocks, epochs)
+        )
+        self.judge: Judge = (
+            Given(plan, dataset, settings.predictions) if settings.predictions else self.learner
+        )
 
-    def views(self, sample: Sample) -> list[Views]:
-        return [self.plan.wide(sample), close(sample, (q.xyxy for q in self.plan.queries(sample)))]
+    def check_inputs(self) -> str:
+        settings = self.settings
+        if file := settings.predictions:
+            read_results(read_file(file, settings.endpoint), file, self.dataset)
+        if not settings.detector:
+            return ""
+        require_yolo()
+        return digest(own_file(settings.detector, settings.endpoint))
 
-    def train(self, samples: list[Sample], features: "Features", seed: int, name: str) -> bytes:
-        from labelmend.boxes.train import train
-
-        classes = len(self.dataset.classes)
-        return train(samples, classes, self.plan, features, seed, name).to_bytes()
-
-    def predict(
-        self, model: bytes, samples: list[Sample], features: "Features", name: str
-    ) -> bytes:
-        from labelmend.boxes.detector import Detector
-        from labelmend.boxes.predict import predict
-
-        found = predict(Detector.from_bytes(model), samples, self.plan, features, name)
-        return PREDICTIONS.dump_json(found)
+    def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
+        return PREDICTIONS.dump_json(self.judge.predict(model, samples, features, name))
 
     def score(self, predictions: bytes) -> bytes:
         samples = {sample.image: sample for sample in self.dataset.samples}
         found = PREDICTIONS.validate_json(predictions)
         return EVIDENCE.dump_json([gather(samples[p.image], p) for p in found])
 
-    def merge(self, scores: list[bytes]) -> Verdict:
-        from labelmend.boxes.ranking import rank
+    def merge(self, scores: list[bytes], earlier: Verdict | None = None) -> Verdict:
+        from labelmend.boxes.ranking import rank  # imports scikit-learn
 
         by_image = {e.image: e for fold in scores for e in EVIDENCE.validate_json(fold)}
+        for entry in earlier.ranking if earlier else ():
+            if entry.score >= mending.DOUBTFUL:  # a decoy made from a wrong label may well be right
+                by_image[entry.image].decoys, by_image[entry.image].not_missing = [], []
         evidence = [by_image[sample.image] for sample in self.dataset.samples]
-        return rank(self.dataset, evidence, self.settings.score)
+        return rank(self.dataset, evidence, self.settings)
+
+    def propose(self, verdict: Verdict, confidence: float) -> Mending:
+        return mending.propose(self.dataset, verdict, confidence)
+
+    def mended(self, decided: Mending) -> list[Sample]:
+        return mending.applied(self.dataset, decided)
+
+    def evaluate(
+        self, model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> Figures:
+        pairs = zip(self.learner.detect(model, samples, features, name), samples, strict=True)
+        tallies = (entry for found, sample in pairs for entry in tally(found, sample.boxes))
+        precisions = np.array(list(average_precisions(tallies).values()))
+        return {"map50": precisions[:, 0].mean(), "map50_95": precisions.mean()}
+
+    def describe(self) -> Card:
+        return Card(
+            task="boxes",
+            kind="yolo" if self.settings.detector else "head",
+            classes=self.dataset.classes,
+            grid=self.plan.grid,
+            image_size=self.settings.image_size,
+            deep_white=self.dataset.deep_white * any(s.deep_peak for s in self.dataset.samples),
+        )
+
+
+def box_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[list[Found]]]:
+    plan, names = Plan(grid=card.grid, decoys_per_image=0), card.classes
+    learner: Learner = OnBackbone(plan, len(names))
+    if card.kind == "yolo":
+        require_yolo()
+        learner = Yolo(plan, len(names), card.image_size)
+
+    def find(
+        model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> list[list[Found]]:
+        return [
+            [Found(label=names[d.label], confidence=d.confidence, xyxy=d.xyxy) for d in found]
+            for found in learner.detect(model, samples, features, name)
+        ]
+
+    return find

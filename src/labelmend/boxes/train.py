@@ -6,15 +6,16 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
+from torch.nn import functional as F
 
-from labelmend.boxes.detector import Detector, describe
+from labelmend.boxes.detector import Detector, describe, loaded
 from labelmend.boxes.geometry import as_array
 from labelmend.boxes.head import REDUCED, Head
 from labelmend.boxes.losses import detection_losses, targets, tile
 from labelmend.boxes.plan import CLOSE_GRID, Plan, close
-from labelmend.dataset import Sample
+from labelmend.dataset import Box, Sample
 from labelmend.device import device, one_thread
-from labelmend.features.store import Features, Tokens
+from labelmend.features.store import Features
 from labelmend.features.views import Views
 from labelmend.training import fit
 
@@ -26,7 +27,7 @@ STEPS = 240
 RATE = 0.008
 DROPOUT = 0.25
 MOSAIC = 0.9
-WIDE_BATCH = 6
+WIDE_TOKENS_PER_BATCH = 1536
 CLOSE_BATCH = 24
 
 
@@ -37,23 +38,28 @@ class _Examples:
     tokens: list[Tensor] = field(default_factory=list)
     targets: list[Tensor] = field(default_factory=list)
 
-    def add(self, model: Detector, views: Views, tokens: Tokens) -> None:
+    def add(self, model: Detector, views: Views, tokens: Tensor, boxes: list[Box]) -> None:
         self.tokens += model.reduce(tokens, views.grid).half()
-        self.targets += [
-            targets(views.sample.boxes, w, views.grid).to(device()) for w in views.windows
-        ]
+        self.targets += [targets(boxes, w, views.grid).to(device()) for w in views.windows]
 
     def losses(
-        self, head: Head, chosen: list[int], generator: torch.Generator, mosaic: bool = False
+        self, head: Head, chosen: list[int], generator: torch.Generator, mosaic: float = 0
     ) -> dict[str, Tensor]:
         tokens = torch.stack([self.tokens[i].float() for i in chosen])
         target = torch.stack([self.targets[i] for i in chosen])
-        kept = torch.rand(len(chosen), 1, 1, REDUCED, generator=generator) > DROPOUT
-        tokens *= (kept / (1 - DROPOUT)).to(device())
-        if mosaic:
-            tokens, target = tile(tokens, target)
-        mirror = bool(torch.rand(1, generator=generator) < 0.5)
-        return detection_losses(head(tokens, mirror), target)
+        return augmented_losses(head, tokens, target, generator, mosaic)
+
+
+def augmented_losses(
+    head: Head, tokens: Tensor, target: Tensor, generator: torch.Generator, mosaic: float
+) -> dict[str, Tensor]:
+    """With channels dropped, read from either side, and as mosaics with the chance given."""
+    kept = torch.rand(len(tokens), 1, 1, REDUCED, generator=generator) > DROPOUT
+    tokens = tokens * (kept / (1 - DROPOUT)).to(device())
+    tiled, mirror = (torch.rand(2, generator=generator) < torch.tensor([mosaic, 0.5])).tolist()
+    if tiled:
+        tokens, target = tile(tokens, target)
+    return detection_losses(head(tokens, mirror), target)
 
 
 @one_thread()
@@ -64,21 +70,23 @@ def train(
     samples = _affordable([s for s in samples if s.trainable], plan, generator)
     model = _with_projection(samples, classes, plan, features)
 
-    wide, near = _Examples(), _Examples()
-    wide_views = [plan.wide(sample) for sample in samples]
-    for views, tokens in zip(wide_views, features.load(wide_views), strict=True):
-        wide.add(model, views, tokens)
+    wide, near = {level: _Examples() for level in plan.levels}, _Examples()
+    for level, examples in wide.items():
+        wide_views = [Views(sample, level.grid) for sample in samples]
+        for views, stored in zip(wide_views, features.load(wide_views), strict=True):
+            examples.add(model, views, loaded(stored), level.taught(views.sample))
     asked = [(sample, queries) for sample in samples if (queries := plan.queries(sample))]
     close_views = [close(sample, (q.xyxy for q in queries)) for sample, queries in asked]
     described = []
-    for (_, own), views, tokens in zip(asked, close_views, features.load(close_views), strict=True):
-        near.add(model, views, tokens)
+    close_tokens = map(loaded, features.load(close_views))
+    for (_, own), views, tokens in zip(asked, close_views, close_tokens, strict=True):
+        near.add(model, views, tokens, views.sample.boxes)
         described.append(describe(tokens, views, as_array([query.xyxy for query in own])))
     queries = [query for _, own in asked for query in own]
 
     clear = [query.role != "misplaced" for query in queries]
     shows = np.array([query.label if query.role == "label" else classes for query in queries])
-    _fit_classifier(model, torch.cat(described)[clear], shows[clear])
+    _fit_classifier(model, torch.cat(described).cpu()[clear], shows[clear])
 
     # Decoys fill half of each batch, or the head would learn that the object is always centred.
     is_label = torch.tensor([query.role == "label" for query in queries])
@@ -86,15 +94,17 @@ def train(
     steps = round(STEPS * max(1, int(is_label.sum()) / 200) ** 0.5)
 
     def losses() -> dict[str, Tensor]:
-        images = torch.randint(len(wide.tokens), (WIDE_BATCH,), generator=generator)
         boxes = torch.multinomial(chance, CLOSE_BATCH, replacement=True, generator=generator)
-        mosaic = bool(torch.rand(1, generator=generator) < MOSAIC)
-        of_wide = wide.losses(model.head, images.tolist(), generator)
-        of_close = near.losses(model.head, boxes.tolist(), generator, mosaic)
-        return {term: of_wide[term] + of_close[term] for term in of_wide}
+        terms = near.losses(model.head, boxes.tolist(), generator, MOSAIC)
+        for level, examples in wide.items():
+            batch = max(1, round(WIDE_TOKENS_PER_BATCH / level.grid**2))
+            images = torch.randint(len(samples), (batch,), generator=generator)
+            for term, loss in examples.losses(model.head, images.tolist(), generator).items():
+                terms[term] = terms[term] + loss
+        return terms
 
     model.head.cpu().initialise(generator)
-    fit(model.head.to(device()), losses, steps, RATE, name)
+    fit({model.head.to(device()): RATE}, losses, steps, name)
     return model.eval()
 
 
@@ -121,11 +131,12 @@ def _with_projection(
     """A new detector that projects tokens on their principal components, partly whitened."""
     some = samples[:: max(1, len(samples) // 96)]
     stride = max(1, len(some) * plan.grid**2 // PROJECTION_TOKENS) | 1
-    loaded = features.load(plan.wide(sample) for sample in some)
-    tokens = torch.from_numpy(np.concatenate([t[0, 1::stride].copy() for t in loaded])).float()
+    stored = features.load(Views(sample, plan.grid) for sample in some)
+    tokens = torch.from_numpy(np.concatenate([t[0, 1::stride].copy() for t in stored])).float()
     variances, axes = torch.linalg.eigh(torch.cov(tokens.T))
     variances, axes = variances[-REDUCED:].clamp(min=1e-6), axes[:, -REDUCED:]
     axes = axes / variances ** (WHITENING / 2) / (variances ** (1 - WHITENING)).mean().sqrt()
+    axes = F.pad(axes, (REDUCED - len(variances), 0))  # for backbones with fewer channels
     model = Detector(tokens.shape[1], classes)
     model.project.load_state_dict({"weight": axes.T, "bias": -tokens.mean(0) @ axes})
     return model

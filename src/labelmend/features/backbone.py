@@ -1,71 +1,54 @@
-"""The frozen network that turns pixels into tokens."""
+"""Which pretrained network makes the features. Naming one does not load it."""
 
-from functools import cache
-from typing import Any
+import json
+import posixpath
+from pathlib import Path
 
-import numpy as np
-import torch
-from numpy.typing import NDArray
-from PIL import Image
+from pydantic import BaseModel, ConfigDict, ValidationError
 
-from labelmend.dataset import Xyxy
-from labelmend.device import autocast, device, precision
-from labelmend.errors import LabelmendError
+from labelmend.errors import InputError
+from labelmend.images import digest
+from labelmend.settings import BACKBONE
+from labelmend.storage import locate, read_file
 
-NAME = "vit_small_patch14_dinov2.lvd142m"
-BLOCKS = (9, 12)
-PATCH = 14
-TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32768}
+WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
 
-def identity() -> str:
-    """All that decides the tokens of given pixels; it names their folder in the cache."""
-    blocks = "-".join(map(str, BLOCKS))
-    return f"{NAME}/blocks-{blocks}-bicubic-{str(precision()).removeprefix('torch.')}"
+class Backbone(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    name: str = BACKBONE
+    """As timm knows it."""
+    weights: str = ""
+    """The address of a file that takes the place of the published weights."""
+    digest: str = ""
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+    """How pixels are normalised, where that is not as timm has it for this name."""
+
+    @property
+    def folder(self) -> str:
+        """Where its features lie in the cache."""
+        own = digest(self.model_dump_json(exclude={"weights"}).encode())[:16]
+        return "".join(c if c.isalnum() or c in "._" else "-" for c in self.name) + f"-{own}"
 
 
-def batch_size(grid: int) -> int:
-    return max(1, TOKENS_PER_BATCH[device().type] // grid**2)
+def find_backbone(given: str, endpoint: str = "") -> Backbone:
+    """A timm name, a file of weights, or a folder with `model.safetensors` as timm saves one.
 
-
-def crop(image: Image.Image, window: Xyxy, grid: int) -> NDArray[np.uint8]:
-    (x1, y1, x2, y2), (width, height) = window, image.size
-    box = x1 * width, y1 * height, x2 * width, y2 * height
-    return np.asarray(image.resize((grid * PATCH,) * 2, Image.Resampling.BICUBIC, box, 3.0))
-
-
-@cache
-def network() -> Any:
-    import timm  # seconds to import, and not needed when every feature is stored
-
+    A file's architecture is told by the `config.json` beside it, or else by the file's name.
+    """
+    is_file = given.endswith(WEIGHT_SUFFIXES)
+    if given.startswith("hf-hub:") or not (is_file or "/" in given or Path(given).is_dir()):
+        return Backbone(name=given)
+    weights = given if is_file else posixpath.join(given, "model.safetensors")
+    content, (store, file) = read_file(weights, endpoint), locate(weights, endpoint)
+    stated = {"name": Path(file).stem, "weights": weights, "digest": digest(content)}
     try:
-        model = timm.create_model(NAME, pretrained=True, dynamic_img_size=True)
-    except Exception as error:  # the hub's client and timm each raise kinds of their own
-        cause = str(error).strip().partition("\n")[0]
-        raise LabelmendError(f"cannot load timm/{NAME} from huggingface.co: {cause}") from error
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.Linear):  # once, where autocast would for every batch
-            layer.to(precision())
-    return model.eval().to(device())
-
-
-@torch.inference_mode()
-def embed(crops: list[NDArray[np.uint8]]) -> NDArray[np.float16]:
-    """[crops, 1 + grid * grid, width]: the class token, then the patches row by row."""
-    model, side = network(), len(crops[0])
-    # Kernels are chosen by shape. Full batches keep a crop's tokens the same in any shard.
-    batch = np.zeros((batch_size(side // PATCH), side, side, 3), np.uint8)
-    batch[: len(crops)] = crops
-    mean, std = (torch.tensor(model.pretrained_cfg[k], device=device()) for k in ("mean", "std"))
-    pixels = (torch.from_numpy(batch).to(device()) / 255 - mean) / std
-    with autocast():
-        blocks = model.forward_intermediates(
-            pixels.permute(0, 3, 1, 2),
-            indices=[block - 1 for block in BLOCKS],
-            return_prefix_tokens=True,
-            norm=True,
-            output_fmt="NLC",
-            intermediates_only=True,
-        )
-    tokens = torch.cat([torch.cat([prefix[:, :1], patches], 1) for patches, prefix in blocks], 2)
-    return tokens[: len(crops)].half().cpu().numpy()
+        if store.exists("config.json"):
+            config = json.loads(store.read("config.json"))
+            stated |= {"name": config["architecture"]}
+            stated |= {k: v for k, v in config["pretrained_cfg"].items() if k in ("mean", "std")}
+        return Backbone.model_validate(stated)
+    except (ValueError, LookupError, TypeError, AttributeError, ValidationError) as error:
+        raise InputError(f"{store.address}/config.json is not timm's: {error!r}") from error

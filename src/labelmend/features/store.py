@@ -3,20 +3,26 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from labelmend.features import backbone
-from labelmend.features.views import Views
+from labelmend.features.backbone import Backbone
+from labelmend.features.views import Views, crop
 from labelmend.images import Pictures
 from labelmend.parallel import prefetch
 from labelmend.progress import track
-from labelmend.storage import Store
+from labelmend.storage import Folder, Store
+
+if TYPE_CHECKING:
+    from labelmend.features.network import Network
 
 Tokens = NDArray[np.float16]
 
@@ -28,43 +34,66 @@ class _Job:
     done: list[Tokens] = field(default_factory=list)
 
 
+@dataclass
 class Features:
-    def __init__(self, store: Store, pictures: Pictures) -> None:
-        self.store, self.pictures = store, pictures
-        self.embedded = 0
-        """How many windows went through the backbone, as opposed to being found in the store."""
+    store: Store
+    pictures: Pictures
+    backbone: Backbone = field(default_factory=Backbone)
+    endpoint: str = ""
+    tuned: "Network | None" = None
+    embedded: int = 0
+    """How many windows went through the backbone, as opposed to being found in the store."""
+
+    @classmethod
+    @contextmanager
+    def passing(cls, pictures: Pictures, backbone: Backbone, endpoint: str) -> Iterator[Self]:
+        """For features that no later run is likely to use: they are gone afterwards."""
+        with TemporaryDirectory(prefix="labelmend-") as folder:
+            yield cls(Folder(folder), pictures, backbone, endpoint)
+
+    def _network(self) -> "Network":
+        from labelmend.features.network import frozen
+
+        return self.tuned or frozen(self.backbone, self.endpoint)
 
     def _name(self, views: Views) -> str:
+        from labelmend.device import precision  # imports torch, which not every run needs
+
         sample = views.sample
         white = self.pictures.deep_white if sample.deep_peak else 255
         how = hashlib.sha256(repr((white, views.windows)).encode()).hexdigest()[:16]
         file = f"{sample.digest}-{views.grid}-{how}.safetensors"
-        return f"features/{backbone.identity()}/{file[:2]}/{file}"
+        bits = str(precision()).removeprefix("torch.")
+        return f"features/{self.backbone.folder}/{bits}/{file[:2]}/{file}"
 
     def ensure(self, wanted: Iterable[list[Views]], name: str, total: int) -> None:
         """Embed and store whatever is not stored yet. Each inner list is of one image."""
-        jobs = chain.from_iterable(track(prefetch(self._lacking, wanted), name, total))
-        self.embedded += sum(prefetch(self._write, _embed(jobs)))
+        lacking = prefetch(lambda of_image: self._jobs(self._absent(of_image)), wanted)
+        jobs = chain.from_iterable(track(lacking, name, total))
+        self.embedded += sum(prefetch(self._write, self._embed(jobs)))
+
+    def complete(self, wanted: Iterable[list[Views]], name: str) -> None:
+        """As `ensure`, where most is stored already: only the rest shows as progress."""
+        if lacking := [own for own in prefetch(self._absent, wanted) if own]:
+            self.ensure(lacking, name, len(lacking))
 
     def load(self, wanted: Iterable[Views]) -> Iterator[Tokens]:
         """[windows, 1 + grid * grid, width] for each. A lost or damaged entry is made again."""
         for views, tokens in prefetch(lambda views: (views, self._read(views)), wanted):
             if tokens is None:
-                [job] = _embed(self._jobs([views]))
+                [job] = self._embed(self._jobs([views]))
                 self.embedded += self._write(job)
                 tokens = np.stack(job.done)
             yield tokens
 
-    def _lacking(self, of_image: list[Views]) -> list[_Job]:
-        return self._jobs(
-            [v for v in of_image if v.windows and not self.store.exists(self._name(v))]
-        )
+    def _absent(self, of_image: list[Views]) -> list[Views]:
+        return [v for v in of_image if v.windows and not self.store.exists(self._name(v))]
 
     def _jobs(self, of_image: list[Views]) -> list[_Job]:
         if not of_image:
             return []
         image = self.pictures.load(of_image[0].sample)
-        return [_Job(v, [backbone.crop(image, w, v.grid) for w in v.windows]) for v in of_image]
+        return [_Job(v, [crop(image, w, v.grid) for w in v.windows]) for v in of_image]
 
     def _read(self, views: Views) -> Tokens | None:
         try:
@@ -76,23 +105,22 @@ class Features:
         self.store.write(self._name(job.views), save({"tokens": np.stack(job.done)}))
         return len(job.done)
 
+    def _embed(self, jobs: Iterable[_Job]) -> Iterator[_Job]:
+        """Fill batches of one size across images, and yield each job once its crops are done."""
+        queues: dict[int, list[tuple[_Job, NDArray[np.uint8]]]] = defaultdict(list)
 
-def _embed(jobs: Iterable[_Job]) -> Iterator[_Job]:
-    """Fill batches of one size across images, and yield each job once all its crops are done."""
-    queues: dict[int, list[tuple[_Job, NDArray[np.uint8]]]] = defaultdict(list)
+        def flush(grid: int) -> Iterator[_Job]:
+            owners, crops = zip(*queues.pop(grid), strict=True)
+            for job, tokens in zip(owners, self._network().embed(list(crops)), strict=True):
+                job.done.append(tokens)
+                if len(job.done) == len(job.crops):
+                    yield job
 
-    def flush(grid: int) -> Iterator[_Job]:
-        batch = queues.pop(grid)
-        for (job, _), tokens in zip(batch, backbone.embed([c for _, c in batch]), strict=True):
-            job.done.append(tokens)
-            if len(job.done) == len(job.crops):
-                yield job
-
-    for job in jobs:
-        grid = job.views.grid
-        for crop in job.crops:
-            queues[grid].append((job, crop))
-            if len(queues[grid]) == backbone.batch_size(grid):
-                yield from flush(grid)
-    for grid in list(queues):
-        yield from flush(grid)
+        for job in jobs:
+            grid = job.views.grid
+            for pixels in job.crops:
+                queues[grid].append((job, pixels))
+                if len(queues[grid]) == self._network().batch_size(grid):
+                    yield from flush(grid)
+        for grid in list(queues):
+            yield from flush(grid)

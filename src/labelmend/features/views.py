@@ -2,8 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
 from labelmend.dataset import Sample, Xyxy
 
+PATCH = 14
+"""Pixels across a token."""
 WHOLE: Xyxy = (0.0, 0.0, 1.0, 1.0)
 
 
@@ -14,3 +20,9 @@ class Views:
     sample: Sample
     grid: int
     windows: tuple[Xyxy, ...] = (WHOLE,)
+
+
+def crop(image: Image.Image, window: Xyxy, grid: int) -> NDArray[np.uint8]:
+    (x1, y1, x2, y2), (width, height) = window, image.size
+    box = x1 * width, y1 * height, x2 * width, y2 * height
+    return np.asarray(image.resize((grid * PATCH,) * 2, Image.Resampling.BICUBIC, box, 3.0))

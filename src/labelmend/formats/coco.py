@@ -19,7 +19,7 @@ from labelmend.settings import Settings
 Record = dict[str, Any]
 
 
-def _id(record: Record, key: str) -> str:
+def id_of(record: Record, key: str) -> str:
     """Tools write one id as 7, 7.0 or "7"."""
     return str(record.get(key)).removesuffix(".0")
 
@@ -36,7 +36,7 @@ def _by_id(records: list[Record], key: str, file: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for record in records:
         if "id" in record and (value := str(record.get(key, "")).strip()):
-            first = found.setdefault(_id(record, "id"), value)
+            first = found.setdefault(id_of(record, "id"), value)
             if first != value:
                 raise InputError(
                     f"{file} gives the id {record['id']} to both {first} and {value}, so its"
@@ -51,7 +51,9 @@ def parse_box(note: Record, categories: dict[str, str], where: str) -> RawBox:
         raise MalformedError("bbox is not a list of x, y, width and height")
     x, y, width, height = map(number, bbox)
     crowd = note.get("iscrowd") in (1, "1")
-    return RawBox(categories[_id(note, "category_id")], (x, y, x + width, y + height), where, crowd)
+    return RawBox(
+        categories[id_of(note, "category_id")], (x, y, x + width, y + height), where, crowd
+    )
 
 
 def _read_document(document: Record, file: str, source: Source, labels: Labels) -> None:
@@ -60,11 +62,11 @@ def _read_document(document: Record, file: str, source: Source, labels: Labels) 
         return
     categories = _by_id(_records(document, "categories"), "name", file)
     file_names = _by_id(images, "file_name", file)
-    sizes = {_id(i, "id"): declared_size(i.get("width"), i.get("height")) for i in images}
-    annotations = {key: Annotation(file, True, sizes[key]) for key in file_names}
+    sizes = {id_of(i, "id"): declared_size(i.get("width"), i.get("height")) for i in images}
+    annotations = {key: Annotation(file, True, sizes[key], id=key) for key in file_names}
     for position, note in enumerate(notes):
-        where, category = f"annotations[{position}]", _id(note, "category_id")
-        if not (annotation := annotations.get(_id(note, "image_id"))):
+        where, category = f"annotations[{position}]", id_of(note, "category_id")
+        if not (annotation := annotations.get(id_of(note, "image_id"))):
             labels.image_for(f"the id {note.get('image_id')}", [], file, where)
         elif category not in categories:
             annotation.faults.append(("unknown_class", where, f"category {category} has no name"))
@@ -73,6 +75,7 @@ def _read_document(document: Record, file: str, source: Source, labels: Labels) 
                 annotation.boxes.append(parse_box(note, categories, where))
             except MalformedError as error:
                 annotation.faults.append(("malformed_label", where, str(error)))
+    labels.class_ids[file] = categories
     used = {box.name for annotation in annotations.values() for box in annotation.boxes}
     labels.classes += [name for name in categories.values() if name in used]
     for key, named in file_names.items():

@@ -3,12 +3,13 @@
 import math
 import posixpath
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from labelmend.dataset import Finding
-from labelmend.images import EXTENSIONS
+from labelmend.errors import LabelmendError
+from labelmend.images import EXTENSIONS, digest
 from labelmend.storage import Store
 
 MAX_FILE_BYTES = 1 << 30
@@ -36,6 +37,7 @@ class Annotation:
     boxes: list[RawBox] = field(default_factory=list)
     faults: list[tuple[str, str, str]] = field(default_factory=list)
     """The kind, the place and the cause of each label that could not be read."""
+    id: str = ""
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Labels:
     lint: list[Finding] = field(default_factory=list)
     not_images: set[str] = field(default_factory=set)
     """Pictures that are part of the labelling, such as masks."""
+    class_ids: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def report(self, kind: str, file: str, detail: str, where: str = "", image: str = "") -> None:
         self.lint.append(Finding(image=image, kind=kind, file=file, where=where, detail=detail))
@@ -97,8 +100,10 @@ def declared_size(width: object, height: object) -> tuple[float, float] | None:
 class Source:
     """The files of a dataset. Only listed files can be read, so no label leads outside it."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, digests: Mapping[str, str] | None = None) -> None:
         self.store = store
+        self.digests = dict(digests or {})
+        """Of all files read but images. One that reads differently later stops the run."""
         self.sizes = dict(sorted(store.sizes().items()))
         self.images = self.with_suffix(*EXTENSIONS)
         self._by_stem = defaultdict(list)
@@ -112,9 +117,14 @@ class Source:
         if self.sizes[name] > MAX_FILE_BYTES:
             raise MalformedError(f"larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
         try:
-            return self.store.read(name)
+            content = self.store.read(name)
         except OSError as error:
             raise MalformedError(error.strerror or str(error)) from error
+        if suffix(name) not in EXTENSIONS:
+            now = digest(content)
+            if self.digests.setdefault(name, now) != now:
+                raise LabelmendError(f"{name} changed during the run; start it again")
+        return content
 
     def text(self, name: str) -> str:
         try:

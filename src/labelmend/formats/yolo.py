@@ -1,12 +1,8 @@
 """YOLO text labels, in the Ultralytics layout (`labels/` for `images/`) or Darknet's (beside)."""
 
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-import yaml
-
-from labelmend.errors import InputError
 from labelmend.formats.source import (
     Annotation,
     Labels,
@@ -15,19 +11,12 @@ from labelmend.formats.source import (
     Source,
     number,
     stem,
-    suffix,
 )
+from labelmend.formats.yolo_config import Config, config_for, is_name_file, read_configs
 from labelmend.parallel import prefetch
 from labelmend.settings import ExtraColumns, Settings
 
-NAME_FILES = ("classes.txt", "_classes.txt", "_darknet.labels")
 MAX_CLASSES = 100_000
-
-
-@dataclass(frozen=True)
-class Config:
-    names: tuple[tuple[int, str], ...] = ()
-    keypoints: bool = False
 
 
 def parse_row(line: str, extra: ExtraColumns) -> tuple[int, tuple[float, ...]]:
@@ -52,67 +41,13 @@ def parse_row(line: str, extra: ExtraColumns) -> tuple[int, tuple[float, ...]]:
     return int(index), (min(xs), min(ys), max(xs), max(ys))
 
 
-def parse_yaml(text: str) -> Config | None:
-    """Only `names` and `kpt_shape` are used: images are found where they lie."""
-    document = yaml.load(text, yaml.BaseLoader)  # all scalars stay text, so `no` is a class name
-    if not isinstance(document, dict):
-        return None
-    document = {key.strip().lower(): value for key, value in document.items()}
-    if not isinstance(names := document.get("names"), list | dict):
-        return None
-    pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
-    if not all(str(index).isdecimal() and isinstance(name, str) for index, name in pairs):
-        raise MalformedError("names must be a list of names, or a map from index to name")
-    indexed = sorted((int(index), name.strip()) for index, name in pairs)
-    return Config(tuple(indexed), "kpt_shape" in document)
-
-
-def _read_config(source: Source, name: str) -> Config | None:
-    try:
-        text = source.text(name)
-        if suffix(name) in (".yaml", ".yml"):
-            return parse_yaml(text)
-    except (MalformedError, yaml.YAMLError, RecursionError) as error:
-        if suffix(name) in (".yaml", ".yml") and not stem(name).lower().startswith("data"):
-            return None
-        raise InputError(f"cannot read class names from {name}: {error}") from error
-    return Config(tuple(enumerate(line.strip() for line in text.strip().splitlines())))
-
-
-def _is_name_file(name: str) -> bool:
-    return PurePosixPath(name).name.lower() in NAME_FILES or suffix(name) == ".names"
-
-
-def _configs(source: Source) -> dict[PurePosixPath, Config]:
-    """Class names by the folder that states them. A YAML file outranks a list beside it."""
-    found: dict[PurePosixPath, Config] = {}
-    for files in (filter(_is_name_file, source.sizes), source.with_suffix(".yaml", ".yml")):
-        first: dict[PurePosixPath, str] = {}
-        for name in files:
-            folder = PurePosixPath(name).parent
-            if not (config := _read_config(source, name)):
-                continue
-            if first.setdefault(folder, name) != name and found[folder].names != config.names:
-                raise InputError(f"{first[folder]} and {name} name different classes; keep one")
-            found[folder] = config
-    return found
-
-
-def _config_for(file: str, configs: dict[PurePosixPath, Config]) -> Config:
-    """The names stated nearest above a label file, or else the only ones in the dataset."""
-    above = [configs[folder] for folder in PurePosixPath(file).parents if folder in configs]
-    if not above and len(set(configs.values())) > 1:
-        raise InputError(f"several files name different classes, and none lies above {file}")
-    return next(iter(above or configs.values()), Config())
-
-
-def _label_paths(image: str) -> list[str]:
-    """Where an image's label file may lie, likeliest first, in lower case."""
-    *folders, file = PurePosixPath(image.lower()).with_suffix(".txt").parts
+def label_paths(image: str) -> list[str]:
+    """Where an image's label file may lie, likeliest first."""
+    *folders, file = PurePosixPath(image).with_suffix(".txt").parts
     swapped = [
         [*folders[:i], "labels", *folders[i + 1 :]]
         for i in reversed(range(len(folders)))
-        if folders[i] in ("images", "jpegimages")
+        if folders[i].lower() in ("images", "jpegimages")
     ]
     return ["/".join([*parts, file]) for parts in (*swapped, folders, ["labels", *folders])]
 
@@ -124,7 +59,7 @@ def _pair(source: Source, texts: list[str]) -> dict[str, str]:
         by_path.setdefault(text.lower(), []).append(text)
     pairs = {}
     for image in source.images:
-        if found := [text for path in _label_paths(image) for text in by_path.get(path, [])]:
+        if found := [text for path in label_paths(image) for text in by_path.get(path.lower(), [])]:
             pairs[image] = min(found, key=lambda text: stem(text) != stem(image))
     return pairs
 
@@ -164,7 +99,7 @@ def _looks_like_labels(source: Source, file: str) -> bool:
 
 
 def read(source: Source, settings: Settings) -> Labels:
-    texts = [name for name in source.with_suffix(".txt") if not _is_name_file(name)]
+    texts = [name for name in source.with_suffix(".txt") if not is_name_file(name)]
     pairs, labels = _pair(source, texts), Labels()
     uses = Counter(pairs.values())
     for file in texts:
@@ -172,13 +107,16 @@ def read(source: Source, settings: Settings) -> Labels:
             labels.image_for(stem(file), [], file)
     if not pairs:
         return labels
-    configs = _configs(source)
+    configs = read_configs(source)
 
     def annotate(file: str) -> Annotation:
-        return _annotation(source, file, _config_for(file, configs), settings.extra_columns)
+        return _annotation(source, file, config_for(file, configs), settings.extra_columns)
 
     labels.annotations = dict(zip(pairs, prefetch(annotate, pairs.values()), strict=True))
     labels.classes = [name for config in configs.values() for _, name in config.names if name]
+    ids = dict(config_for(next(iter(pairs.values())), configs).names)
+    unnamed = {box.name: box.name for a in labels.annotations.values() for box in a.boxes}
+    labels.class_ids[""] = {str(index): name for index, name in ids.items()} or unnamed
     for image, file in pairs.items():
         if uses[file] > 1:
             detail = f"{uses[file]} images of one name share this label file"

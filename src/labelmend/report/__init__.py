@@ -1,22 +1,28 @@
-"""What users read: two tables, a page and a summary."""
+"""What users read: tables, a page and a summary."""
 
 from labelmend.dataset import Dataset
 from labelmend.images import Pictures
+from labelmend.provenance import CHANGES
 from labelmend.report.page import render
 from labelmend.report.summary import Summary
-from labelmend.report.tables import findings_csv, ranking_csv
-from labelmend.storage import Store
-from labelmend.verdict import Verdict
+from labelmend.report.tables import changes_csv, findings_csv, ranking_csv
+from labelmend.verdict import Mending, Verdict
 
 
-def write_results(
-    out: Store, summary: Summary, dataset: Dataset, verdict: Verdict, pictures: Pictures
-) -> None:
+def result_files(
+    summary: Summary,
+    dataset: Dataset,
+    verdict: Verdict,
+    pictures: Pictures,
+    mending: Mending | None = None,
+) -> dict[str, bytes]:
     """All are made before any is written, so that a failure leaves an earlier run's set whole."""
     files = {
         "ranking.csv": ranking_csv(verdict),
-        "findings.csv": findings_csv(dataset, verdict),
-        "report.html": render(summary, dataset, verdict, pictures),
+        "findings.csv": findings_csv(dataset, verdict.likely_errors() + dataset.lint),
+        "report.html": render(summary, dataset, verdict, pictures, mending),
     }
-    for name, text in files.items():
-        out.write(name, text.encode())
+    if mending:
+        files[CHANGES] = changes_csv(dataset, mending.changes, [])
+        files["review.csv"] = findings_csv(dataset, mending.doubts)
+    return {name: text.encode() for name, text in files.items()}

@@ -3,50 +3,32 @@
 import platform
 from collections import Counter
 from importlib.metadata import version
+from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from labelmend.dataset import Dataset
+from labelmend.dataset import Dataset, Found
 from labelmend.folds import Folds
-from labelmend.settings import Settings
-from labelmend.verdict import Quality, Verdict
+from labelmend.settings import PredictSettings, Settings
+from labelmend.verdict import Comparison, Figures, Mending, Quality, Verdict
 
 FORMAT_VERSION = 1
 PACKAGES = ("labelmend", "torch", "timm", "numpy", "scipy", "scikit-learn", "pillow")
 
 
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {p: version(p) for p in PACKAGES}
+
+
 class Cost(BaseModel):
     seconds: float
-    embedded: int
+    embedded: int = 0
+    trained: int = 0
 
 
-class Counts(BaseModel):
-    images: int
-    unlabelled_images: int
-    labels: int
-    groups: int
-    images_per_fold: list[int]
-    flagged_images: int
-    lint: int
-    findings: dict[str, int]
-    """By kind, lint included."""
-    embedded_views: int = 0
-    """Views that went through the backbone in this run, for want of stored features."""
-
-
-class Summary(BaseModel):
+class Costed(BaseModel):
     format_version: int = FORMAT_VERSION
-    task: str
-    format: str
-    too_weak: str
-    notes: list[str]
-    counts: Counts
-    estimated_errors: float
-    quality: dict[str, float | None]
-    classes: list[Quality]
-    settings: Settings
-    dataset_digest: str
-    versions: dict[str, str]
+    versions: dict[str, str] = Field(default_factory=_versions)
     seconds: dict[str, float] = {}
     """By step, summed over its folds or shards."""
 
@@ -54,19 +36,90 @@ class Summary(BaseModel):
         for task, cost in by_task.items():
             step = task.split()[0]
             self.seconds[step] = round(self.seconds.get(step, 0) + cost.seconds, 2)
-            self.counts.embedded_views += cost.embedded
+
+
+class Counts(BaseModel):
+    images: int
+    unlabelled_images: int
+    model_labelled_images: int = 0
+    labels: int
+    groups: int
+    images_per_fold: list[int]
+    images_per_split: dict[str, int] = {}
+    flagged_images: int
+    lint: int
+    findings: dict[str, int]
+    """By kind, lint included."""
+    embedded_views: int = 0
+    """Views that went through the backbone in this run, for want of stored features."""
+    trained_models: int = 0
+
+
+class Mended(BaseModel):
+    changes: dict[str, int]
+    """By kind."""
+    changed_images: int
+    pseudo_labelled_images: int
+    images_to_review: int
+    comparisons: list[Comparison]
+
+
+class Summary(Costed):
+    task: str
+    format: str
+    too_weak: str
+    notes: list[str]
+    counts: Counts
+    estimated_errors: float
+    quality: Figures
+    classes: list[Quality]
+    mended: Mended | None = None
+    settings: Settings
+    dataset_digest: str
+
+    def add_costs(self, by_task: dict[str, Cost]) -> None:
+        super().add_costs(by_task)
+        self.counts.embedded_views = sum(cost.embedded for cost in by_task.values())
+        self.counts.trained_models = sum(cost.trained for cost in by_task.values())
+
+
+class PredictionSummary(Costed):
+    images: int
+    detections: dict[str, int]
+    """By class."""
+    unreadable_images: dict[str, str]
+    """Each with the cause."""
+    settings: PredictSettings
+    dataset_digest: str
+    model_digest: str
+
+    @classmethod
+    def of(
+        cls, settings: PredictSettings, images: Dataset, found: dict[str, list[Found]], model: str
+    ) -> Self:
+        counts = Counter(one.label for own in found.values() for one in own)
+        return cls(
+            images=len(images.samples),
+            detections={name: counts[name] for name in images.classes},
+            unreadable_images={finding.image: finding.detail for finding in images.lint},
+            settings=settings,
+            dataset_digest=images.digest(),
+            model_digest=model,
+        )
 
 
 def summarise(
     task: str, settings: Settings, dataset: Dataset, folds: Folds, verdict: Verdict
 ) -> Summary:
-    likely = verdict.likely_errors()
+    likely, samples = verdict.likely_errors(), dataset.samples
     counts = Counts(
-        images=len(dataset.samples),
-        unlabelled_images=sum(not sample.label_file for sample in dataset.samples),
-        labels=sum(len(sample.objects) for sample in dataset.samples),
+        images=len(samples),
+        unlabelled_images=sum(not sample.label_file for sample in samples),
+        model_labelled_images=sum(sample.model_labelled for sample in samples),
+        labels=sum(len(sample.objects) for sample in samples),
         groups=folds.groups,
         images_per_fold=[folds.fold.count(fold) for fold in range(settings.folds)],
+        images_per_split=Counter(sample.split for sample in samples),
         flagged_images=len({finding.image for finding in likely}),
         lint=len(dataset.lint),
         findings=Counter(finding.kind for finding in likely + dataset.lint),
@@ -79,8 +132,13 @@ def summarise(
         )
     if counts.unlabelled_images:
         notes.append(
-            f"Images with no label file: {counts.unlabelled_images}. They are ranked, and not"
-            " trained on. An empty label file marks an image as background."
+            f"Images with no label file: {counts.unlabelled_images}. They are ranked, and never"
+            " taken for background. An empty label file marks an image as background."
+        )
+    if counts.model_labelled_images:
+        notes.append(
+            f"Images whose labels a model changed or made: {counts.model_labelled_images}."
+            " A model is slow to find fault with a model's labels."
         )
     if rare := sum(not quality.judged for quality in verdict.classes if quality.labels):
         notes.append(f"Classes too rare to judge: {rare}.")
@@ -95,5 +153,16 @@ def summarise(
         classes=verdict.classes,
         settings=settings,
         dataset_digest=dataset.digest(),
-        versions={"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
+    )
+
+
+def summarise_mending(dataset: Dataset, mending: Mending, compared: list[Comparison]) -> Mended:
+    changed = {change.image for change in mending.changes}
+    unlabelled = {sample.image for sample in dataset.samples if not sample.label_file}
+    return Mended(
+        changes=Counter(change.kind for change in mending.changes),
+        changed_images=len(changed - unlabelled),
+        pseudo_labelled_images=len(changed & unlabelled),
+        images_to_review=len({doubt.image for doubt in mending.doubts}),
+        comparisons=compared,
     )

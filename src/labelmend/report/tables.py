@@ -2,9 +2,9 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from labelmend.dataset import Dataset, Finding, Sample, Xyxy
+from labelmend.dataset import Dataset, Finding, Found, Sample, Xyxy
 from labelmend.verdict import Verdict
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -45,23 +45,40 @@ def ranking_csv(verdict: Verdict) -> str:
 
 
 def _pixels(xyxy: Xyxy | None, sample: Sample | None) -> list[str]:
-    if not (xyxy and sample):
-        return [""] * 4
-    scale = (sample.width, sample.height) * 2
-    return [f"{value * size:.1f}" for value, size in zip(xyxy, scale, strict=True)]
+    return [f"{value:.1f}" for value in sample.in_pixels(xyxy)] if xyxy and sample else [""] * 4
 
 
-def findings_csv(dataset: Dataset, verdict: Verdict) -> str:
+def _rows(dataset: Dataset, findings: list[Finding], figure: str = "score") -> Iterator[list[str]]:
     samples = {sample.image: sample for sample in dataset.samples}
-
-    def row(finding: Finding) -> list[str]:
+    for finding in findings:
         sample = samples.get(finding.image)
-        return [
-            *(_path(finding.image), finding.kind, f"{finding.score:.6f}"),
+        yield [
+            *(_path(finding.image), finding.kind, f"{getattr(finding, figure):.6f}"),
             *(_path(finding.file), finding.where),
             *(_text(finding.given_label), *_pixels(finding.given_xyxy, sample)),
             *(_text(finding.proposed_label), *_pixels(finding.proposed_xyxy, sample)),
             _text(finding.detail),
         ]
 
-    return _csv(FINDING_COLUMNS, map(row, verdict.likely_errors() + dataset.lint))
+
+def findings_csv(dataset: Dataset, findings: list[Finding]) -> str:
+    return _csv(FINDING_COLUMNS, _rows(dataset, findings))
+
+
+def changes_csv(dataset: Dataset, changes: list[Finding], earlier: list[dict[str, str]]) -> str:
+    """Earlier rows come first, with any columns that the user added to them."""
+    own = ["confidence" if column == "score" else column for column in FINDING_COLUMNS]
+    rows = earlier + [
+        dict(zip(own, row, strict=True)) for row in _rows(dataset, changes, "certainty")
+    ]
+    header = list(dict.fromkeys([*own, *(column for row in earlier[:1] for column in row)]))
+    return _csv(header, ([row.get(column, "") for column in header] for row in rows))
+
+
+def predictions_csv(images: Dataset, found: dict[str, list[Found]]) -> str:
+    rows = (
+        (_path(sample.image), _text(one.label), f"{one.confidence:.6f}", *_pixels(one.xyxy, sample))
+        for sample in images.samples
+        for one in found[sample.image]
+    )
+    return _csv(("image", "label", "confidence", "x1", "y1", "x2", "y2"), rows)

@@ -1,18 +1,3 @@
-"use strict";
-const byId = (id) => document.getElementById(id);
-
-function filter() {
-  const kind = byId("kind").value;
-  const name = byId("class").value;
-  const fits = ({ dataset }) =>
-    (!kind || dataset.kind === kind) && (!name || [dataset.given, dataset.proposed].includes(name));
-  const cards = [...document.querySelectorAll("article")];
-  for (const card of cards) {
-    card.hidden = ![...card.querySelectorAll("li")].some(fits);
-  }
-  byId("shown").textContent = `${cards.filter((card) => !card.hidden).length} images`;
-}
-
 const slider = byId("reviewed");
 const curve = JSON.parse(slider.dataset.curve);
 const x = (index) => (500 * index) / (curve.length - 1);
@@ -30,7 +15,4 @@ const points = curve.map(([, left], index) => `${x(index)},${89 - (87 * left) / 
 document.querySelector("#curve path").setAttribute("d", `M0,90 L${points.join(" ")} V90 Z`);
 slider.value = curve.findIndex(([rank]) => rank >= slider.dataset.stop);
 slider.addEventListener("input", slide);
-byId("kind").addEventListener("change", filter);
-byId("class").addEventListener("change", filter);
 slide();
-filter();

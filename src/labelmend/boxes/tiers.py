@@ -1,0 +1,117 @@
+"""The models that a fold can train. All share the folds, the scoring and the reports."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from labelmend.boxes.plain import from_detections
+from labelmend.boxes.plan import Plan
+from labelmend.boxes.predictions import Detection, Prediction, refined
+from labelmend.boxes.results import read_results
+from labelmend.dataset import Dataset, Sample
+from labelmend.features.store import Features
+from labelmend.features.views import Views
+from labelmend.storage import read_file
+
+if TYPE_CHECKING:
+    from labelmend.boxes.detector import Detector
+
+
+class Judge(Protocol):
+    """What an audit needs. Methods import torch themselves, so a step pays only for its own."""
+
+    def views(self, sample: Sample) -> list[Views]: ...
+
+    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes: ...
+
+    def predict(
+        self, model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> list[Prediction]: ...
+
+
+class Learner(Judge, Protocol):
+    def detect(
+        self, model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> list[list[Detection]]:
+        """Its final answer for each image, whatever labels the image has."""
+
+
+@dataclass(frozen=True)
+class OnBackbone:
+    plan: Plan
+    classes: int
+    tune_blocks: int = 0
+    epochs: int = 0
+
+    def views(self, sample: Sample) -> list[Views]:
+        return self.plan.views(sample)
+
+    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
+        from labelmend.boxes.train import train
+        from labelmend.boxes.tune import tune
+
+        features.complete(map(self.views, samples), f"{name}, embed")
+        model = train(samples, self.classes, self.plan, features, seed, name)
+        if blocks := self.tune_blocks:
+            how = {"blocks": blocks, "epochs": self.epochs, "seed": seed}
+            tune(model, samples, self.plan, features, name=f"{name}, backbone", **how)
+        return model.to_bytes()
+
+    def predict(
+        self, model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> list[Prediction]:
+        from labelmend.boxes.predict import predict
+
+        with self._loaded(model, features) as (detector, own):
+            own.complete(map(self.views, samples), f"{name}, embed")
+            return predict(detector, samples, self.plan, own, name)
+
+    def detect(
+        self, model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> list[list[Detection]]:
+        bare = [sample.model_copy(update={"boxes": [], "label_file": ""}) for sample in samples]
+        return [refined(found.detections) for found in self.predict(model, bare, features, name)]
+
+    @contextmanager
+    def _loaded(self, model: bytes, features: Features) -> Iterator[tuple["Detector", Features]]:
+        from labelmend.boxes.detector import Detector
+        from labelmend.features.network import Network
+
+        detector = Detector.from_bytes(model)
+        if not detector.tuned:
+            yield detector, features
+            return
+        network = Network(features.backbone, features.endpoint)
+        network.load_state_dict(network.state_dict() | detector.tuned)
+        with Features.passing(features.pictures, features.backbone, features.endpoint) as own:
+            own.tuned = network
+            yield detector, own
+            features.embedded += own.embedded
+
+
+@dataclass(frozen=True)
+class Given:
+    """The user's own held-out predictions: there is nothing to embed or to train."""
+
+    plan: Plan
+    dataset: Dataset
+    file: str
+
+    def views(self, sample: Sample) -> list[Views]:
+        return []
+
+    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
+        return b""
+
+    def predict(
+        self, model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> list[Prediction]:
+        found = read_results(read_file(self.file, features.endpoint), self.file, self.dataset)
+        covered = {sample.split for sample in self.dataset.samples if sample.image in found}
+        return [
+            from_detections(s, found.get(s.image, []), len(self.dataset.classes), self.plan)
+            if s.image in found or (s.label_file and s.split in covered)
+            else Prediction(image=s.image, detections=[], looks=[], blind=True)
+            for s in samples
+        ]

@@ -1,0 +1,83 @@
+"""`dataset/`: a copy of the user's dataset, with some files replaced.
+
+People go on to correct labels in that copy. So a later mend replaces it only if it is still just as
+it was written, which a hidden list of digests tells.
+"""
+
+import json
+import posixpath
+
+from labelmend.dataset import Dataset
+from labelmend.errors import InputError, LabelmendError
+from labelmend.formats.source import Source
+from labelmend.images import digest
+from labelmend.parallel import prefetch
+from labelmend.progress import track
+from labelmend.provenance import earlier_changes
+from labelmend.settings import Settings
+from labelmend.storage import Store, lies_within, open_outside, open_store
+
+FOLDER = "dataset"
+RECORD = ".labelmend.json"
+"""The digest of each file, or null while they are being written."""
+DERIVED = ".cache"
+"""Ultralytics leaves such files. They would hold the labels as they were before."""
+
+
+def require_room(data: Store, settings: Settings) -> None:
+    earlier_changes(Source(data))
+    for folder in (FOLDER, "model"):
+        address = posixpath.join(settings.out, folder)
+        if lies_within(data, open_outside(data, "--out", address, settings.endpoint)):
+            raise InputError(f"mend would write over {data.address}; choose another --out")
+    _require_untouched(_store(settings))
+
+
+def write(source: Source, dataset: Dataset, replaced: dict[str, bytes], settings: Settings) -> None:
+    out = _store(settings)
+    present = _require_untouched(out)
+    audited = dataset.file_digests | {sample.image: sample.digest for sample in dataset.samples}
+    if gone := [sample.image for sample in dataset.samples if sample.image not in source.sizes]:
+        raise LabelmendError(f"{gone[0]} was removed during the run; start it again")
+
+    def copy(name: str) -> str | None:
+        try:
+            content = replaced[name] if name in replaced else source.store.read(name)
+        except FileNotFoundError:  # a broken link
+            return None
+        found = digest(content)
+        if name not in replaced and audited.get(name, found) != found:
+            raise LabelmendError(f"{name} changed during the run; start it again")
+        if present.get(name) != found:
+            out.write(name, content)
+        return found
+
+    names = sorted(name for name in {*source.sizes, *replaced} if not name.endswith(DERIVED))
+    out.write(RECORD, b"null")
+    copied = zip(track(prefetch(copy, names), "copy dataset", len(names)), names, strict=True)
+    digests = {name: found for found, name in copied if found}
+    for stale in out.sizes().keys() - digests.keys():
+        out.remove(stale)
+    out.write(RECORD, json.dumps(digests).encode())
+
+
+def _store(settings: Settings) -> Store:
+    return open_store(posixpath.join(settings.out, FOLDER), settings.endpoint)
+
+
+def _require_untouched(out: Store) -> dict[str, str]:
+    """The digests of the files that are there."""
+    try:
+        recorded = json.loads(out.read(RECORD))
+    except (FileNotFoundError, ValueError):
+        recorded = {}
+    if recorded is None:
+        return {}
+    names = [name for name in out.sizes() if not name.endswith(DERIVED)]
+    present = dict(zip(names, prefetch(lambda name: digest(out.read(name)), names), strict=True))
+    if foreign := sorted(name for name in names if recorded.get(name) != present[name]):
+        raise InputError(
+            f"{out.address}/{foreign[0]} was added or edited since mend last wrote there;"
+            " choose another --out, or delete that folder"
+        )
+    return present

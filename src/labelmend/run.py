@@ -1,0 +1,77 @@
+"""What each step of an audit or a mend works with, and the results that runs share."""
+
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from labelmend.dataset import Dataset, Sample
+from labelmend.features.backbone import Backbone
+from labelmend.features.store import Features
+from labelmend.images import Pictures, digest
+from labelmend.report.summary import PACKAGES
+from labelmend.settings import Settings
+from labelmend.storage import Store, open_store
+from labelmend.task import Learner, task_for
+
+
+class Manifest(BaseModel):
+    settings: Settings
+    dataset: Dataset
+    backbone: Backbone
+    inputs: str = ""
+    """A digest of the other files that the options name."""
+
+
+class Run:
+    def __init__(self, manifest: Manifest) -> None:
+        self.settings, self.dataset = settings, dataset = manifest.settings, manifest.dataset
+        self.task = task_for(dataset, settings)
+        pictures = Pictures(self.store(settings.data), dataset.deep_white)
+        self.features = Features(
+            self.store(settings.cache), pictures, manifest.backbone, settings.endpoint
+        )
+        self.trained = 0
+        """How many models were trained, as opposed to being found in the cache."""
+        self._context = f"{manifest.backbone.folder} {manifest.inputs} {dataset.deep_white}"
+
+    def store(self, address: str) -> Store:
+        return open_store(address, self.settings.endpoint)
+
+    def train(self, learner: Learner, samples: list[Sample], seed: int, name: str) -> bytes:
+        """On those of the samples that may be trained on."""
+        samples = [s for s in samples if s.trainable and not self.settings.reserves(s.split)]
+
+        def train() -> bytes:
+            self.trained += 1
+            return learner.train(samples, self.features, seed, name)
+
+        return self._reused("models", f"{learner!r} {seed}", samples, train)
+
+    def predict(self, model: bytes, samples: list[Sample], name: str) -> bytes:
+        def predict() -> bytes:
+            return self.task.predict(model, samples, self.features, name)
+
+        if not model:  # the user's own predictions, which are quicker read again
+            return predict()
+        return self._reused("predictions", f"{self.task.judge!r} {digest(model)}", samples, predict)
+
+    def _reused(self, kind: str, how: str, of: list[Sample], make: Callable[[], bytes]) -> bytes:
+        """Stored under all that decides the result, which a threshold or the score does not."""
+        samples = (sample.model_dump_json() for sample in of)
+        name = f"{kind}/{digest(' '.join([_code(), self._context, how, *samples]).encode())}"
+        try:
+            return self.features.store.read(name)
+        except FileNotFoundError:
+            self.features.store.write(name, made := make())
+            return made
+
+
+@cache
+def _code() -> str:
+    """Changes with labelmend's source and with the libraries that it computes by."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    own = (path for path in sources if path.parent.name not in ("components", "pipelines"))
+    return digest(b"".join(map(Path.read_bytes, own))) + "".join(map(version, PACKAGES))

@@ -1,0 +1,74 @@
+"""`model/`: a JSON card and safetensors weights, which every later release must open."""
+
+import json
+import posixpath
+from typing import Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+from labelmend.errors import InputError
+from labelmend.features.backbone import Backbone
+from labelmend.features.store import Features
+from labelmend.images import digest
+from labelmend.storage import open_store
+
+FORMAT_VERSION = 1
+FOLDER, CARD, WEIGHTS, BACKBONE = (
+    "model",
+    "model.json",
+    "weights.safetensors",
+    "backbone.safetensors",
+)
+
+
+class Card(BaseModel):
+    format_version: int = FORMAT_VERSION
+    task: Literal["boxes"]
+    kind: Literal["head", "yolo"]
+    classes: list[str]
+    grid: int = Field(ge=1, le=256)
+    """Tokens across a whole image, for a head."""
+    image_size: int = Field(ge=1, le=4096)
+    """Pixels along an image's longer side, for YOLO."""
+    deep_white: int = 0
+    """White in images of more than 8 bits, if it was trained on any."""
+    backbone: Backbone = Backbone()
+    weights_digest: str = ""
+
+
+def to_files(card: Card, features: Features, weights: bytes) -> dict[str, bytes]:
+    """A backbone from the user's own file goes with the model; a published one is only named."""
+    files, backbone = {WEIGHTS: weights}, features.backbone
+    if backbone.weights:
+        from safetensors.torch import save
+
+        from labelmend.features.network import own_weights
+
+        files[BACKBONE] = save(own_weights(backbone, features.endpoint))
+        backbone = backbone.model_copy(
+            update={"weights": BACKBONE, "digest": digest(files[BACKBONE])}
+        )
+    card = card.model_copy(update={"backbone": backbone, "weights_digest": digest(weights)})
+    return files | {CARD: card.model_dump_json(indent=2).encode()}
+
+
+def load(address: str, endpoint: str) -> tuple[Card, bytes]:
+    """`address` is the `model/` that mend wrote, or the results that hold it."""
+    places = (open_store(place, endpoint) for place in (address, posixpath.join(address, FOLDER)))
+    if not (store := next((place for place in places if place.exists(CARD)), None)):
+        raise InputError(f"{address} holds no {CARD}; `labelmend mend` writes one in {FOLDER}/")
+    try:
+        stated = json.loads(store.read(CARD))
+        if stated["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{store.address} was saved by a later labelmend; upgrade to open it")
+        card = Card.model_validate(stated)
+    except (ValueError, LookupError, TypeError, RecursionError, ValidationError) as error:
+        raise InputError(f"{store.address}/{CARD} is damaged: {error!r}") from error
+    wanted = {WEIGHTS: card.weights_digest}
+    if card.backbone.weights:
+        wanted[BACKBONE] = card.backbone.digest
+        card.backbone = card.backbone.model_copy(update={"weights": f"{store.address}/{BACKBONE}"})
+    for name, expected in wanted.items():
+        if not store.exists(name) or digest(store.read(name)) != expected:
+            raise InputError(f"{store.address}/{name} is absent, damaged or of another model")
+    return card, store.read(WEIGHTS)

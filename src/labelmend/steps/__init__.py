@@ -1,0 +1,35 @@
+"""The steps of every verb, each a function from files to files.
+
+`api` calls them in one process, and each pipeline component calls one. They pass small files.
+Images and features never travel between steps: each reads what it needs from its store.
+"""
+
+from labelmend.steps.audit import (
+    embed,
+    ingest,
+    merge_rankings,
+    predict,
+    publish,
+    score,
+    split_folds,
+    train_fold,
+)
+from labelmend.steps.inference import detect, find_images, publish_predictions
+from labelmend.steps.mend import pseudo_label, publish_mended, retrain
+
+__all__ = [
+    "detect",
+    "embed",
+    "find_images",
+    "ingest",
+    "merge_rankings",
+    "predict",
+    "pseudo_label",
+    "publish",
+    "publish_mended",
+    "publish_predictions",
+    "retrain",
+    "score",
+    "split_folds",
+    "train_fold",
+]

@@ -1,0 +1,77 @@
+"""From a saved model and images to a table of what is in them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from labelmend import saved
+from labelmend.dataset import Dataset, Found
+from labelmend.errors import InputError, LabelmendError
+from labelmend.features.store import Features
+from labelmend.images import Pictures, digest
+from labelmend.ingest import open_source, read_images
+from labelmend.report.summary import PredictionSummary
+from labelmend.report.tables import predictions_csv
+from labelmend.settings import PredictSettings
+from labelmend.steps.files import Step
+from labelmend.storage import open_outside, open_store
+from labelmend.task import finder_for
+
+IMAGES_AT_ONCE = 500
+"""Features of new images are not kept, and only this many images' lie on disk at a time."""
+
+
+class _Job(BaseModel):
+    settings: PredictSettings
+    images: Dataset
+    model_digest: str
+
+
+class _Shard(BaseModel):
+    found: dict[str, list[Found]]
+
+
+def find_images(settings: PredictSettings, job: Path) -> None:
+    step = Step("ingest")
+    data = open_store(settings.data, settings.endpoint)
+    open_outside(data, "--out", settings.out, settings.endpoint)
+    card, weights = saved.load(settings.model, settings.endpoint)
+    source, images = open_source(data), Dataset(format="", classes=card.classes, samples=[])
+    read_images(source, source.images, images)
+    if not images.samples:
+        first = images.lint[0]
+        raise InputError(f"no image in {data.address} is readable ({first.file}: {first.detail})")
+    images.deep_white = card.deep_white or images.deep_white
+    step.write(job, _Job(settings=settings, images=images, model_digest=digest(weights)))
+
+
+def detect(job: Path, shard: int, found: Path) -> None:
+    step = Step(f"predict {shard}")
+    asked = step.parse(job, _Job)
+    settings, result = asked.settings, _Shard(found={})
+    card, weights = saved.load(settings.model, settings.endpoint)
+    if digest(weights) != asked.model_digest:
+        raise LabelmendError(f"{settings.model} changed during the run; start it again")
+    data, find = open_store(settings.data, settings.endpoint), finder_for(card)
+    pictures = Pictures(data, asked.images.deep_white)
+    samples = [s for s in asked.images.samples if s.shard(settings.shards) == shard]
+    for first in range(0, len(samples), IMAGES_AT_ONCE):
+        some = samples[first : first + IMAGES_AT_ONCE]
+        name = f"predict {first + 1} to {first + len(some)}"
+        with Features.passing(pictures, card.backbone, settings.endpoint) as features:
+            for sample, own in zip(some, find(weights, some, features, name), strict=True):
+                result.found[sample.image] = [
+                    one for one in own if one.confidence >= settings.min_confidence
+                ]
+    step.write(found, result)
+
+
+def publish_predictions(job: Path, shards: Iterable[Path]) -> PredictionSummary:
+    step = Step("publish")
+    asked = step.parse(job, _Job)
+    found = {i: own for path in shards for i, own in step.parse(path, _Shard).found.items()}
+    summary = PredictionSummary.of(asked.settings, asked.images, found, asked.model_digest)
+    out = open_store(asked.settings.out, asked.settings.endpoint)
+    step.publish(out, {"predictions.csv": predictions_csv(asked.images, found).encode()}, summary)
+    return summary

@@ -1,0 +1,134 @@
+"""From a ranking to a corrected dataset, and a model trained on it."""
+
+from functools import partial
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from labelmend import mirror, saved
+from labelmend.dataset import Sample
+from labelmend.folds import Folds
+from labelmend.formats.source import Source
+from labelmend.groups import find_groups
+from labelmend.parallel import side_by_side
+from labelmend.provenance import CHANGES, earlier_changes
+from labelmend.report import result_files
+from labelmend.report.summary import Summary, summarise, summarise_mending
+from labelmend.report.tables import changes_csv
+from labelmend.run import Run
+from labelmend.steps.files import Step
+from labelmend.verdict import LIKELY, Comparison, Mending, Verdict
+from labelmend.writers import rewrite
+
+KEPT = "it is in a validation or test split (see --held-out)"
+
+
+class _Comparisons(BaseModel):
+    splits: list[Comparison]
+
+
+def _source(run: Run) -> Source:
+    return Source(run.store(run.settings.data), run.dataset.file_digests)
+
+
+def pseudo_label(manifest: Path, folds: Path, verdict: Path, mending: Path) -> None:
+    """Decide which labels to change or add, and which to leave to a person."""
+    step = Step("pseudo_label")
+    run, concluded = step.join(manifest), step.parse(verdict, Verdict)
+    settings = run.settings
+    if settings.light and not (settings.predictions or concluded.too_weak):
+        concluded = _judged_again(run, step.parse(folds, Folds), concluded)
+    proposed = run.task.propose(concluded, settings.confidence)
+    kept = {
+        sample.image
+        for sample in run.dataset.samples
+        if settings.reserves(sample.split) and settings.held_out == "keep"
+    }
+    wanted = [change for change in proposed.changes if change.image not in kept]
+    rewritten = rewrite(_source(run), run.dataset, settings, wanted)
+    doubts = proposed.doubts + rewritten.refused
+    doubts += [change.because(KEPT) for change in proposed.changes if change.image in kept]
+    decided = Mending(
+        changes=sorted(rewritten.made, key=lambda change: change.certainty),
+        doubts=sorted(doubts, key=lambda doubt: -doubt.score),
+    )
+    step.write(mending, decided)
+
+
+def _judged_again(run: Run, folds: Folds, first: Verdict) -> Verdict:
+    """The given labels once more, before models that learned from the first round of fixes."""
+    task, settings = run.task, run.settings
+    mended, numbers = task.mended(task.propose(first, LIKELY)), range(settings.folds)
+    trainings = [
+        partial(
+            run.train,
+            task.judge,
+            folds.outside(fold, mended),
+            settings.seed_of(fold),
+            f"train fold {fold + 1} again",
+        )
+        for fold in numbers
+    ]
+    predictions = (
+        run.predict(
+            model, folds.within(fold, run.dataset.samples), f"predict fold {fold + 1} again"
+        )
+        for fold, model in enumerate(side_by_side(trainings, light=True))
+    )
+    return task.merge([task.score(own) for own in predictions], first)
+
+
+def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> None:
+    """Train on the mended labels; where there is a split to compare on, on the given ones too."""
+    step = Step("retrain")
+    run = step.join(manifest)
+    task, settings, compared = run.task, run.settings, []
+    labels = {"mended": task.mended(step.parse(mending, Mending))}
+    if yardsticks := _yardsticks(run):
+        labels["given"] = run.dataset.samples
+    trainings = [
+        partial(run.train, task.learner, own, settings.seed, f"train on {name} labels")
+        for name, own in labels.items()
+    ]
+    models = dict(zip(labels, side_by_side(trainings, settings.light), strict=True))
+    for split, samples in yardsticks.items():
+        figures = {
+            name: task.evaluate(weights, samples, run.features, f"{split}, {name} labels")
+            for name, weights in models.items()
+        }
+        compared.append(Comparison(split=split, images=len(samples), **figures))
+    step.write(model, models["mended"])
+    step.write(comparisons, _Comparisons(splits=compared))
+
+
+def _yardsticks(run: Run) -> dict[str, list[Sample]]:
+    """The user's own splits, less copies of training images and labels that a model made."""
+    samples, reserves = run.dataset.samples, run.settings.reserves
+    copies = list(zip(samples, find_groups(samples, lookalikes=False), strict=True))
+    trained_on = {copy for sample, copy in copies if not reserves(sample.split)}
+    fair = [s for s, copy in copies if copy not in trained_on and s.trainable]
+    splits = {
+        n: [s for s in fair if s.split == n and not s.model_labelled] for n in ("val", "test")
+    }
+    return {name: own for name, own in splits.items() if any(s.objects for s in own)}
+
+
+def publish_mended(
+    manifest: Path, folds: Path, verdict: Path, mending: Path, model: Path, comparisons: Path
+) -> Summary:
+    step = Step("publish")
+    run = step.join(manifest)
+    settings, dataset, source = run.settings, run.dataset, _source(run)
+    concluded, decided = step.parse(verdict, Verdict), step.parse(mending, Mending)
+    summary = summarise(run.task.name, settings, dataset, step.parse(folds, Folds), concluded)
+    compared = step.parse(comparisons, _Comparisons).splits
+    summary.mended = summarise_mending(dataset, decided, compared)
+
+    files = result_files(summary, dataset, concluded, run.features.pictures, decided)
+    kept = saved.to_files(run.task.describe(), run.features, step.read(model))
+    files |= {f"{saved.FOLDER}/{name}": content for name, content in kept.items()}
+    replaced = rewrite(source, dataset, settings, decided.changes).files
+    replaced[CHANGES] = changes_csv(dataset, decided.changes, earlier_changes(source)).encode()
+    mirror.write(source, dataset, replaced, settings)
+    step.publish(run.store(settings.out), files, summary)
+    return summary

@@ -1,0 +1,42 @@
+"""Write changes into label files, in their own format, and leave all else as it was."""
+
+from dataclasses import dataclass, field
+
+from labelmend.dataset import Dataset, Finding, by_image
+from labelmend.formats.source import Source
+from labelmend.settings import Settings
+from labelmend.writers.base import RefusedError, Writer
+from labelmend.writers.coco import CocoWriter
+from labelmend.writers.voc import VocWriter
+from labelmend.writers.yolo import YoloWriter
+
+WRITERS: dict[str, type[Writer]] = {"yolo": YoloWriter, "coco": CocoWriter, "voc": VocWriter}
+
+
+@dataclass
+class Rewritten:
+    files: dict[str, bytes] = field(default_factory=dict)
+    """Only those that are new or differ."""
+    made: list[Finding] = field(default_factory=list)
+    refused: list[Finding] = field(default_factory=list)
+    """Each with the cause in its detail."""
+
+
+def rewrite(
+    source: Source, dataset: Dataset, settings: Settings, changes: list[Finding]
+) -> Rewritten:
+    """An image gets all of its changes or none. Nothing is written: the files are returned."""
+    writer, result = WRITERS[dataset.format](source, dataset, settings), Rewritten()
+    samples = {sample.image: sample for sample in dataset.samples}
+    linted = {finding.image for finding in dataset.lint}
+    for image, own in sorted(by_image(changes).items()):
+        try:
+            if image in linted:
+                raise RefusedError("its label file has lint, so its labels may have been misread")
+            file = writer.apply(samples[image], own)
+        except RefusedError as error:
+            result.refused += [change.because(str(error)) for change in own]
+        else:
+            result.made += [change.model_copy(update={"file": file}) for change in own]
+    result.files = writer.files()
+    return result
