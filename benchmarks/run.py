@@ -54,7 +54,8 @@ def audit(grade, case: Path, results: Path, cache: Path) -> dict[str, Figures]:
 def mend(grade, case: Path, results: Path, cache: Path) -> dict[str, Figures]:
     """At a confidence of 1 nothing is changed, and a threshold of 1 leaves no doubt to skip."""
     graded = {}
-    for name, options in {"labelmend": [], "labels as given": ["--confidence", 1]}.items():
+    as_given = ["--confidence", 1, "--threshold", 1]
+    for name, options in {"labelmend": [], "labels as given": as_given}.items():
         out, found = results / name, results / f"{name} found"
         cost = labelmend("mend", case / "data", "--out", out, "--cache", cache, *options)
         labelmend("predict", out / "model", case / "test", "--out", found)

@@ -1,5 +1,6 @@
 import pytest
 
+from labelmend import InputError
 from support import ROW, jpeg, read
 
 XML = "<annotation><object><name>a</name><bndbox>{}</bndbox></object></annotation>".format(
@@ -46,3 +47,13 @@ def config(text):
 )
 def test_splits_as_people_state_them(tmp_path, files, expected):
     assert " ".join(sample.split for sample in read(tmp_path, files).samples) == expected
+
+
+def test_a_list_that_cannot_be_read_is_not_taken_for_an_empty_one(tmp_path):
+    with pytest.raises(InputError, match=r"val\.txt is unreadable: not UTF-8"):
+        read(tmp_path, yolo("a.jpg") | {"val.txt": "a.jpg".encode("utf-16")})
+
+
+def test_a_record_of_changes_that_cannot_be_read_is_lint(tmp_path):
+    dataset = read(tmp_path, yolo("a.jpg") | {"changes.csv": "image;kind;confidence"})
+    assert [finding.kind for finding in dataset.lint] == ["unreadable_changes"]

@@ -21,11 +21,11 @@ OVERHANG = 0.1
 def read_dataset(store: Store, settings: Settings) -> Dataset:
     source = open_source(store)
     format_name, labels = read_labels(source, settings)
+    splits, by_a_model = find_splits(source, labels, format_name), model_labelled(source, labels)
     named = [box.name for annotation in labels.annotations.values() for box in annotation.boxes]
     classes = {name: index for index, name in enumerate(dict.fromkeys(labels.classes + named))}
     dataset = Dataset(format=format_name, classes=list(classes), samples=[], lint=labels.lint)
     read_images(source, [i for i in source.images if i not in labels.not_images], dataset)
-    splits, by_a_model = find_splits(source, labels, format_name), model_labelled(source)
     for sample in dataset.samples:
         sample.split, sample.model_labelled = splits[sample.image], sample.image in by_a_model
         if annotation := labels.annotations.get(sample.image):

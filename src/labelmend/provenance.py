@@ -4,7 +4,7 @@ import csv
 import io
 
 from labelmend.errors import InputError
-from labelmend.formats.source import MalformedError, Source
+from labelmend.formats.source import Labels, MalformedError, Source
 
 CHANGES = "changes.csv"
 Row = dict[str, str]
@@ -25,8 +25,9 @@ def earlier_changes(source: Source) -> list[Row]:
         ) from error
 
 
-def model_labelled(source: Source) -> set[str]:
+def model_labelled(source: Source, labels: Labels) -> set[str]:
     try:
         return {row["image"].removeprefix("./") for row in earlier_changes(source)}
-    except InputError:  # only mend, which adds to the file, has to refuse it
+    except InputError as error:  # only mend, which adds to the file, has to refuse it
+        labels.report("unreadable_changes", CHANGES, str(error))
         return set()

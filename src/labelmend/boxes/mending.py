@@ -8,7 +8,7 @@ from labelmend.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.verdict import LIKELY, Assessment, Mending, Verdict
 
 DOUBTFUL = 0.2
-"""A suspicion of this probability is worth a person's look, and is not trained on."""
+"""A suspicion of this probability is worth a person's look."""
 UNSURE = "the fix is not certain enough"
 WEAK = "the model is too weak to judge"
 

@@ -68,6 +68,7 @@ class Plan(BaseModel):
 
     grid: int
     decoys_per_image: float
+    """Of each kind."""
 
     @property
     def levels(self) -> list[Level]:

@@ -8,6 +8,7 @@ from labelmend.boxes.geometry import Floats
 from labelmend.boxes.metrics import average_precisions, image_map
 from labelmend.boxes.scoring import Evidence
 from labelmend.boxes.suspicions import Judge
+from labelmend.calibration import PRIOR_RATE
 from labelmend.dataset import Dataset, Finding, Sample, by_image
 from labelmend.settings import Settings
 from labelmend.verdict import LIKELY, Assessment, Quality, Verdict
@@ -103,9 +104,11 @@ def _assess(sample: Sample, suspicions: list[Finding], judge: Judge) -> Assessme
         notes.append("some labels could not be read")
     if rare := sorted({b.label for b in sample.objects if not judge.judged[b.label]}):
         notes.append(f"cannot judge {', '.join(judge.dataset.classes[label] for label in rare)}")
+    # A label that cannot be judged is as suspect as any unchecked one: more than a cleared one.
+    unchecked = PRIOR_RATE if rare else 0
     return Assessment(
         image=sample.image,
-        score=suspicions[0].score if suspicions else 0,
+        score=max(unchecked, suspicions[0].score if suspicions else 0),
         reason="; ".join(notes) or NOTHING,
         expected_errors=sum(finding.score for finding in suspicions),
         findings=shown,

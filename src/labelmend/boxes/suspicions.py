@@ -19,8 +19,9 @@ from labelmend.calibration import (
 from labelmend.dataset import Box, Dataset, Finding, Sample, Xyxy
 from labelmend.verdict import LIKELY
 
-DUPLICATE_IOU = 0.7
-DUPLICATE_SOFTNESS = 0.03
+DUPLICATE_IOU = (0.72, 0.8)
+"""From the first, two labels are probably of one object; from the second, one can be deleted."""
+DUPLICATE_SOFTNESS = 0.015
 UNLABELLED = np.array([0.5, 0.5])
 """Where labels are absent or unreadable, a detection is as likely to be real as not."""
 
@@ -143,8 +144,8 @@ class Judge:
         labels = np.array([box.label for box in boxes])
         overlap = np.tril(iou(corners(boxes), corners(boxes)) * (labels[:, None] == labels), -1)
         for box, most in zip(boxes, overlap.max(1, initial=0), strict=True):
-            chance = expit((most - DUPLICATE_IOU) / DUPLICATE_SOFTNESS)
-            yield self._finding(sample, "duplicate", chance, chance, box, None)
+            chance, certainty = expit((most - np.array(DUPLICATE_IOU)) / DUPLICATE_SOFTNESS)
+            yield self._finding(sample, "duplicate", chance, certainty, box, None)
 
     def _likeliest(
         self, seen: BoxEvidence | ObjectEvidence, but: int | None = None

@@ -119,9 +119,8 @@ def _affordable(samples: list[Sample], plan: Plan, generator: torch.Generator) -
         seen |= {label: seen.get(label, 0) + 1 for label in labels}
         turn.append(min(seen[label] for label in labels))
     samples = [samples[i] for i in np.argsort(turn, kind="stable")]
-    cost = [
-        plan.grid**2 + (len(s.objects) + plan.decoys_per_image) * CLOSE_GRID**2 for s in samples
-    ]
+    wide = sum(level.grid**2 for level in plan.levels)
+    cost = [wide + (len(s.objects) + 2 * plan.decoys_per_image) * CLOSE_GRID**2 for s in samples]
     return samples[: np.searchsorted(np.cumsum(cost), MAX_TOKENS) + 1]
 
 

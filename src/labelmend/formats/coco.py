@@ -35,7 +35,7 @@ def _records(document: Record, key: str) -> list[Record]:
 def _by_id(records: list[Record], key: str, file: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for record in records:
-        if "id" in record and (value := str(record.get(key, "")).strip()):
+        if "id" in record and record.get(key) is not None and (value := str(record[key]).strip()):
             first = found.setdefault(id_of(record, "id"), value)
             if first != value:
                 raise InputError(

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from labelmend.dataset import Split
+from labelmend.errors import InputError
 from labelmend.formats.source import MalformedError, Source, suffix
 from labelmend.formats.yolo_config import read_config
 from labelmend.images import EXTENSIONS
@@ -26,8 +27,10 @@ def listed_images(source: Source, file: str) -> list[str]:
     """The images in a list of paths, or of names without an extension."""
     try:
         lines = [line.strip() for line in source.text(file).splitlines()]
-    except MalformedError:
-        return []
+    except MalformedError as error:
+        raise InputError(
+            f"cannot tell the splits, as the list {file} is unreadable: {error}"
+        ) from error
     return [
         image
         for line in filter(None, lines)

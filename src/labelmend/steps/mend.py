@@ -83,7 +83,10 @@ def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> No
     step = Step("retrain")
     run = step.join(manifest)
     task, settings, compared = run.task, run.settings, []
-    labels = {"mended": task.mended(step.parse(mending, Mending))}
+    decided = step.parse(mending, Mending)
+    # Fainter doubts are mostly of hard examples, which the model needs most.
+    decided.doubts = [doubt for doubt in decided.doubts if doubt.score > settings.threshold]
+    labels = {"mended": task.mended(decided)}
     if yardsticks := _yardsticks(run):
         labels["given"] = run.dataset.samples
     trainings = [
