@@ -28,6 +28,7 @@ class ObjectEvidence(BaseModel):
     """For the question whether there is an object at a box."""
 
     xyxy: Xyxy
+    confidence: float
     appearance: list[float]
     """What a close view shows, and how far other labels overlap the box."""
     circumstances: list[float]
@@ -89,6 +90,7 @@ def _object(xyxy: Xyxy, look: Look, others: Floats) -> ObjectEvidence:
     overlaps = share_inside(box, others).max(initial=0), share_inside(others, box).max(initial=0)
     return ObjectEvidence(
         xyxy=xyxy,
+        confidence=look.wide.confidence * look.close.confidence,
         appearance=[look.objectness, *overlaps],
         circumstances=[*_prominence(xyxy, look), len(others) == 0],
         classes=look.classes,

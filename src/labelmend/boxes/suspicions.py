@@ -126,9 +126,19 @@ class Judge:
             )
             return np.vstack([held_out_posterior(*piles, per_label), unchecked])[:, 1]
 
+        # Where labellers skipped many objects, the mixture takes those for a kind of their own.
+        # So what stands free, and is surer than a quarter of the labelled objects, is reported too.
+        candidates = [seen for _, seen in labelled + others]
+        usual = np.sort([seen.confidence for seen in found])
+        surer = np.searchsorted(usual, [seen.confidence for seen in candidates]) / len(usual)
+        objectness, *overlaps = np.reshape([seen.appearance for seen in candidates], (-1, 3)).T
+        plain = np.sqrt(surer) * expit(objectness) * (1 - np.maximum(*overlaps))
+        chances = np.maximum(
+            judged_by(lambda seen: seen.appearance + seen.circumstances),
+            plain * (plain > LIKELY),
+        )
         # People overlook small and secondary objects, which look unlike the typical labelled one.
         # Appearance alone brings those up the ranking, but is too little to report them.
-        chances = judged_by(lambda seen: seen.appearance + seen.circumstances)
         scores = np.maximum(chances, judged_by(lambda seen: seen.appearance) * LIKELY)
         for (sample, seen), score, chance in zip(labelled + others, scores, chances, strict=True):
             label, sure = self._likeliest(seen)
