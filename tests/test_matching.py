@@ -113,3 +113,10 @@ def test_map_of_an_image_without_labels_or_detections():
     assert image_map(tally([], [])) == 1
     assert image_map(tally([], boxes)) == 0
     assert image_map(tally(detections, [])) == 1 - detections[0].confidence
+
+
+def test_an_images_map_weights_classes_equally_or_by_their_objects():
+    places = [(x, 0, x + 0.2, 0.2) for x in (0, 0.25, 0.5, 0.75)]
+    boxes = [Box(label=int(i == 3), xyxy=xyxy) for i, xyxy in enumerate(places)]
+    tallies = tally([Detection(label=0, confidence=0.9, xyxy=xyxy) for xyxy in places[:3]], boxes)
+    assert (image_map(tallies, "classes"), image_map(tallies, "objects")) == (0.5, 0.75)

@@ -2,7 +2,9 @@
 
 import pytest
 
-from labelmend.boxes.mending import applied, propose
+from labelmend.boxes.mending import applied, doubted_places, propose
+from labelmend.boxes.plan import Query
+from labelmend.boxes.scoring import BoxEvidence, Evidence
 from labelmend.dataset import Dataset, Finding
 from labelmend.verdict import Assessment, Verdict
 from support import MIDDLE, sample
@@ -79,3 +81,20 @@ def test_background_is_concluded_only_where_there_is_such_and_the_image_was_seen
     assert decide([], labelled=False, others=empty) == (["background"], [], [])
     assert decide([], labelled=False) == ([], ["background"], False)
     assert decide([], labelled=False, others=empty, judged=False) == ([], ["background"], False)
+
+
+def test_only_decoys_at_a_doubted_place_are_dropped():
+    decoys = [
+        BoxEvidence(
+            query=Query(role="spurious", label=0, xyxy=xyxy),
+            fit=[],
+            classes=([], []),
+            proposed_xyxy=xyxy,
+        )
+        for xyxy in (MIDDLE, CORNER, EDGE)
+    ]
+    evidence = Evidence(image="a", decoys=decoys)
+    findings = [finding("misplaced", 0.3, CORNER), finding("missing", 0.1, EDGE)]
+    entry = Assessment(image="a", score=1, reason="", expected_errors=0, findings=findings)
+    evidence.drop_decoys_at(doubted_places(entry))
+    assert evidence.decoys == decoys[2:]

@@ -2,7 +2,7 @@
 # Name: labelmend-audit
 # Description: Rank the images of a detection dataset by how likely their boxes are wrong.
 # Inputs:
-#    average: str [Default: 'classes']
+#    average: str [Default: 'objects']
 #    backbone: str [Default: 'vit_small_patch14_dinov2.lvd142m']
 #    cache: str [Default: '']
 #    data: str
@@ -894,7 +894,7 @@ root:
   inputDefinitions:
     parameters:
       average:
-        defaultValue: classes
+        defaultValue: objects
         description: In an image's mAP, what counts equally.
         isOptional: true
         parameterType: STRING

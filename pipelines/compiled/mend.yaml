@@ -2,7 +2,7 @@
 # Name: labelmend-mend
 # Description: Audit a detection dataset, write a corrected copy of it, and train a model on that.
 # Inputs:
-#    average: str [Default: 'classes']
+#    average: str [Default: 'objects']
 #    backbone: str [Default: 'vit_small_patch14_dinov2.lvd142m']
 #    cache: str [Default: '']
 #    confidence: float [Default: 0.7]
@@ -1071,7 +1071,7 @@ root:
   inputDefinitions:
     parameters:
       average:
-        defaultValue: classes
+        defaultValue: objects
         description: In an image's mAP, what counts equally.
         isOptional: true
         parameterType: STRING

@@ -18,7 +18,7 @@ ExtraColumns = Literal["auto", "confidence", "keypoints", "polygon"]
 HeldOut = Literal["keep", "mend", "none"]
 
 BACKBONE = "vit_small_patch14_dinov2.lvd142m"
-AVERAGE: Average = "classes"
+AVERAGE: Average = "objects"
 CONFIDENCE = 0.7
 FOLDS = 4
 IMAGE_SIZE = 640

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from labelmend.boxes.geometry import as_array, iou
+from labelmend.boxes.geometry import Floats, as_array, iou
 from labelmend.boxes.matching import FOREGROUND_IOU
 from labelmend.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.verdict import LIKELY, Assessment, Mending, Verdict
@@ -35,6 +35,11 @@ def propose(dataset: Dataset, verdict: Verdict, confidence: float) -> Mending:
     return mending
 
 
+def doubted_places(entry: Assessment) -> Floats:
+    doubts = (finding for finding in entry.findings if finding.score >= DOUBTFUL)
+    return as_array([xyxy for f in doubts for xyxy in (f.given_xyxy, f.proposed_xyxy) if xyxy])
+
+
 def _consistent(sample: Sample, changes: list[Finding]) -> Iterator[Finding]:
     """One change for a label, deletions first, and no second box on an object that has one."""
     boxes, changed = {box.where: box.xyxy for box in sample.objects}, set()
@@ -64,14 +69,14 @@ def _pseudo_labels(
     passed_over = max((f.certainty for f in entry.findings if f.score <= LIKELY), default=0)
     if not found:
         # Where every labelled image has objects, seeing none is more likely the model's failure.
-        empty = (1 - entry.score) * entry.judged * has_background
+        empty = 1 - max((finding.score for finding in entry.findings), default=0)
         detail = "no object was found"
         found = [
             Finding(
                 image=entry.image,
                 kind="background",
-                score=1 - entry.score,
-                certainty=empty,
+                score=empty,
+                certainty=empty * entry.judged * has_background,
                 detail=detail,
             )
         ]

@@ -1,5 +1,7 @@
 """Hold one image's predictions against its labels. This measures; `ranking` judges."""
 
+from itertools import compress
+
 import numpy as np
 from pydantic import BaseModel
 from scipy.special import logit
@@ -48,6 +50,13 @@ class Evidence(BaseModel):
     not_missing: list[ObjectEvidence] = []
     """The decoys, as false detections: on the background, or half on a labelled object."""
     blind: bool = False
+
+    def drop_decoys_at(self, places: Floats) -> None:
+        """Near a wrong label or a missing one, a box made wrong on purpose may well be right."""
+        decoys = as_array([decoy.query.xyxy for decoy in self.decoys])
+        clear = iou(decoys, places).max(1, initial=0) < BACKGROUND_IOU
+        self.decoys = list(compress(self.decoys, clear))
+        self.not_missing = list(compress(self.not_missing, clear))
 
 
 def _odds(probability: float) -> float:

@@ -62,8 +62,7 @@ class BoxTask:
 
         by_image = {e.image: e for fold in scores for e in EVIDENCE.validate_json(fold)}
         for entry in earlier.ranking if earlier else ():
-            if entry.score >= mending.DOUBTFUL:  # a decoy made from a wrong label may well be right
-                by_image[entry.image].decoys, by_image[entry.image].not_missing = [], []
+            by_image[entry.image].drop_decoys_at(mending.doubted_places(entry))
         evidence = [by_image[sample.image] for sample in self.dataset.samples]
         return rank(self.dataset, evidence, self.settings)
 

@@ -132,8 +132,8 @@ def summarise(
         )
     if counts.unlabelled_images:
         notes.append(
-            f"Images with no label file: {counts.unlabelled_images}. They are ranked, and never"
-            " taken for background. An empty label file marks an image as background."
+            f"Images with no label file: {counts.unlabelled_images}. They are ranked, and not"
+            " trained on as they are. An empty label file marks an image as background."
         )
     if counts.model_labelled_images:
         notes.append(
