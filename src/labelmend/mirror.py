@@ -7,6 +7,7 @@ it was written, which a hidden list of digests tells.
 import json
 import posixpath
 
+from labelmend import saved
 from labelmend.dataset import Dataset
 from labelmend.errors import InputError, LabelmendError
 from labelmend.formats.source import Source
@@ -26,7 +27,7 @@ DERIVED = ".cache"
 
 def require_room(data: Store, settings: Settings) -> None:
     earlier_changes(Source(data))
-    for folder in (FOLDER, "model"):
+    for folder in (FOLDER, saved.FOLDER):
         address = posixpath.join(settings.out, folder)
         if lies_within(data, open_outside(data, "--out", address, settings.endpoint)):
             raise InputError(f"mend would write over {data.address}; choose another --out")

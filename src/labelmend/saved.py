@@ -10,15 +10,13 @@ from labelmend.errors import InputError
 from labelmend.features.backbone import Backbone
 from labelmend.features.store import Features
 from labelmend.images import digest
-from labelmend.storage import open_store
+from labelmend.storage import Store, open_store
 
 FORMAT_VERSION = 1
-FOLDER, CARD, WEIGHTS, BACKBONE = (
-    "model",
-    "model.json",
-    "weights.safetensors",
-    "backbone.safetensors",
-)
+FOLDER = "model"
+CARD = "model.json"
+WEIGHTS = "weights.safetensors"
+BACKBONE = "backbone.safetensors"
 
 
 class Card(BaseModel):
@@ -64,11 +62,14 @@ def load(address: str, endpoint: str) -> tuple[Card, bytes]:
         card = Card.model_validate(stated)
     except (ValueError, LookupError, TypeError, RecursionError, ValidationError) as error:
         raise InputError(f"{store.address}/{CARD} is damaged: {error!r}") from error
-    wanted = {WEIGHTS: card.weights_digest}
+    weights = _verified(store, WEIGHTS, card.weights_digest)
     if card.backbone.weights:
-        wanted[BACKBONE] = card.backbone.digest
+        _verified(store, BACKBONE, card.backbone.digest)
         card.backbone = card.backbone.model_copy(update={"weights": f"{store.address}/{BACKBONE}"})
-    for name, expected in wanted.items():
-        if not store.exists(name) or digest(store.read(name)) != expected:
-            raise InputError(f"{store.address}/{name} is absent, damaged or of another model")
-    return card, store.read(WEIGHTS)
+    return card, weights
+
+
+def _verified(store: Store, name: str, expected: str) -> bytes:
+    if store.exists(name) and digest(content := store.read(name)) == expected:
+        return content
+    raise InputError(f"{store.address}/{name} is absent, damaged or of another model")

@@ -9,7 +9,7 @@ from labelmend import saved
 from labelmend.dataset import Dataset, Found
 from labelmend.errors import InputError, LabelmendError
 from labelmend.features.store import Features
-from labelmend.images import Pictures, digest
+from labelmend.images import Pictures
 from labelmend.ingest import open_source, read_images
 from labelmend.report.summary import PredictionSummary
 from labelmend.report.tables import predictions_csv
@@ -36,14 +36,14 @@ def find_images(settings: PredictSettings, job: Path) -> None:
     step = Step("ingest")
     data = open_store(settings.data, settings.endpoint)
     open_outside(data, "--out", settings.out, settings.endpoint)
-    card, weights = saved.load(settings.model, settings.endpoint)
+    card, _ = saved.load(settings.model, settings.endpoint)
     source, images = open_source(data), Dataset(format="", classes=card.classes, samples=[])
     read_images(source, source.images, images)
     if not images.samples:
         first = images.lint[0]
         raise InputError(f"no image in {data.address} is readable ({first.file}: {first.detail})")
     images.deep_white = card.deep_white or images.deep_white
-    step.write(job, _Job(settings=settings, images=images, model_digest=digest(weights)))
+    step.write(job, _Job(settings=settings, images=images, model_digest=card.weights_digest))
 
 
 def detect(job: Path, shard: int, found: Path) -> None:
@@ -51,7 +51,7 @@ def detect(job: Path, shard: int, found: Path) -> None:
     asked = step.parse(job, _Job)
     settings, result = asked.settings, _Shard(found={})
     card, weights = saved.load(settings.model, settings.endpoint)
-    if digest(weights) != asked.model_digest:
+    if card.weights_digest != asked.model_digest:
         raise LabelmendError(f"{settings.model} changed during the run; start it again")
     data, find = open_store(settings.data, settings.endpoint), finder_for(card)
     pictures = Pictures(data, asked.images.deep_white)
