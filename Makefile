@@ -2,16 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-MINIO := $(if $(shell command -v minio),,$(if $(CONDA),.tools/minio/bin/minio))
+SERVERS := $(if $(CONDA),.tools/servers/installed)
+WITH_SERVERS := PATH="$$PATH:$(CURDIR)/.tools/servers/bin"
 SOURCE_FOLDERS := $(shell find src/labelmend components pipelines -type d -not -name __pycache__)
 
-.PHONY: demo test lint compile benchmark
+.PHONY: demo test lint compile benchmark image-test
 
 demo: .venv/linked
 	$(BIN)/labelmend demo --out demo
 
-test: lint $(MINIO)
-	PATH="$$PATH:$(CURDIR)/.tools/minio/bin" $(BIN)/pytest
+test: lint $(SERVERS)
+	$(WITH_SERVERS) $(BIN)/pytest
+
+image-test: .venv/extra-dev $(SERVERS)
+	$(WITH_SERVERS) $(BIN)/pytest tests/image_check.py
 
 lint: .venv/extra-dev
 	$(BIN)/ruff check .
@@ -22,8 +26,8 @@ lint: .venv/extra-dev
 compile: .venv/linked
 	$(BIN)/python -m labelmend.pipelines pipelines/compiled
 
-benchmark: .venv/extra-benchmarks
-	$(BIN)/python benchmarks/run.py $(or $(DATA),$(error give the data folder: make benchmark DATA=FOLDER))
+benchmark: .venv/extra-benchmarks $(SERVERS)
+	$(WITH_SERVERS) $(BIN)/python benchmarks/run.py $(or $(DATA),$(error give the data folder: make benchmark DATA=FOLDER))
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
@@ -40,6 +44,7 @@ EDITABLE := --config-settings editable_mode=strict --editable
 	$(INSTALL) $(EDITABLE) '.[$*]'
 	touch $@ .venv/linked
 
-.tools/minio/bin/minio:
-	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.tools/minio \
-		--override-channels --channel conda-forge minio-server=2025.01.20.14.49.07
+.tools/servers/installed: tests/servers.txt
+	$(CONDA) create --yes --quiet --prefix $(CURDIR)/$(@D) \
+		--override-channels --channel conda-forge --file $<
+	touch $@

@@ -1,47 +1,41 @@
 """The components of the audit pipeline, which mend uses too. All logic is in `labelmend.steps`."""
 
-from importlib.metadata import version
+from typing import NamedTuple
 
 from kfp import dsl
-from kfp.dsl import Artifact, Input, Model, Output
+from kfp.dsl import HTML, Artifact, Input, Markdown, Metrics, Model, Output
 
-IMAGE = f"labelmend:{version('labelmend')}"
+from labelmend.cluster.parameters import IMAGE
+
 component = dsl.component(base_image=IMAGE, install_kfp_package=False)
 
 
 @component
 def ingest(
+    verb: str,
     data: str,
     out: str,
-    cache: str,
-    endpoint: str,
-    format: str,
-    extra_columns: str,
-    score: str,
+    fail_above: float,
     folds: int,
+    options: dict,
+    cache: str,
+    image: str,
+    gpus: int,
+    gpu_type: str,
+    node_selector: dict,
+    tolerations: list,
+    memory: str,
     shards: int,
-    group: str,
-    seed: int,
-    average: str,
-    threshold: float,
-    backbone: str,
-    tune_blocks: int,
-    detector: str,
-    epochs: int,
-    image_size: int,
-    predictions: str,
-    verb: str,
-    confidence: float,
-    held_out: str,
+    endpoint: str,
+    secret: str,
     manifest: Output[Artifact],
-) -> None:
-    options = {name: value for name, value in locals().items() if name != "manifest"}
-    from pathlib import Path
-
+) -> str:
+    """Returns the number of GPUs as text, which alone KFP can put into a pod's limits."""
+    given = dict(locals())
     from labelmend import steps
-    from labelmend.settings import Settings
+    from labelmend.cluster.tasks import begin
 
-    steps.ingest(Settings.for_pods(**options), Path(manifest.path))
+    return begin(steps.ingest, given.pop("manifest").path, **given)
 
 
 @component
@@ -126,10 +120,25 @@ def merge_rankings(
 
 
 @component
-def publish(manifest: Input[Artifact], folds: Input[Artifact], verdict: Input[Artifact]) -> str:
-    """Returns the address of the results."""
+def publish(
+    manifest: Input[Artifact],
+    folds: Input[Artifact],
+    verdict: Input[Artifact],
+    report: Output[HTML],
+    summary: Output[Markdown],
+    metrics: Output[Metrics],
+) -> NamedTuple("Published", results=str, gate=str):
     from pathlib import Path
 
     from labelmend import steps
+    from labelmend.cluster.tasks import show
 
-    return steps.publish(Path(manifest.path), Path(folds.path), Path(verdict.path)).settings.out
+    done = steps.publish(*(Path(file.path) for file in (manifest, folds, verdict, report)))
+    return show(done, summary, metrics)
+
+
+@component
+def gate(verdict: str) -> None:
+    """A task of its own, since KFP keeps no artifact of a task that fails."""
+    if verdict != "passed":
+        raise SystemExit(f"labelmend: {verdict}")

@@ -1,22 +1,35 @@
 """The components that the mend pipeline adds to the audit's."""
 
-from kfp.dsl import Artifact, Input, Model, Output
+from typing import NamedTuple
+
+from kfp.dsl import HTML, Artifact, Input, Markdown, Metrics, Model, Output
 
 from labelmend.components.audit import component
 
 
 @component
-def pseudo_label(
+def retrain_folds(
     manifest: Input[Artifact],
     folds: Input[Artifact],
     verdict: Input[Artifact],
-    mending: Output[Artifact],
+    second: Output[Artifact],
 ) -> None:
     from pathlib import Path
 
     from labelmend import steps
 
-    steps.pseudo_label(*(Path(file.path) for file in (manifest, folds, verdict, mending)))
+    steps.retrain_folds(*(Path(file.path) for file in (manifest, folds, verdict, second)))
+
+
+@component
+def pseudo_label(
+    manifest: Input[Artifact], verdict: Input[Artifact], mending: Output[Artifact]
+) -> None:
+    from pathlib import Path
+
+    from labelmend import steps
+
+    steps.pseudo_label(*(Path(file.path) for file in (manifest, verdict, mending)))
 
 
 @component
@@ -41,11 +54,14 @@ def publish_mended(
     mending: Input[Artifact],
     model: Input[Model],
     comparisons: Input[Artifact],
-) -> str:
-    """Returns the address of the results."""
+    report: Output[HTML],
+    summary: Output[Markdown],
+    metrics: Output[Metrics],
+) -> NamedTuple("Published", results=str, gate=str):
     from pathlib import Path
 
     from labelmend import steps
+    from labelmend.cluster.tasks import show
 
-    files = manifest, folds, verdict, mending, model, comparisons
-    return steps.publish_mended(*(Path(file.path) for file in files)).settings.out
+    files = manifest, folds, verdict, mending, model, comparisons, report
+    return show(steps.publish_mended(*(Path(file.path) for file in files)), summary, metrics)

@@ -1,6 +1,6 @@
 """The components of the predict pipeline."""
 
-from kfp.dsl import Artifact, Input, Output
+from kfp.dsl import Artifact, Input, Markdown, Metrics, Output
 
 from labelmend.components.audit import component
 
@@ -8,20 +8,25 @@ from labelmend.components.audit import component
 @component
 def find_images(
     model: str,
-    data: str,
+    images: str,
     out: str,
-    endpoint: str,
     min_confidence: float,
+    image: str,
+    gpus: int,
+    gpu_type: str,
+    node_selector: dict,
+    tolerations: list,
+    memory: str,
     shards: int,
+    endpoint: str,
+    secret: str,
     job: Output[Artifact],
-) -> None:
-    options = {name: value for name, value in locals().items() if name != "job"}
-    from pathlib import Path
-
+) -> str:
+    given = dict(locals())
     from labelmend import steps
-    from labelmend.settings import PredictSettings
+    from labelmend.cluster.tasks import begin
 
-    steps.find_images(PredictSettings.for_pods(**options), Path(job.path))
+    return begin(steps.find_images, given.pop("job").path, "predict", **given)
 
 
 @component
@@ -34,10 +39,17 @@ def detect(job: Input[Artifact], shard: int, found: Output[Artifact]) -> None:
 
 
 @component
-def publish_predictions(job: Input[Artifact], shards: Input[list[Artifact]]) -> str:
+def publish_predictions(
+    job: Input[Artifact],
+    shards: Input[list[Artifact]],
+    summary: Output[Markdown],
+    metrics: Output[Metrics],
+) -> str:
     """Returns the address of the results."""
     from pathlib import Path
 
     from labelmend import steps
+    from labelmend.cluster.tasks import show
 
-    return steps.publish_predictions(Path(job.path), [Path(s.path) for s in shards]).settings.out
+    done = steps.publish_predictions(Path(job.path), [Path(s.path) for s in shards])
+    return show(done, summary, metrics)[0]

@@ -1,32 +1,22 @@
 """The predict pipeline."""
 
-from kfp import dsl
+from typing import Any
 
-from labelmend import settings
+from labelmend.cluster.parameters import PredictForm
 from labelmend.components import predict as components
-from labelmend.components.audit import IMAGE
-from labelmend.pipelines import wiring
+from labelmend.pipelines.wiring import Pods, loop_body, pipeline
 
 
-@dsl.pipeline(name="labelmend-predict")
-@wiring.documented
-def predict(
-    model: str,
-    images: str,
-    out: str = "",
-    endpoint: str = wiring.ENDPOINT,
-    secret: str = wiring.SECRET,
-    image: str = IMAGE,
-    min_confidence: float = settings.MIN_CONFIDENCE,
-    shards: int = wiring.SHARDS,
-) -> str:
-    """Find the objects in new images, with a model that mend saved."""
-    pod = wiring.Pods(image, secret)
-    places = {"model": model, "data": images, "out": out, "endpoint": endpoint}
-    listed = pod(components.find_images(min_confidence=min_confidence, shards=shards, **places))
-    with dsl.ParallelFor(pod.numbers(shards, listed)) as shard:
-        found = pod(components.detect(job=listed.output, shard=shard))
-    published = components.publish_predictions(
-        job=listed.output, shards=dsl.Collected(found.output)
-    )
-    return pod(published).output  # type: ignore[no-any-return]
+@loop_body
+def one_shard(pods: Pods, shard: int, job: Any) -> Any:
+    return pods.heavy(components.detect(job=job, shard=shard), "Predict").output
+
+
+@pipeline(PredictForm)
+def predict(**given: Any) -> str:
+    """Label new images with a model that mend saved."""
+    listed = components.find_images(**given)
+    pods, job = Pods.begin(listed, "Check and find images", given), listed.outputs["job"]
+    shards = pods.each(pods.numbers(given["shards"], "shards", listed), one_shard, "Shard", job=job)
+    published = components.publish_predictions(job=job, shards=shards)
+    return pods.light(published, "Publish").outputs["Output"]

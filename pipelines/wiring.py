@@ -1,77 +1,122 @@
-"""What the pipelines share: how a task is set up, and the graph as far as the ranking."""
+"""What every pipeline is made of: a form, and tasks that are set up alike."""
 
+import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Self, get_origin
 
 from kfp import dsl, kubernetes
+from kfp.dsl import Artifact, Input
 
-from labelmend.components import audit as components
-from labelmend.settings import Settings
+from labelmend.cluster.parameters import LEAST_MEMORY, SECRET_KEYS, Form
+from labelmend.components.audit import count_to
 
-ENDPOINT = "http://minio-service.kubeflow:9000"
-SECRET = "mlpipeline-minio-artifact"
-SECRET_KEYS = {"accesskey": "AWS_ACCESS_KEY_ID", "secretkey": "AWS_SECRET_ACCESS_KEY"}
-SHARDS = 2
-ON_A_CLUSTER = {
-    "data": "The dataset, as s3://bucket/prefix.",
-    "model": "The model/ that mend wrote, as s3://bucket/prefix.",
-    "images": "The images, as s3://bucket/prefix.",
-    "out": "Where results go. Default: under labelmend/ in the bucket of the images.",
-    "cache": "Where features are kept. Default: labelmend/cache in the bucket of the results.",
-    "endpoint": "The URL of the MinIO or S3 server.",
-    "secret": "The Secret that holds its accesskey and secretkey.",
-    "image": "A container image with this version of labelmend installed.",
-    "shards": "Pods that share the backbone pass.",
-    "min_confidence": "Boxes of less confidence are left out.",
-}
-Graph = TypeVar("Graph", bound=Callable[..., str])
+RETRIES = 2
+LONGEST_TASK = "720h"
+"""Argo counts this from a task's first try, and would by default stop retrying after an hour."""
+SHARED_MEMORY = "2Gi"
 
 
-def documented(graph: Graph) -> Graph:
-    """The Kubeflow UI takes each parameter's help from the docstring."""
-    names = (name for name in graph.__annotations__ if name != "return")
-    helps = (
-        f"    {n}: {ON_A_CLUSTER.get(n) or Settings.model_fields[n].description}" for n in names
-    )
-    graph.__doc__ = "\n".join([str(graph.__doc__), "", "Args:", *helps])
+def pipeline(form: type[Form]) -> Callable[[Callable[..., str]], Any]:
+    """Make a pipeline with the form's parameters, from a function that takes them as keywords."""
+    fields = {name: form.model_fields[name] for name in form.in_order()}
+    kinds = {name: get_origin(f.annotation) or f.annotation for name, f in fields.items()}
+    defaults = {name: field.default for name, field in fields.items() if not field.is_required()}
+
+    def compiled(wire: Callable[..., str]) -> Any:
+        helps = (f"    {name}: {field.description}" for name, field in fields.items())
+        graph = _signed(wire, kinds, defaults, str)
+        graph.__doc__ = "\n".join([str(wire.__doc__), "", "Args:", *helps])
+        return dsl.pipeline(graph, name=f"labelmend-{form.verb}")
+
+    return compiled
+
+
+def _signed(
+    wire: Callable[..., Any], kinds: dict[str, Any], defaults: dict[str, Any], result: Any
+) -> Any:
+    def graph(*values: Any) -> Any:
+        return wire(**dict(zip(kinds, values, strict=True)))
+
+    named, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    parameters = [
+        inspect.Parameter(name, named, default=defaults.get(name, empty), annotation=kind)
+        for name, kind in kinds.items()
+    ]
+    signature = inspect.Signature(parameters, return_annotation=result)
+    graph.__dict__["__signature__"], graph.__name__ = signature, wire.__name__
     return graph
+
+
+POD_PARAMETERS = {
+    **dict.fromkeys(("image", "secret", "memory", "gpus", "gpu_type"), str),
+    "node_selector": dict,
+    "tolerations": list,
+}
 
 
 @dataclass(frozen=True)
 class Pods:
+    """The run's parameters that shape its pods."""
+
     image: str
     secret: str
+    memory: str
+    gpus: str
+    gpu_type: str
+    node_selector: dict
+    tolerations: list
 
-    def __call__(self, task: dsl.PipelineTask, storage: bool = True) -> dsl.PipelineTask:
+    @classmethod
+    def begin(cls, task: dsl.PipelineTask, name: str, given: dict[str, Any]) -> Self:
+        """The first task checks the parameters, so it depends on few, and is not tried again."""
+        pods = cls(**{name: given[name] for name in POD_PARAMETERS})
+        pods._with_secret(pods.bare(task, name)).set_memory_request(LEAST_MEMORY)
+        return replace(pods, gpus=task.outputs["Output"])
+
+    def bare(self, task: dsl.PipelineTask, name: str) -> dsl.PipelineTask:
         # KFP's cache knows addresses, not content. Features have a cache of their own that does.
-        task.set_caching_options(False).set_container_image(self.image)
-        if storage:
-            kubernetes.use_secret_as_env(task, self.secret, SECRET_KEYS)
-        return task
+        task.set_caching_options(False).set_container_image(self.image).set_display_name(name)
+        kubernetes.set_security_context(task, run_as_non_root=True)
+        return task.set_cpu_request("250m").set_memory_request("256Mi")
 
-    def numbers(self, count: int, after: dsl.PipelineTask) -> Any:
-        return self(components.count_to(count=count), storage=False).after(after).output
+    def _with_secret(self, task: dsl.PipelineTask) -> dsl.PipelineTask:
+        # Were it not optional, a pod would wait for ever for a Secret of a wrong name.
+        return kubernetes.use_secret_as_env(task, self.secret, SECRET_KEYS, optional=True)
+
+    def light(self, task: dsl.PipelineTask, name: str, storage: bool = True) -> dsl.PipelineTask:
+        self.bare(task, name).set_memory_request(LEAST_MEMORY).set_memory_limit(self.memory)
+        task.set_retry(RETRIES, backoff_duration="10s", backoff_max_duration=LONGEST_TASK)
+        return self._with_secret(task) if storage else task
+
+    def heavy(self, task: dsl.PipelineTask, name: str) -> dsl.PipelineTask:
+        """For a task that runs a network."""
+        self.light(task, name).set_cpu_request("1").set_memory_request(self.memory)
+        task.set_accelerator_type(self.gpu_type).set_accelerator_limit(self.gpus)
+        kubernetes.add_node_selector_json(task, self.node_selector)
+        kubernetes.add_toleration_json(task, self.tolerations)
+        return kubernetes.empty_dir_mount(task, "shm", "/dev/shm", "Memory", SHARED_MEMORY)
+
+    def numbers(self, count: int, of: str, after: dsl.PipelineTask) -> Any:
+        return self.light(count_to(count=count), f"Count {of}", storage=False).after(after).output
+
+    def each(self, numbers: Any, body: Any, name: str, **artifacts: Any) -> Any:
+        """Run a `loop_body` for each number at once, and collect its results."""
+        with dsl.ParallelFor(numbers) as number:
+            task = body(number=number, **vars(self), **artifacts)
+            task.set_caching_options(False).set_display_name(name)
+        return dsl.Collected(task.output)
 
 
-def judge(image: str, secret: str, **options: Any) -> tuple[Pods, dict[str, Any]]:
-    """Add every task from ingest to merge rankings. Returns what the tasks after them read."""
-    pod = Pods(image, secret)
-    ingested = pod(components.ingest(**options))
-    manifest = ingested.output
-    shards, folds = (pod.numbers(options[name], ingested) for name in ("shards", "folds"))
+def loop_body(body: Callable[..., Any]) -> Any:
+    """Make a pipeline of `body(pods, number, *artifacts)`, which returns an artifact.
 
-    with dsl.ParallelFor(shards) as shard:
-        embedded = pod(components.embed(manifest=manifest, shard=shard))
-    receipts = dsl.Collected(embedded.output)
-    split = pod(components.split_folds(manifest=manifest, receipts=receipts), storage=False)
+    Directly in a loop, a parameter for GPUs or memory would compile to a reference to nothing.
+    """
 
-    with dsl.ParallelFor(folds) as fold:
-        own = {"manifest": manifest, "fold": fold}
-        trained = pod(components.train_fold(folds=split.output, **own))
-        predicted = pod(components.predict(folds=split.output, model=trained.output, **own))
-        scored = pod(components.score_fold(predictions=predicted.output, **own), storage=False)
+    def wire(number: int, **given: Any) -> Any:
+        return body(Pods(**{name: given.pop(name) for name in POD_PARAMETERS}), number, **given)
 
-    merged = components.merge_rankings(manifest=manifest, scores=dsl.Collected(scored.output))
-    verdict = pod(merged, storage=False).output
-    return pod, {"manifest": manifest, "folds": split.output, "verdict": verdict}
+    artifacts = dict.fromkeys(list(inspect.signature(body).parameters)[2:], Input[Artifact])
+    kinds = {"number": int, **POD_PARAMETERS, **artifacts}
+    return dsl.pipeline(_signed(wire, kinds, {}, Artifact), name=body.__name__)

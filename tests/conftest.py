@@ -1,18 +1,15 @@
 import os
 import shutil
-import socket
-import subprocess
-import time
-import uuid
 
 import pytest
 from hypothesis import settings
-from minio import Minio
 
+import kfp_stand_in
 import labelmend
+import servers
 from labelmend.drawings import draw_dataset
 from labelmend.storage import open_store
-from support import read, require, snapshot, write
+from support import read, snapshot, write
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -20,9 +17,11 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):
-    """Tests use neither the developer's feature cache nor their S3 settings."""
+    """Tests use neither the developer's feature cache nor their S3 or cluster settings."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
+        for name in [
+            name for name in os.environ if name.startswith(("AWS_", "KFP_", "KF_", "KUBE"))
+        ]:
             patch.delenv(name)
         patch.setenv("LABELMEND_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
@@ -66,59 +65,27 @@ def mended(partly_labelled, tmp_path_factory):
     return out, labelmend.mend(partly_labelled[0], out, folds=2)
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+@pytest.fixture(scope="session")
+def minio_server(tmp_path_factory):
+    with servers.minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
-def minio_server(tmp_path_factory):
-    program = shutil.which("minio")
-    require(program, "no minio program; `make test` installs it where there is a conda tool")
-    address, key, secret = f"127.0.0.1:{free_port()}", "tester", uuid.uuid4().hex
-    folder = tmp_path_factory.mktemp("minio")
-    server = subprocess.Popen(
-        [
-            program,
-            "server",
-            folder,
-            "--address",
-            address,
-            "--console-address",
-            f"127.0.0.1:{free_port()}",
-        ],
-        env={
-            "HOME": str(tmp_path_factory.mktemp("home")),
-            "MINIO_ROOT_USER": key,
-            "MINIO_ROOT_PASSWORD": secret,
-            "MINIO_UPDATE": "off",
-            "MINIO_BROWSER": "off",
-        },
-        stdout=subprocess.DEVNULL,
-    )
-    try:
-        client, deadline = Minio(address, key, secret, secure=False), time.monotonic() + 60
-        while True:
-            try:
-                client.list_buckets()
-                break
-            except Exception:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.3)
-        yield client, f"http://{address}", key, secret
-    finally:
-        server.terminate()
-        server.wait()
+def cluster(tmp_path_factory):
+    with servers.kubernetes(tmp_path_factory.mktemp("kubernetes")) as server:
+        yield server
+
+
+@pytest.fixture
+def pipelines_api(monkeypatch, tmp_path):
+    with kfp_stand_in.serve() as api:
+        monkeypatch.setenv("KFP_ENDPOINT", api.address)
+        monkeypatch.setenv("HOME", str(tmp_path))  # where kfp keeps a context of its own
+        yield api
 
 
 @pytest.fixture
 def bucket(minio_server, monkeypatch):
     """The address of a new bucket, with the environment set to reach it."""
-    client, endpoint, key, secret = minio_server
-    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", key)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", secret)
-    client.make_bucket(name := uuid.uuid4().hex)
-    return f"s3://{name}"
+    return minio_server.new_bucket(monkeypatch)

@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from labelmend.ingest import read_dataset
 from labelmend.settings import Settings
 from labelmend.storage import open_store
 
+ROOT = Path(__file__).parents[1]
 ROW = "0 0.5 0.5 0.5 0.5\n"
 MIDDLE = (0.25, 0.25, 0.75, 0.75)
 
@@ -50,6 +52,13 @@ def write(root, files):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
     return root
+
+
+def upload(folder, address):
+    source, remote = open_store(str(folder)), open_store(address)
+    for name in source.sizes():
+        remote.write(name, source.read(name))
+    return source, remote
 
 
 def read(root, files=None, **options):

@@ -151,10 +151,19 @@ def test_a_mend_shows_before_and_after_and_compares_the_models(browser, mended):
     assert browser.get_log("browser") == []
 
 
-def test_the_page_works_in_a_sandboxed_frame(browser, audited, tmp_path):
-    content = html.escape((audited[0] / "report.html").read_text())
+def framed(browser, out, folder):
+    """As Kubeflow shows an HTML artifact."""
+    content = html.escape((out / "report.html").read_text())
     host = f'<meta charset="utf-8"><iframe sandbox="allow-scripts" srcdoc="{content}"></iframe>'
-    (tmp_path / "host.html").write_text(host)
-    browser.get((tmp_path / "host.html").as_uri())
+    (folder / "host.html").write_text(host)
+    browser.get((folder / "host.html").as_uri())
     browser.switch_to.frame(0)
+
+
+def test_the_pages_work_in_a_sandboxed_frame(browser, audited, mended, tmp_path):
+    framed(browser, audited[0], tmp_path)
     assert find(browser, "#shown")[0].text == "64 images"
+    framed(browser, mended[0], tmp_path)
+    find(browser, "#to-review")[0].click()
+    top = "return document.getElementById('review').getBoundingClientRect().top"
+    assert abs(browser.execute_script(top)) < browser.execute_script("return innerHeight")

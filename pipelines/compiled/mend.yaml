@@ -1,30 +1,22 @@
 # PIPELINE DEFINITION
 # Name: labelmend-mend
-# Description: Audit a detection dataset, write a corrected copy of it, and train a model on that.
+# Description: Audit a dataset, write a corrected copy of it, and train a model on that.
 # Inputs:
-#    average: str [Default: 'objects']
-#    backbone: str [Default: 'vit_small_patch14_dinov2.lvd142m']
 #    cache: str [Default: '']
-#    confidence: float [Default: 0.7]
 #    data: str
-#    detector: str [Default: '']
-#    endpoint: str [Default: 'http://minio-service.kubeflow:9000']
-#    epochs: int [Default: 0.0]
-#    extra_columns: str [Default: 'auto']
+#    endpoint: str [Default: 'http://labelmend-minio:9000']
+#    fail_above: float [Default: 1.0]
 #    folds: int [Default: 4.0]
-#    format: str [Default: 'auto']
-#    group: str [Default: '']
-#    held_out: str [Default: 'keep']
+#    gpu_type: str [Default: 'nvidia.com/gpu']
+#    gpus: int [Default: 0.0]
 #    image: str [Default: 'labelmend:0.1.0']
-#    image_size: int [Default: 640.0]
+#    memory: str [Default: '8Gi']
+#    node_selector: dict [Default: {}]
+#    options: dict [Default: {}]
 #    out: str [Default: '']
-#    predictions: str [Default: '']
-#    score: str [Default: 'tide']
-#    secret: str [Default: 'mlpipeline-minio-artifact']
-#    seed: int [Default: 0.0]
+#    secret: str [Default: 'labelmend-s3']
 #    shards: int [Default: 2.0]
-#    threshold: float [Default: 0.5]
-#    tune_blocks: int [Default: 0.0]
+#    tolerations: list [Default: []]
 # Outputs:
 #    Output: str
 components:
@@ -69,29 +61,38 @@ components:
     dag:
       outputs:
         artifacts:
-          pipelinechannel--embed-receipt:
+          pipelinechannel--one-shard-Output:
             artifactSelectors:
-            - outputArtifactKey: receipt
-              producerSubtask: embed
+            - outputArtifactKey: Output
+              producerSubtask: one-shard
       tasks:
-        embed:
+        one-shard:
           cachingOptions: {}
           componentRef:
-            name: comp-embed
+            name: comp-one-shard
           inputs:
             artifacts:
               manifest:
                 componentInputArtifact: pipelinechannel--ingest-manifest
             parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
+              gpu_type:
+                componentInputParameter: pipelinechannel--gpu_type
+              gpus:
+                componentInputParameter: pipelinechannel--ingest-Output
+              image:
                 componentInputParameter: pipelinechannel--image
-              shard:
+              memory:
+                componentInputParameter: pipelinechannel--memory
+              node_selector:
+                componentInputParameter: pipelinechannel--node_selector
+              number:
                 componentInputParameter: pipelinechannel--count-to-Output-loop-item
+              secret:
+                componentInputParameter: pipelinechannel--secret
+              tolerations:
+                componentInputParameter: pipelinechannel--tolerations
           taskInfo:
-            name: embed
+            name: Shard
     inputDefinitions:
       artifacts:
         pipelinechannel--ingest-manifest:
@@ -103,13 +104,23 @@ components:
           parameterType: LIST
         pipelinechannel--count-to-Output-loop-item:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--gpu_type:
+          parameterType: STRING
         pipelinechannel--image:
           parameterType: STRING
+        pipelinechannel--ingest-Output:
+          parameterType: STRING
+        pipelinechannel--memory:
+          parameterType: STRING
+        pipelinechannel--node_selector:
+          parameterType: STRUCT
         pipelinechannel--secret:
           parameterType: STRING
+        pipelinechannel--tolerations:
+          parameterType: LIST
     outputDefinitions:
       artifacts:
-        pipelinechannel--embed-receipt:
+        pipelinechannel--one-shard-Output:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
@@ -118,65 +129,15 @@ components:
     dag:
       outputs:
         artifacts:
-          pipelinechannel--score-fold-scores:
+          pipelinechannel--one-fold-Output:
             artifactSelectors:
-            - outputArtifactKey: scores
-              producerSubtask: score-fold
+            - outputArtifactKey: Output
+              producerSubtask: one-fold
       tasks:
-        predict:
+        one-fold:
           cachingOptions: {}
           componentRef:
-            name: comp-predict
-          dependentTasks:
-          - train-fold
-          inputs:
-            artifacts:
-              folds:
-                componentInputArtifact: pipelinechannel--split-folds-folds
-              manifest:
-                componentInputArtifact: pipelinechannel--ingest-manifest
-              model:
-                taskOutputArtifact:
-                  outputArtifactKey: model
-                  producerTask: train-fold
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              fold:
-                componentInputParameter: pipelinechannel--count-to-2-Output-loop-item
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-          taskInfo:
-            name: predict
-        score-fold:
-          cachingOptions: {}
-          componentRef:
-            name: comp-score-fold
-          dependentTasks:
-          - predict
-          inputs:
-            artifacts:
-              manifest:
-                componentInputArtifact: pipelinechannel--ingest-manifest
-              predictions:
-                taskOutputArtifact:
-                  outputArtifactKey: predictions
-                  producerTask: predict
-            parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              fold:
-                componentInputParameter: pipelinechannel--count-to-2-Output-loop-item
-              pipelinechannel--image:
-                componentInputParameter: pipelinechannel--image
-          taskInfo:
-            name: score-fold
-        train-fold:
-          cachingOptions: {}
-          componentRef:
-            name: comp-train-fold
+            name: comp-one-fold
           inputs:
             artifacts:
               folds:
@@ -184,15 +145,24 @@ components:
               manifest:
                 componentInputArtifact: pipelinechannel--ingest-manifest
             parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              fold:
-                componentInputParameter: pipelinechannel--count-to-2-Output-loop-item
-              pipelinechannel--image:
+              gpu_type:
+                componentInputParameter: pipelinechannel--gpu_type
+              gpus:
+                componentInputParameter: pipelinechannel--ingest-Output
+              image:
                 componentInputParameter: pipelinechannel--image
+              memory:
+                componentInputParameter: pipelinechannel--memory
+              node_selector:
+                componentInputParameter: pipelinechannel--node_selector
+              number:
+                componentInputParameter: pipelinechannel--count-to-2-Output-loop-item
+              secret:
+                componentInputParameter: pipelinechannel--secret
+              tolerations:
+                componentInputParameter: pipelinechannel--tolerations
           taskInfo:
-            name: train-fold
+            name: Fold
     inputDefinitions:
       artifacts:
         pipelinechannel--ingest-manifest:
@@ -208,63 +178,67 @@ components:
           parameterType: LIST
         pipelinechannel--count-to-2-Output-loop-item:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--gpu_type:
+          parameterType: STRING
         pipelinechannel--image:
           parameterType: STRING
+        pipelinechannel--ingest-Output:
+          parameterType: STRING
+        pipelinechannel--memory:
+          parameterType: STRING
+        pipelinechannel--node_selector:
+          parameterType: STRUCT
         pipelinechannel--secret:
           parameterType: STRING
+        pipelinechannel--tolerations:
+          parameterType: LIST
     outputDefinitions:
       artifacts:
-        pipelinechannel--score-fold-scores:
+        pipelinechannel--one-fold-Output:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
           isArtifactList: true
+  comp-gate:
+    executorLabel: exec-gate
+    inputDefinitions:
+      parameters:
+        verdict:
+          parameterType: STRING
   comp-ingest:
     executorLabel: exec-ingest
     inputDefinitions:
       parameters:
-        average:
-          parameterType: STRING
-        backbone:
-          parameterType: STRING
         cache:
           parameterType: STRING
-        confidence:
-          parameterType: NUMBER_DOUBLE
         data:
-          parameterType: STRING
-        detector:
           parameterType: STRING
         endpoint:
           parameterType: STRING
-        epochs:
-          parameterType: NUMBER_INTEGER
-        extra_columns:
-          parameterType: STRING
+        fail_above:
+          parameterType: NUMBER_DOUBLE
         folds:
           parameterType: NUMBER_INTEGER
-        format:
+        gpu_type:
           parameterType: STRING
-        group:
-          parameterType: STRING
-        held_out:
-          parameterType: STRING
-        image_size:
+        gpus:
           parameterType: NUMBER_INTEGER
+        image:
+          parameterType: STRING
+        memory:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        options:
+          parameterType: STRUCT
         out:
           parameterType: STRING
-        predictions:
+        secret:
           parameterType: STRING
-        score:
-          parameterType: STRING
-        seed:
-          parameterType: NUMBER_INTEGER
         shards:
           parameterType: NUMBER_INTEGER
-        threshold:
-          parameterType: NUMBER_DOUBLE
-        tune_blocks:
-          parameterType: NUMBER_INTEGER
+        tolerations:
+          parameterType: LIST
         verb:
           parameterType: STRING
     outputDefinitions:
@@ -273,6 +247,9 @@ components:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
+      parameters:
+        Output:
+          parameterType: STRING
   comp-merge-rankings:
     executorLabel: exec-merge-rankings
     inputDefinitions:
@@ -289,6 +266,253 @@ components:
     outputDefinitions:
       artifacts:
         verdict:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+  comp-one-fold:
+    dag:
+      outputs:
+        artifacts:
+          Output:
+            artifactSelectors:
+            - outputArtifactKey: scores
+              producerSubtask: score-fold
+      tasks:
+        predict:
+          cachingOptions: {}
+          componentRef:
+            name: comp-predict
+          dependentTasks:
+          - train-fold
+          inputs:
+            artifacts:
+              folds:
+                componentInputArtifact: folds
+              manifest:
+                componentInputArtifact: manifest
+              model:
+                taskOutputArtifact:
+                  outputArtifactKey: model
+                  producerTask: train-fold
+            parameters:
+              accelerator_count:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+              accelerator_type:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              fold:
+                componentInputParameter: number
+              memory_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              memory_request:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              pipelinechannel--gpu_type:
+                componentInputParameter: gpu_type
+              pipelinechannel--gpus:
+                componentInputParameter: gpus
+              pipelinechannel--image:
+                componentInputParameter: image
+              pipelinechannel--memory:
+                componentInputParameter: memory
+          retryPolicy:
+            backoffDuration: 10s
+            backoffFactor: 2.0
+            backoffMaxDuration: 2592000s
+            maxRetryCount: 2
+          taskInfo:
+            name: Predict
+        score-fold:
+          cachingOptions: {}
+          componentRef:
+            name: comp-score-fold
+          dependentTasks:
+          - predict
+          inputs:
+            artifacts:
+              manifest:
+                componentInputArtifact: manifest
+              predictions:
+                taskOutputArtifact:
+                  outputArtifactKey: predictions
+                  producerTask: predict
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              fold:
+                componentInputParameter: number
+              memory_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              pipelinechannel--image:
+                componentInputParameter: image
+              pipelinechannel--memory:
+                componentInputParameter: memory
+          retryPolicy:
+            backoffDuration: 10s
+            backoffFactor: 2.0
+            backoffMaxDuration: 2592000s
+            maxRetryCount: 2
+          taskInfo:
+            name: Score
+        train-fold:
+          cachingOptions: {}
+          componentRef:
+            name: comp-train-fold
+          inputs:
+            artifacts:
+              folds:
+                componentInputArtifact: folds
+              manifest:
+                componentInputArtifact: manifest
+            parameters:
+              accelerator_count:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+              accelerator_type:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              fold:
+                componentInputParameter: number
+              memory_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              memory_request:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              pipelinechannel--gpu_type:
+                componentInputParameter: gpu_type
+              pipelinechannel--gpus:
+                componentInputParameter: gpus
+              pipelinechannel--image:
+                componentInputParameter: image
+              pipelinechannel--memory:
+                componentInputParameter: memory
+          retryPolicy:
+            backoffDuration: 10s
+            backoffFactor: 2.0
+            backoffMaxDuration: 2592000s
+            maxRetryCount: 2
+          taskInfo:
+            name: Train fold
+    inputDefinitions:
+      artifacts:
+        folds:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        manifest:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        gpu_type:
+          parameterType: STRING
+        gpus:
+          parameterType: STRING
+        image:
+          parameterType: STRING
+        memory:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        number:
+          parameterType: NUMBER_INTEGER
+        secret:
+          parameterType: STRING
+        tolerations:
+          parameterType: LIST
+    outputDefinitions:
+      artifacts:
+        Output:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+  comp-one-shard:
+    dag:
+      outputs:
+        artifacts:
+          Output:
+            artifactSelectors:
+            - outputArtifactKey: receipt
+              producerSubtask: embed
+      tasks:
+        embed:
+          cachingOptions: {}
+          componentRef:
+            name: comp-embed
+          inputs:
+            artifacts:
+              manifest:
+                componentInputArtifact: manifest
+            parameters:
+              accelerator_count:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+              accelerator_type:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              memory_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              memory_request:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              pipelinechannel--gpu_type:
+                componentInputParameter: gpu_type
+              pipelinechannel--gpus:
+                componentInputParameter: gpus
+              pipelinechannel--image:
+                componentInputParameter: image
+              pipelinechannel--memory:
+                componentInputParameter: memory
+              shard:
+                componentInputParameter: number
+          retryPolicy:
+            backoffDuration: 10s
+            backoffFactor: 2.0
+            backoffMaxDuration: 2592000s
+            maxRetryCount: 2
+          taskInfo:
+            name: Embed
+    inputDefinitions:
+      artifacts:
+        manifest:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        gpu_type:
+          parameterType: STRING
+        gpus:
+          parameterType: STRING
+        image:
+          parameterType: STRING
+        memory:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        number:
+          parameterType: NUMBER_INTEGER
+        secret:
+          parameterType: STRING
+        tolerations:
+          parameterType: LIST
+    outputDefinitions:
+      artifacts:
+        Output:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
@@ -321,10 +545,6 @@ components:
     executorLabel: exec-pseudo-label
     inputDefinitions:
       artifacts:
-        folds:
-          artifactType:
-            schemaTitle: system.Artifact
-            schemaVersion: 0.0.1
         manifest:
           artifactType:
             schemaTitle: system.Artifact
@@ -368,8 +588,23 @@ components:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
     outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
+        summary:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
       parameters:
-        Output:
+        gate:
+          parameterType: STRING
+        results:
           parameterType: STRING
   comp-retrain:
     executorLabel: exec-retrain
@@ -392,6 +627,28 @@ components:
         model:
           artifactType:
             schemaTitle: system.Model
+            schemaVersion: 0.0.1
+  comp-retrain-folds:
+    executorLabel: exec-retrain-folds
+    inputDefinitions:
+      artifacts:
+        folds:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        manifest:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        verdict:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+    outputDefinitions:
+      artifacts:
+        second:
+          artifactType:
+            schemaTitle: system.Artifact
             schemaVersion: 0.0.1
   comp-score-fold:
     executorLabel: exec-score-fold
@@ -479,6 +736,12 @@ deploymentSpec:
           \ loop. KFP's local runner cannot loop over one output among several.\"\"\
           \"\n    return list(range(count))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
     exec-count-to-2:
       container:
         args:
@@ -502,6 +765,12 @@ deploymentSpec:
           \ loop. KFP's local runner cannot loop over one output among several.\"\"\
           \"\n    return list(range(count))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
     exec-embed:
       container:
         args:
@@ -526,6 +795,42 @@ deploymentSpec:
           \n    steps.embed(Path(manifest.path), int(shard), Path(receipt.path))\n\
           \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+            resourceType: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+          cpuRequest: 1.0
+          resourceCpuRequest: '1'
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+    exec-gate:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - gate
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef gate(verdict: str) -> None:\n    \"\"\"A task of its own, since\
+          \ KFP keeps no artifact of a task that fails.\"\"\"\n    if verdict != \"\
+          passed\":\n        raise SystemExit(f\"labelmend: {verdict}\")\n\n"
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 0.268435456
+          resourceCpuRequest: 250m
+          resourceMemoryRequest: 256Mi
     exec-ingest:
       container:
         args:
@@ -545,18 +850,21 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef ingest(\n    data: str,\n    out: str,\n    cache: str,\n   \
-          \ endpoint: str,\n    format: str,\n    extra_columns: str,\n    score:\
-          \ str,\n    folds: int,\n    shards: int,\n    group: str,\n    seed: int,\n\
-          \    average: str,\n    threshold: float,\n    backbone: str,\n    tune_blocks:\
-          \ int,\n    detector: str,\n    epochs: int,\n    image_size: int,\n   \
-          \ predictions: str,\n    verb: str,\n    confidence: float,\n    held_out:\
-          \ str,\n    manifest: Output[Artifact],\n) -> None:\n    options = {name:\
-          \ value for name, value in locals().items() if name != \"manifest\"}\n \
-          \   from pathlib import Path\n\n    from labelmend import steps\n    from\
-          \ labelmend.settings import Settings\n\n    steps.ingest(Settings.for_pods(**options),\
-          \ Path(manifest.path))\n\n"
+          \ *\n\ndef ingest(\n    verb: str,\n    data: str,\n    out: str,\n    fail_above:\
+          \ float,\n    folds: int,\n    options: dict,\n    cache: str,\n    image:\
+          \ str,\n    gpus: int,\n    gpu_type: str,\n    node_selector: dict,\n \
+          \   tolerations: list,\n    memory: str,\n    shards: int,\n    endpoint:\
+          \ str,\n    secret: str,\n    manifest: Output[Artifact],\n) -> str:\n \
+          \   \"\"\"Returns the number of GPUs as text, which alone KFP can put into\
+          \ a pod's limits.\"\"\"\n    given = dict(locals())\n    from labelmend\
+          \ import steps\n    from labelmend.cluster.tasks import begin\n\n    return\
+          \ begin(steps.ingest, given.pop(\"manifest\").path, **given)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryRequest: 1Gi
     exec-merge-rankings:
       container:
         args:
@@ -581,6 +889,12 @@ deploymentSpec:
           \   from pathlib import Path\n\n    from labelmend import steps\n\n    steps.merge_rankings(Path(manifest.path),\
           \ [Path(s.path) for s in scores], Path(verdict.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
     exec-predict:
       container:
         args:
@@ -606,6 +920,14 @@ deploymentSpec:
           \n    steps.predict(\n        Path(manifest.path), Path(folds.path), int(fold),\
           \ Path(model.path), Path(predictions.path)\n    )\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+            resourceType: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+          cpuRequest: 1.0
+          resourceCpuRequest: '1'
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
     exec-pseudo-label:
       container:
         args:
@@ -625,12 +947,17 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef pseudo_label(\n    manifest: Input[Artifact],\n    folds: Input[Artifact],\n\
-          \    verdict: Input[Artifact],\n    mending: Output[Artifact],\n) -> None:\n\
-          \    from pathlib import Path\n\n    from labelmend import steps\n\n   \
-          \ steps.pseudo_label(*(Path(file.path) for file in (manifest, folds, verdict,\
-          \ mending)))\n\n"
+          \ *\n\ndef pseudo_label(\n    manifest: Input[Artifact], verdict: Input[Artifact],\
+          \ mending: Output[Artifact]\n) -> None:\n    from pathlib import Path\n\n\
+          \    from labelmend import steps\n\n    steps.pseudo_label(*(Path(file.path)\
+          \ for file in (manifest, verdict, mending)))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
     exec-publish-mended:
       container:
         args:
@@ -652,12 +979,20 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef publish_mended(\n    manifest: Input[Artifact],\n    folds: Input[Artifact],\n\
           \    verdict: Input[Artifact],\n    mending: Input[Artifact],\n    model:\
-          \ Input[Model],\n    comparisons: Input[Artifact],\n) -> str:\n    \"\"\"\
-          Returns the address of the results.\"\"\"\n    from pathlib import Path\n\
-          \n    from labelmend import steps\n\n    files = manifest, folds, verdict,\
-          \ mending, model, comparisons\n    return steps.publish_mended(*(Path(file.path)\
-          \ for file in files)).settings.out\n\n"
+          \ Input[Model],\n    comparisons: Input[Artifact],\n    report: Output[HTML],\n\
+          \    summary: Output[Markdown],\n    metrics: Output[Metrics],\n) -> NamedTuple(\"\
+          Published\", results=str, gate=str):\n    from pathlib import Path\n\n \
+          \   from labelmend import steps\n    from labelmend.cluster.tasks import\
+          \ show\n\n    files = manifest, folds, verdict, mending, model, comparisons,\
+          \ report\n    return show(steps.publish_mended(*(Path(file.path) for file\
+          \ in files)), summary, metrics)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
     exec-retrain:
       container:
         args:
@@ -683,6 +1018,47 @@ deploymentSpec:
           \ steps.retrain(*(Path(file.path) for file in (manifest, mending, model,\
           \ comparisons)))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--ingest-Output'']}}'
+            resourceType: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+          cpuRequest: 1.0
+          resourceCpuRequest: '1'
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+    exec-retrain-folds:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - retrain_folds
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef retrain_folds(\n    manifest: Input[Artifact],\n    folds: Input[Artifact],\n\
+          \    verdict: Input[Artifact],\n    second: Output[Artifact],\n) -> None:\n\
+          \    from pathlib import Path\n\n    from labelmend import steps\n\n   \
+          \ steps.retrain_folds(*(Path(file.path) for file in (manifest, folds, verdict,\
+          \ second)))\n\n"
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--ingest-Output'']}}'
+            resourceType: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+          cpuRequest: 1.0
+          resourceCpuRequest: '1'
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
     exec-score-fold:
       container:
         args:
@@ -707,6 +1083,12 @@ deploymentSpec:
           \ import Path\n\n    from labelmend import steps\n\n    steps.score(Path(manifest.path),\
           \ int(fold), Path(predictions.path), Path(scores.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
     exec-split-folds:
       container:
         args:
@@ -731,6 +1113,12 @@ deploymentSpec:
           \    from labelmend import steps\n\n    steps.split_folds(Path(manifest.path),\
           \ [Path(r.path) for r in receipts], Path(folds.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
     exec-train-fold:
       container:
         args:
@@ -755,9 +1143,17 @@ deploymentSpec:
           \ import Path\n\n    from labelmend import steps\n\n    steps.train_fold(Path(manifest.path),\
           \ Path(folds.path), int(fold), Path(model.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+            resourceType: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+          cpuRequest: 1.0
+          resourceCpuRequest: '1'
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
 pipelineInfo:
-  description: Audit a detection dataset, write a corrected copy of it, and train
-    a model on that.
+  description: Audit a dataset, write a corrected copy of it, and train a model on
+    that.
   name: labelmend-mend
 root:
   dag:
@@ -765,7 +1161,7 @@ root:
       parameters:
         Output:
           valueFromParameter:
-            outputParameterKey: Output
+            outputParameterKey: results
             producerSubtask: publish-mended
     tasks:
       count-to:
@@ -781,10 +1177,20 @@ root:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
             count:
               componentInputParameter: shards
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
         taskInfo:
-          name: count-to
+          name: Count shards
       count-to-2:
         cachingOptions: {}
         componentRef:
@@ -798,10 +1204,20 @@ root:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
             count:
               componentInputParameter: folds
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
         taskInfo:
-          name: count-to-2
+          name: Count folds
       for-loop-1:
         componentRef:
           name: comp-for-loop-1
@@ -819,10 +1235,22 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: count-to
+            pipelinechannel--gpu_type:
+              componentInputParameter: gpu_type
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--ingest-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: ingest
+            pipelinechannel--memory:
+              componentInputParameter: memory
+            pipelinechannel--node_selector:
+              componentInputParameter: node_selector
             pipelinechannel--secret:
               componentInputParameter: secret
+            pipelinechannel--tolerations:
+              componentInputParameter: tolerations
         parameterIterator:
           itemInput: pipelinechannel--count-to-Output-loop-item
           items:
@@ -851,74 +1279,93 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: count-to-2
+            pipelinechannel--gpu_type:
+              componentInputParameter: gpu_type
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--ingest-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: ingest
+            pipelinechannel--memory:
+              componentInputParameter: memory
+            pipelinechannel--node_selector:
+              componentInputParameter: node_selector
             pipelinechannel--secret:
               componentInputParameter: secret
+            pipelinechannel--tolerations:
+              componentInputParameter: tolerations
         parameterIterator:
           itemInput: pipelinechannel--count-to-2-Output-loop-item
           items:
             inputParameter: pipelinechannel--count-to-2-Output
         taskInfo:
           name: for-loop-2
+      gate:
+        cachingOptions: {}
+        componentRef:
+          name: comp-gate
+        dependentTasks:
+        - publish-mended
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            verdict:
+              taskOutputParameter:
+                outputParameterKey: gate
+                producerTask: publish-mended
+        taskInfo:
+          name: Gate
       ingest:
         cachingOptions: {}
         componentRef:
           name: comp-ingest
         inputs:
           parameters:
-            average:
-              componentInputParameter: average
-            backbone:
-              componentInputParameter: backbone
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
             cache:
               componentInputParameter: cache
-            confidence:
-              componentInputParameter: confidence
             data:
               componentInputParameter: data
-            detector:
-              componentInputParameter: detector
             endpoint:
               componentInputParameter: endpoint
-            epochs:
-              componentInputParameter: epochs
-            extra_columns:
-              componentInputParameter: extra_columns
+            fail_above:
+              componentInputParameter: fail_above
             folds:
               componentInputParameter: folds
-            format:
-              componentInputParameter: format
-            group:
-              componentInputParameter: group
-            held_out:
-              componentInputParameter: held_out
-            image_size:
-              componentInputParameter: image_size
+            gpu_type:
+              componentInputParameter: gpu_type
+            gpus:
+              componentInputParameter: gpus
+            image:
+              componentInputParameter: image
+            memory:
+              componentInputParameter: memory
+            node_selector:
+              componentInputParameter: node_selector
+            options:
+              componentInputParameter: options
             out:
               componentInputParameter: out
             pipelinechannel--image:
               componentInputParameter: image
-            predictions:
-              componentInputParameter: predictions
-            score:
-              componentInputParameter: score
-            seed:
-              componentInputParameter: seed
+            secret:
+              componentInputParameter: secret
             shards:
               componentInputParameter: shards
-            threshold:
-              componentInputParameter: threshold
-            tune_blocks:
-              componentInputParameter: tune_blocks
+            tolerations:
+              componentInputParameter: tolerations
             verb:
               runtimeValue:
                 constant: mend
         taskInfo:
-          name: ingest
+          name: Check and ingest
       merge-rankings:
         cachingOptions: {}
         componentRef:
@@ -934,46 +1381,61 @@ root:
                 producerTask: ingest
             scores:
               taskOutputArtifact:
-                outputArtifactKey: pipelinechannel--score-fold-scores
+                outputArtifactKey: pipelinechannel--one-fold-Output
                 producerTask: for-loop-2
           parameters:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
         taskInfo:
-          name: merge-rankings
+          name: Merge rankings
       pseudo-label:
         cachingOptions: {}
         componentRef:
           name: comp-pseudo-label
         dependentTasks:
         - ingest
-        - merge-rankings
-        - split-folds
+        - retrain-folds
         inputs:
           artifacts:
-            folds:
-              taskOutputArtifact:
-                outputArtifactKey: folds
-                producerTask: split-folds
             manifest:
               taskOutputArtifact:
                 outputArtifactKey: manifest
                 producerTask: ingest
             verdict:
               taskOutputArtifact:
-                outputArtifactKey: verdict
-                producerTask: merge-rankings
+                outputArtifactKey: second
+                producerTask: retrain-folds
           parameters:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
         taskInfo:
-          name: pseudo-label
+          name: Pseudo-label
       publish-mended:
         cachingOptions: {}
         componentRef:
@@ -1014,10 +1476,20 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
         taskInfo:
-          name: publish-mended
+          name: Publish
       retrain:
         cachingOptions: {}
         componentRef:
@@ -1036,13 +1508,93 @@ root:
                 outputArtifactKey: mending
                 producerTask: pseudo-label
           parameters:
+            accelerator_count:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--ingest-Output'']}}'
+            accelerator_type:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+            memory_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+            pipelinechannel--gpu_type:
+              componentInputParameter: gpu_type
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--ingest-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: ingest
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
         taskInfo:
-          name: retrain
+          name: Retrain
+      retrain-folds:
+        cachingOptions: {}
+        componentRef:
+          name: comp-retrain-folds
+        dependentTasks:
+        - ingest
+        - merge-rankings
+        - split-folds
+        inputs:
+          artifacts:
+            folds:
+              taskOutputArtifact:
+                outputArtifactKey: folds
+                producerTask: split-folds
+            manifest:
+              taskOutputArtifact:
+                outputArtifactKey: manifest
+                producerTask: ingest
+            verdict:
+              taskOutputArtifact:
+                outputArtifactKey: verdict
+                producerTask: merge-rankings
+          parameters:
+            accelerator_count:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--ingest-Output'']}}'
+            accelerator_type:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+            memory_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+            pipelinechannel--gpu_type:
+              componentInputParameter: gpu_type
+            pipelinechannel--image:
+              componentInputParameter: image
+            pipelinechannel--ingest-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: ingest
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
+        taskInfo:
+          name: Retrain folds
       split-folds:
         cachingOptions: {}
         componentRef:
@@ -1058,134 +1610,106 @@ root:
                 producerTask: ingest
             receipts:
               taskOutputArtifact:
-                outputArtifactKey: pipelinechannel--embed-receipt
+                outputArtifactKey: pipelinechannel--one-shard-Output
                 producerTask: for-loop-1
           parameters:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
         taskInfo:
-          name: split-folds
+          name: Split folds
   inputDefinitions:
     parameters:
-      average:
-        defaultValue: objects
-        description: In an image's mAP, what counts equally.
-        isOptional: true
-        parameterType: STRING
-      backbone:
-        defaultValue: vit_small_patch14_dinov2.lvd142m
-        description: A timm name, or a file or folder of weights.
-        isOptional: true
-        parameterType: STRING
       cache:
         defaultValue: ''
         description: 'Where features are kept. Default: labelmend/cache in the bucket
-          of the results.'
+          of out.'
         isOptional: true
         parameterType: STRING
-      confidence:
-        defaultValue: 0.7
-        description: The probability that a change needs.
-        isOptional: true
-        parameterType: NUMBER_DOUBLE
       data:
         description: The dataset, as s3://bucket/prefix.
         parameterType: STRING
-      detector:
-        defaultValue: ''
-        description: 'Train this Ultralytics YOLO instead: a .pt or .yaml file.'
-        isOptional: true
-        parameterType: STRING
       endpoint:
-        defaultValue: http://minio-service.kubeflow:9000
-        description: The URL of the MinIO or S3 server.
+        defaultValue: http://labelmend-minio:9000
+        description: The URL of the S3 server.
         isOptional: true
         parameterType: STRING
-      epochs:
-        defaultValue: 0.0
-        description: 'Default: 100 with --detector, 10 with --tune-blocks.'
+      fail_above:
+        defaultValue: 1.0
+        description: Fail, with the results written, if a larger share of labels seems
+          wrong.
         isOptional: true
-        parameterType: NUMBER_INTEGER
-      extra_columns:
-        defaultValue: auto
-        description: What YOLO rows of more than five values hold.
-        isOptional: true
-        parameterType: STRING
+        parameterType: NUMBER_DOUBLE
       folds:
         defaultValue: 4.0
         description: Folds of the cross-validation.
         isOptional: true
         parameterType: NUMBER_INTEGER
-      format:
-        defaultValue: auto
-        description: How the labels are stored.
+      gpu_type:
+        defaultValue: nvidia.com/gpu
+        description: The GPU resource. Choose the model of card with node_selector.
         isOptional: true
         parameterType: STRING
-      group:
-        defaultValue: ''
-        description: A regular expression; paths with the same match share a fold.
-        isOptional: true
-        parameterType: STRING
-      held_out:
-        defaultValue: keep
-        description: 'Val and test splits: keep as they are, mend them too, or none
-          (train on all).'
-        isOptional: true
-        parameterType: STRING
-      image:
-        defaultValue: labelmend:0.1.0
-        description: A container image with this version of labelmend installed.
-        isOptional: true
-        parameterType: STRING
-      image_size:
-        defaultValue: 640.0
-        description: The longer side, in pixels, for --detector.
+      gpus:
+        defaultValue: 0.0
+        description: GPUs for each task that embeds, trains or predicts.
         isOptional: true
         parameterType: NUMBER_INTEGER
+      image:
+        defaultValue: labelmend:0.1.0
+        description: The image of every task.
+        isOptional: true
+        parameterType: STRING
+      memory:
+        defaultValue: 8Gi
+        description: The memory limit of a task.
+        isOptional: true
+        parameterType: STRING
+      node_selector:
+        defaultValue: {}
+        description: 'Nodes for the tasks that embed, train or predict, as {"pool":
+          "gpu"}.'
+        isOptional: true
+        parameterType: STRUCT
+      options:
+        defaultValue: {}
+        description: 'Other options of the command, as {"tune_blocks": 2}.'
+        isOptional: true
+        parameterType: STRUCT
       out:
         defaultValue: ''
-        description: 'Where results go. Default: under labelmend/ in the bucket of
-          the images.'
-        isOptional: true
-        parameterType: STRING
-      predictions:
-        defaultValue: ''
-        description: Judge by these held-out COCO results, and train no folds.
-        isOptional: true
-        parameterType: STRING
-      score:
-        defaultValue: tide
-        description: Rank by the likeliest error (tide) or by per-image mAP.
+        description: 'Where results go. Default: a new folder under labelmend/ in
+          the bucket of the images.'
         isOptional: true
         parameterType: STRING
       secret:
-        defaultValue: mlpipeline-minio-artifact
-        description: The Secret that holds its accesskey and secretkey.
+        defaultValue: labelmend-s3
+        description: The Secret with the S3 accesskey and secretkey.
         isOptional: true
         parameterType: STRING
-      seed:
-        defaultValue: 0.0
-        description: The same seed gives the same result.
-        isOptional: true
-        parameterType: NUMBER_INTEGER
       shards:
         defaultValue: 2.0
-        description: Pods that share the backbone pass.
+        description: Tasks that share the backbone pass.
         isOptional: true
         parameterType: NUMBER_INTEGER
-      threshold:
-        defaultValue: 0.5
-        description: The probability that makes a finding.
+      tolerations:
+        defaultValue: []
+        description: 'For the GPU nodes, as [{"key": "nvidia.com/gpu", "operator":
+          "Exists"}].'
         isOptional: true
-        parameterType: NUMBER_DOUBLE
-      tune_blocks:
-        defaultValue: 0.0
-        description: Train the backbone's last blocks too. Meant for a GPU.
-        isOptional: true
-        parameterType: NUMBER_INTEGER
+        parameterType: LIST
   outputDefinitions:
     parameters:
       Output:
@@ -1197,16 +1721,40 @@ platforms:
   kubernetes:
     deploymentSpec:
       executors:
+        exec-count-to:
+          securityContext:
+            runAsNonRoot: true
+        exec-count-to-2:
+          securityContext:
+            runAsNonRoot: true
         exec-embed:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          nodeSelector:
+            nodeSelectorJson:
+              componentInputParameter: node_selector
           secretAsEnv:
           - keyToEnv:
             - envVar: AWS_ACCESS_KEY_ID
               secretKey: accesskey
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: secretkey
-            optional: false
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
             secretNameParameter:
-              componentInputParameter: pipelinechannel--secret
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+          tolerations:
+          - tolerationJson:
+              componentInputParameter: tolerations
+        exec-gate:
+          securityContext:
+            runAsNonRoot: true
         exec-ingest:
           secretAsEnv:
           - keyToEnv:
@@ -1214,19 +1762,41 @@ platforms:
               secretKey: accesskey
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: secretkey
-            optional: false
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
             secretNameParameter:
               componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+        exec-merge-rankings:
+          securityContext:
+            runAsNonRoot: true
         exec-predict:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          nodeSelector:
+            nodeSelectorJson:
+              componentInputParameter: node_selector
           secretAsEnv:
           - keyToEnv:
             - envVar: AWS_ACCESS_KEY_ID
               secretKey: accesskey
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: secretkey
-            optional: false
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
             secretNameParameter:
-              componentInputParameter: pipelinechannel--secret
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+          tolerations:
+          - tolerationJson:
+              componentInputParameter: tolerations
         exec-pseudo-label:
           secretAsEnv:
           - keyToEnv:
@@ -1234,9 +1804,13 @@ platforms:
               secretKey: accesskey
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: secretkey
-            optional: false
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
             secretNameParameter:
               componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-publish-mended:
           secretAsEnv:
           - keyToEnv:
@@ -1244,26 +1818,91 @@ platforms:
               secretKey: accesskey
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: secretkey
-            optional: false
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
             secretNameParameter:
               componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-retrain:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          nodeSelector:
+            nodeSelectorJson:
+              componentInputParameter: node_selector
           secretAsEnv:
           - keyToEnv:
             - envVar: AWS_ACCESS_KEY_ID
               secretKey: accesskey
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: secretkey
-            optional: false
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
             secretNameParameter:
               componentInputParameter: secret
-        exec-train-fold:
+          securityContext:
+            runAsNonRoot: true
+          tolerations:
+          - tolerationJson:
+              componentInputParameter: tolerations
+        exec-retrain-folds:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          nodeSelector:
+            nodeSelectorJson:
+              componentInputParameter: node_selector
           secretAsEnv:
           - keyToEnv:
             - envVar: AWS_ACCESS_KEY_ID
               secretKey: accesskey
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: secretkey
-            optional: false
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
             secretNameParameter:
-              componentInputParameter: pipelinechannel--secret
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+          tolerations:
+          - tolerationJson:
+              componentInputParameter: tolerations
+        exec-score-fold:
+          securityContext:
+            runAsNonRoot: true
+        exec-split-folds:
+          securityContext:
+            runAsNonRoot: true
+        exec-train-fold:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          nodeSelector:
+            nodeSelectorJson:
+              componentInputParameter: node_selector
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: accesskey
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: secretkey
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+          tolerations:
+          - tolerationJson:
+              componentInputParameter: tolerations

@@ -1,15 +1,20 @@
 # PIPELINE DEFINITION
 # Name: labelmend-predict
-# Description: Find the objects in new images, with a model that mend saved.
+# Description: Label new images with a model that mend saved.
 # Inputs:
-#    endpoint: str [Default: 'http://minio-service.kubeflow:9000']
+#    endpoint: str [Default: 'http://labelmend-minio:9000']
+#    gpu_type: str [Default: 'nvidia.com/gpu']
+#    gpus: int [Default: 0.0]
 #    image: str [Default: 'labelmend:0.1.0']
 #    images: str
+#    memory: str [Default: '8Gi']
 #    min_confidence: float [Default: 0.01]
 #    model: str
+#    node_selector: dict [Default: {}]
 #    out: str [Default: '']
-#    secret: str [Default: 'mlpipeline-minio-artifact']
+#    secret: str [Default: 'labelmend-s3']
 #    shards: int [Default: 2.0]
+#    tolerations: list [Default: []]
 # Outputs:
 #    Output: str
 components:
@@ -44,51 +49,77 @@ components:
     executorLabel: exec-find-images
     inputDefinitions:
       parameters:
-        data:
-          parameterType: STRING
         endpoint:
+          parameterType: STRING
+        gpu_type:
+          parameterType: STRING
+        gpus:
+          parameterType: NUMBER_INTEGER
+        image:
+          parameterType: STRING
+        images:
+          parameterType: STRING
+        memory:
           parameterType: STRING
         min_confidence:
           parameterType: NUMBER_DOUBLE
         model:
           parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
         out:
+          parameterType: STRING
+        secret:
           parameterType: STRING
         shards:
           parameterType: NUMBER_INTEGER
+        tolerations:
+          parameterType: LIST
     outputDefinitions:
       artifacts:
         job:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
+      parameters:
+        Output:
+          parameterType: STRING
   comp-for-loop-1:
     dag:
       outputs:
         artifacts:
-          pipelinechannel--detect-found:
+          pipelinechannel--one-shard-Output:
             artifactSelectors:
-            - outputArtifactKey: found
-              producerSubtask: detect
+            - outputArtifactKey: Output
+              producerSubtask: one-shard
       tasks:
-        detect:
+        one-shard:
           cachingOptions: {}
           componentRef:
-            name: comp-detect
+            name: comp-one-shard
           inputs:
             artifacts:
               job:
                 componentInputArtifact: pipelinechannel--find-images-job
             parameters:
-              base_image:
-                runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-              pipelinechannel--image:
+              gpu_type:
+                componentInputParameter: pipelinechannel--gpu_type
+              gpus:
+                componentInputParameter: pipelinechannel--find-images-Output
+              image:
                 componentInputParameter: pipelinechannel--image
-              shard:
+              memory:
+                componentInputParameter: pipelinechannel--memory
+              node_selector:
+                componentInputParameter: pipelinechannel--node_selector
+              number:
                 componentInputParameter: pipelinechannel--count-to-Output-loop-item
+              secret:
+                componentInputParameter: pipelinechannel--secret
+              tolerations:
+                componentInputParameter: pipelinechannel--tolerations
           taskInfo:
-            name: detect
+            name: Shard
     inputDefinitions:
       artifacts:
         pipelinechannel--find-images-job:
@@ -100,17 +131,106 @@ components:
           parameterType: LIST
         pipelinechannel--count-to-Output-loop-item:
           parameterType: NUMBER_INTEGER
+        pipelinechannel--find-images-Output:
+          parameterType: STRING
+        pipelinechannel--gpu_type:
+          parameterType: STRING
         pipelinechannel--image:
           parameterType: STRING
+        pipelinechannel--memory:
+          parameterType: STRING
+        pipelinechannel--node_selector:
+          parameterType: STRUCT
         pipelinechannel--secret:
           parameterType: STRING
+        pipelinechannel--tolerations:
+          parameterType: LIST
     outputDefinitions:
       artifacts:
-        pipelinechannel--detect-found:
+        pipelinechannel--one-shard-Output:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
           isArtifactList: true
+  comp-one-shard:
+    dag:
+      outputs:
+        artifacts:
+          Output:
+            artifactSelectors:
+            - outputArtifactKey: found
+              producerSubtask: detect
+      tasks:
+        detect:
+          cachingOptions: {}
+          componentRef:
+            name: comp-detect
+          inputs:
+            artifacts:
+              job:
+                componentInputArtifact: job
+            parameters:
+              accelerator_count:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+              accelerator_type:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              memory_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              memory_request:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              pipelinechannel--gpu_type:
+                componentInputParameter: gpu_type
+              pipelinechannel--gpus:
+                componentInputParameter: gpus
+              pipelinechannel--image:
+                componentInputParameter: image
+              pipelinechannel--memory:
+                componentInputParameter: memory
+              shard:
+                componentInputParameter: number
+          retryPolicy:
+            backoffDuration: 10s
+            backoffFactor: 2.0
+            backoffMaxDuration: 2592000s
+            maxRetryCount: 2
+          taskInfo:
+            name: Predict
+    inputDefinitions:
+      artifacts:
+        job:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        gpu_type:
+          parameterType: STRING
+        gpus:
+          parameterType: STRING
+        image:
+          parameterType: STRING
+        memory:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        number:
+          parameterType: NUMBER_INTEGER
+        secret:
+          parameterType: STRING
+        tolerations:
+          parameterType: LIST
+    outputDefinitions:
+      artifacts:
+        Output:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
   comp-publish-predictions:
     executorLabel: exec-publish-predictions
     inputDefinitions:
@@ -125,6 +245,15 @@ components:
             schemaVersion: 0.0.1
           isArtifactList: true
     outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        summary:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
       parameters:
         Output:
           parameterType: STRING
@@ -153,6 +282,12 @@ deploymentSpec:
           \ loop. KFP's local runner cannot loop over one output among several.\"\"\
           \"\n    return list(range(count))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
     exec-detect:
       container:
         args:
@@ -176,6 +311,14 @@ deploymentSpec:
           \ -> None:\n    from pathlib import Path\n\n    from labelmend import steps\n\
           \n    steps.detect(Path(job.path), int(shard), Path(found.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+            resourceType: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+          cpuRequest: 1.0
+          resourceCpuRequest: '1'
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
     exec-find-images:
       container:
         args:
@@ -195,14 +338,19 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef find_images(\n    model: str,\n    data: str,\n    out: str,\n\
-          \    endpoint: str,\n    min_confidence: float,\n    shards: int,\n    job:\
-          \ Output[Artifact],\n) -> None:\n    options = {name: value for name, value\
-          \ in locals().items() if name != \"job\"}\n    from pathlib import Path\n\
-          \n    from labelmend import steps\n    from labelmend.settings import PredictSettings\n\
-          \n    steps.find_images(PredictSettings.for_pods(**options), Path(job.path))\n\
-          \n"
+          \ *\n\ndef find_images(\n    model: str,\n    images: str,\n    out: str,\n\
+          \    min_confidence: float,\n    image: str,\n    gpus: int,\n    gpu_type:\
+          \ str,\n    node_selector: dict,\n    tolerations: list,\n    memory: str,\n\
+          \    shards: int,\n    endpoint: str,\n    secret: str,\n    job: Output[Artifact],\n\
+          ) -> str:\n    given = dict(locals())\n    from labelmend import steps\n\
+          \    from labelmend.cluster.tasks import begin\n\n    return begin(steps.find_images,\
+          \ given.pop(\"job\").path, \"predict\", **given)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryRequest: 1Gi
     exec-publish-predictions:
       container:
         args:
@@ -222,13 +370,21 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef publish_predictions(job: Input[Artifact], shards: Input[list[Artifact]])\
-          \ -> str:\n    \"\"\"Returns the address of the results.\"\"\"\n    from\
-          \ pathlib import Path\n\n    from labelmend import steps\n\n    return steps.publish_predictions(Path(job.path),\
-          \ [Path(s.path) for s in shards]).settings.out\n\n"
+          \ *\n\ndef publish_predictions(\n    job: Input[Artifact],\n    shards:\
+          \ Input[list[Artifact]],\n    summary: Output[Markdown],\n    metrics: Output[Metrics],\n\
+          ) -> str:\n    \"\"\"Returns the address of the results.\"\"\"\n    from\
+          \ pathlib import Path\n\n    from labelmend import steps\n    from labelmend.cluster.tasks\
+          \ import show\n\n    done = steps.publish_predictions(Path(job.path), [Path(s.path)\
+          \ for s in shards])\n    return show(done, summary, metrics)[0]\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
 pipelineInfo:
-  description: Find the objects in new images, with a model that mend saved.
+  description: Label new images with a model that mend saved.
   name: labelmend-predict
 root:
   dag:
@@ -252,10 +408,20 @@ root:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
             count:
               componentInputParameter: shards
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
         taskInfo:
-          name: count-to
+          name: Count shards
       find-images:
         cachingOptions: {}
         componentRef:
@@ -265,22 +431,36 @@ root:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
-            data:
-              componentInputParameter: images
             endpoint:
               componentInputParameter: endpoint
+            gpu_type:
+              componentInputParameter: gpu_type
+            gpus:
+              componentInputParameter: gpus
+            image:
+              componentInputParameter: image
+            images:
+              componentInputParameter: images
+            memory:
+              componentInputParameter: memory
             min_confidence:
               componentInputParameter: min_confidence
             model:
               componentInputParameter: model
+            node_selector:
+              componentInputParameter: node_selector
             out:
               componentInputParameter: out
             pipelinechannel--image:
               componentInputParameter: image
+            secret:
+              componentInputParameter: secret
             shards:
               componentInputParameter: shards
+            tolerations:
+              componentInputParameter: tolerations
         taskInfo:
-          name: find-images
+          name: Check and find images
       for-loop-1:
         componentRef:
           name: comp-for-loop-1
@@ -298,10 +478,22 @@ root:
               taskOutputParameter:
                 outputParameterKey: Output
                 producerTask: count-to
+            pipelinechannel--find-images-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: find-images
+            pipelinechannel--gpu_type:
+              componentInputParameter: gpu_type
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+            pipelinechannel--node_selector:
+              componentInputParameter: node_selector
             pipelinechannel--secret:
               componentInputParameter: secret
+            pipelinechannel--tolerations:
+              componentInputParameter: tolerations
         parameterIterator:
           itemInput: pipelinechannel--count-to-Output-loop-item
           items:
@@ -323,30 +515,55 @@ root:
                 producerTask: find-images
             shards:
               taskOutputArtifact:
-                outputArtifactKey: pipelinechannel--detect-found
+                outputArtifactKey: pipelinechannel--one-shard-Output
                 producerTask: for-loop-1
           parameters:
             base_image:
               runtimeValue:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
             pipelinechannel--image:
               componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
         taskInfo:
-          name: publish-predictions
+          name: Publish
   inputDefinitions:
     parameters:
       endpoint:
-        defaultValue: http://minio-service.kubeflow:9000
-        description: The URL of the MinIO or S3 server.
+        defaultValue: http://labelmend-minio:9000
+        description: The URL of the S3 server.
         isOptional: true
         parameterType: STRING
+      gpu_type:
+        defaultValue: nvidia.com/gpu
+        description: The GPU resource. Choose the model of card with node_selector.
+        isOptional: true
+        parameterType: STRING
+      gpus:
+        defaultValue: 0.0
+        description: GPUs for each task that embeds, trains or predicts.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
       image:
         defaultValue: labelmend:0.1.0
-        description: A container image with this version of labelmend installed.
+        description: The image of every task.
         isOptional: true
         parameterType: STRING
       images:
         description: The images, as s3://bucket/prefix.
+        parameterType: STRING
+      memory:
+        defaultValue: 8Gi
+        description: The memory limit of a task.
+        isOptional: true
         parameterType: STRING
       min_confidence:
         defaultValue: 0.01
@@ -356,22 +573,34 @@ root:
       model:
         description: The model/ that mend wrote, as s3://bucket/prefix.
         parameterType: STRING
+      node_selector:
+        defaultValue: {}
+        description: 'Nodes for the tasks that embed, train or predict, as {"pool":
+          "gpu"}.'
+        isOptional: true
+        parameterType: STRUCT
       out:
         defaultValue: ''
-        description: 'Where results go. Default: under labelmend/ in the bucket of
-          the images.'
+        description: 'Where results go. Default: a new folder under labelmend/ in
+          the bucket of the images.'
         isOptional: true
         parameterType: STRING
       secret:
-        defaultValue: mlpipeline-minio-artifact
-        description: The Secret that holds its accesskey and secretkey.
+        defaultValue: labelmend-s3
+        description: The Secret with the S3 accesskey and secretkey.
         isOptional: true
         parameterType: STRING
       shards:
         defaultValue: 2.0
-        description: Pods that share the backbone pass.
+        description: Tasks that share the backbone pass.
         isOptional: true
         parameterType: NUMBER_INTEGER
+      tolerations:
+        defaultValue: []
+        description: 'For the GPU nodes, as [{"key": "nvidia.com/gpu", "operator":
+          "Exists"}].'
+        isOptional: true
+        parameterType: LIST
   outputDefinitions:
     parameters:
       Output:
@@ -383,16 +612,34 @@ platforms:
   kubernetes:
     deploymentSpec:
       executors:
+        exec-count-to:
+          securityContext:
+            runAsNonRoot: true
         exec-detect:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          nodeSelector:
+            nodeSelectorJson:
+              componentInputParameter: node_selector
           secretAsEnv:
           - keyToEnv:
             - envVar: AWS_ACCESS_KEY_ID
               secretKey: accesskey
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: secretkey
-            optional: false
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
             secretNameParameter:
-              componentInputParameter: pipelinechannel--secret
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+          tolerations:
+          - tolerationJson:
+              componentInputParameter: tolerations
         exec-find-images:
           secretAsEnv:
           - keyToEnv:
@@ -400,9 +647,13 @@ platforms:
               secretKey: accesskey
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: secretkey
-            optional: false
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
             secretNameParameter:
               componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
         exec-publish-predictions:
           secretAsEnv:
           - keyToEnv:
@@ -410,6 +661,10 @@ platforms:
               secretKey: accesskey
             - envVar: AWS_SECRET_ACCESS_KEY
               secretKey: secretkey
-            optional: false
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
             secretNameParameter:
               componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true

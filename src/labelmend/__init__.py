@@ -1,6 +1,16 @@
 """Find and mend the wrong labels in an image dataset."""
 
-from labelmend.api import audit, demo, mend, predict
-from labelmend.errors import InputError, LabelmendError
+from labelmend.api import audit, demo, doctor, mend, predict, submit
+from labelmend.errors import GateError, InputError, LabelmendError
 
-__all__ = ["InputError", "LabelmendError", "audit", "demo", "mend", "predict"]
+__all__ = [
+    "GateError",
+    "InputError",
+    "LabelmendError",
+    "audit",
+    "demo",
+    "doctor",
+    "mend",
+    "predict",
+    "submit",
+]

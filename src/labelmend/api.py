@@ -2,17 +2,18 @@
 
 Addresses are folders or `s3://bucket/prefix`, and options are those of the command line. Each verb
 returns what its `summary.json` holds. It raises InputError for data or an option that cannot be
-used, and LabelmendError for other failures whose cause is known.
+used, GateError when `fail_above` is passed, and LabelmendError for other failures of known cause.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
+from labelmend.errors import GateError
 from labelmend.parallel import side_by_side
 from labelmend.settings import (
     CONFIDENCE,
@@ -28,6 +29,8 @@ from labelmend.settings import (
 )
 
 if TYPE_CHECKING:
+    from labelmend.cluster.doctor import Check
+    from labelmend.cluster.submit import Submitted
     from labelmend.report.summary import PredictionSummary, Summary
 
 Address = str | os.PathLike[str]
@@ -42,6 +45,7 @@ class Options(TypedDict, total=False):
     score: ScoreName
     average: Average
     threshold: float
+    fail_above: float
     folds: int
     group: str
     seed: int
@@ -60,7 +64,7 @@ def audit(data: Address, out: Address, **options: Unpack[Options]) -> "Summary":
     from labelmend import steps
 
     with _workspace() as work:
-        return steps.publish(*_judge(Settings.checked(data=data, out=out, **options), work))
+        return _gated(steps.publish(*_judge(Settings.checked(data=data, out=out, **options), work)))
 
 
 def mend(
@@ -80,9 +84,10 @@ def mend(
     with _workspace() as work:
         manifest, folds, verdict = _judge(settings, work)
         mending, model, comparisons = work / "mending", work / "model", work / "comparisons"
-        steps.pseudo_label(manifest, folds, verdict, mending)
+        steps.retrain_folds(manifest, folds, verdict, work / "second")
+        steps.pseudo_label(manifest, work / "second", mending)
         steps.retrain(manifest, mending, model, comparisons)
-        return steps.publish_mended(manifest, folds, verdict, mending, model, comparisons)
+        return _gated(steps.publish_mended(manifest, folds, verdict, mending, model, comparisons))
 
 
 def predict(
@@ -112,6 +117,48 @@ def demo(out: Address, *, seed: int = 0) -> "Summary":
     root = os.fspath(out).rstrip("/")
     write_demo(root, seed)
     return audit(f"{root}/data", f"{root}/audit")
+
+
+def submit(
+    pipeline: str,
+    params: Sequence[Address] = (),
+    *,
+    defaults: Address | None = None,
+    wait: bool = False,
+    cron: str = "",
+    host: str = "",
+    namespace: str = "kubeflow",
+    experiment: str = "labelmend",
+    service_account: str = "",
+) -> "list[Submitted]":
+    """Upload a pipeline to Kubeflow if this version is new, and start a run for each file.
+
+    A run that fails raises nothing: with `wait`, its `state` tells.
+    """
+    from labelmend.cluster.submit import Order, submit
+
+    order = Order(pipeline, wait, cron, experiment, service_account)
+    return submit(order, [Path(file) for file in params], defaults, host, namespace)
+
+
+def doctor(
+    params: Sequence[Address] = (),
+    *,
+    defaults: Address | None = None,
+    namespace: str = "kubeflow",
+    kfp_namespace: str = "kubeflow",
+    endpoint: str = "",
+) -> "list[Check]":
+    """Whether the cluster of the current kubeconfig could run these parameter files."""
+    from labelmend.cluster.doctor import examine
+
+    return examine([Path(file) for file in params], defaults, namespace, kfp_namespace, endpoint)
+
+
+def _gated(summary: "Summary") -> "Summary":
+    if summary.gate:
+        raise GateError(summary.gate, summary)
+    return summary
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """The command line: options in, a few lines and an exit status out."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +8,8 @@ import typer
 from typer import Argument, Option
 
 from labelmend import api
-from labelmend.errors import LabelmendError
+from labelmend.cluster import commands as cluster
+from labelmend.errors import GateError, told_in_one_line
 from labelmend.settings import CONFIDENCE, MIN_CONFIDENCE, HeldOut, Settings
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def _with_options(command: Command) -> Command:
 @_with_options
 def audit(data: Data, out: Out, **options: Any) -> None:
     """Rank images by how likely their boxes are wrong."""
-    _tell(api.audit(data, out, **options))
+    _tell(lambda: api.audit(data, out, **options))
 
 
 @app.command()
@@ -65,7 +65,7 @@ def mend(
     **options: Any,
 ) -> None:
     """Audit, write a corrected and pseudo-labelled copy of the dataset, and retrain on it."""
-    _tell(api.mend(data, out, confidence=confidence, held_out=held_out, **options))
+    _tell(lambda: api.mend(data, out, confidence=confidence, held_out=held_out, **options))
 
 
 @app.command()
@@ -92,38 +92,29 @@ def demo(
     seed: Annotated[int, Option(help="Another seed draws another dataset.")] = 0,
 ) -> None:
     """Draw a small dataset with planted errors, and audit it."""
-    _tell(api.demo(out, seed=seed))
+    _tell(lambda: api.demo(out, seed=seed))
     print(f"Planted errors, to compare with: {out.rstrip('/')}/planted.csv")
 
 
-def _tell(summary: "Summary") -> None:
-    if summary.too_weak:
-        print(f"The model is too weak to judge this dataset. {summary.too_weak}")
-    counts, out = summary.counts, summary.settings.out.rstrip("/")
-    print(
-        f"{counts.images} images, {counts.labels} labels. Images flagged: {counts.flagged_images}."
-        f" Errors expected in all: {summary.estimated_errors}. Lint findings: {counts.lint}."
-    )
-    for note in summary.notes:
-        print(note)
-    if mended := summary.mended:
-        print(
-            f"Images corrected: {mended.changed_images}."
-            f" Pseudo-labelled: {mended.pseudo_labelled_images}."
-            f" Left for review: {mended.images_to_review}."
-        )
-        for compared in mended.comparisons:
-            print(
-                f"mAP50 on {compared.split}: {compared.given['map50']:.3f} trained on the given"
-                f" labels, {compared.mended['map50']:.3f} on the mended."
-            )
-        print(f"Dataset: {out}/dataset\nModel: {out}/model")
-    print(f"Report: {out}/report.html")
+def _tell(run: Callable[[], "Summary"]) -> None:
+    from labelmend.report.words import sentences
+
+    def say(summary: "Summary") -> None:
+        places = (f"{name}: {address}" for name, address in summary.addresses().items())
+        print(*sentences(summary), *places, sep="\n")
+
+    try:
+        say(run())
+    except GateError as error:
+        if error.summary:
+            say(error.summary)
+        raise
+
+
+app.command()(cluster.submit)
+app.command()(cluster.doctor)
 
 
 def main() -> None:
-    try:
+    with told_in_one_line():
         app(prog_name="labelmend")
-    except (LabelmendError, OSError) as error:
-        print("labelmend:", *str(error).split(), file=sys.stderr)
-        sys.exit(getattr(error, "exit_status", 1))

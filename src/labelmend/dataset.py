@@ -113,6 +113,11 @@ class Dataset(BaseModel):
     file_digests: dict[str, str] = {}
     """Of the files that the labels were read from."""
 
+    def labels_of(self, sample: Sample) -> list[object] | None:
+        """What its labels say, however they are numbered or ordered. None if it is unlabelled."""
+        said = ((self.classes[box.label], box.xyxy, box.ignore) for box in sample.boxes)
+        return [*sorted(said)] if sample.label_file else None
+
     def digest(self) -> str:
         """Changes when an image, its path, a label or a class name does."""
         labels = {"image": True, "digest": True, "boxes": True, "label_file": True}

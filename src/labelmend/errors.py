@@ -1,5 +1,13 @@
 """Failures that are told to the user in one line."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from labelmend.report.summary import Summary
+
 
 class LabelmendError(Exception):
     """The run failed for a cause that the message names."""
@@ -11,3 +19,22 @@ class InputError(LabelmendError):
     """The dataset, an address or an option cannot be used as given."""
 
     exit_status = 2
+
+
+class GateError(LabelmendError):
+    """The results are written, and more labels seem wrong than `fail_above` allows."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, summary: "Summary | None" = None) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+
+@contextmanager
+def told_in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except (LabelmendError, OSError) as error:
+        print("labelmend:", *str(error).split(), file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", 1))

@@ -12,7 +12,7 @@ from labelmend.dataset import Dataset
 from labelmend.errors import InputError, LabelmendError
 from labelmend.formats.source import Source
 from labelmend.images import digest
-from labelmend.parallel import prefetch
+from labelmend.parallel import TRANSFERS, prefetch
 from labelmend.progress import track
 from labelmend.provenance import earlier_changes
 from labelmend.settings import Settings
@@ -55,7 +55,9 @@ def write(source: Source, dataset: Dataset, replaced: dict[str, bytes], settings
 
     names = sorted(name for name in {*source.sizes, *replaced} if not name.endswith(DERIVED))
     out.write(RECORD, b"null")
-    copied = zip(track(prefetch(copy, names), "copy dataset", len(names)), names, strict=True)
+    copied = zip(
+        track(prefetch(copy, names, TRANSFERS), "copy dataset", len(names)), names, strict=True
+    )
     digests = {name: found for found, name in copied if found}
     for stale in out.sizes().keys() - digests.keys():
         out.remove(stale)
@@ -75,7 +77,9 @@ def _require_untouched(out: Store) -> dict[str, str]:
     if recorded is None:
         return {}
     names = [name for name in out.sizes() if not name.endswith(DERIVED)]
-    present = dict(zip(names, prefetch(lambda name: digest(out.read(name)), names), strict=True))
+    present = dict(
+        zip(names, prefetch(lambda name: digest(out.read(name)), names, TRANSFERS), strict=True)
+    )
     if foreign := sorted(name for name in names if recorded.get(name) != present[name]):
         raise InputError(
             f"{out.address}/{foreign[0]} was added or edited since mend last wrote there;"

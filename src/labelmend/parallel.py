@@ -9,16 +9,18 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 THREADS = min(16, (os.cpu_count() or 1) + 2)
+TRANSFERS = 16
+"""Threads for work that only waits for a disk or a server."""
 TRAININGS_AT_ONCE = 4
 
 
-def prefetch(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def prefetch(function: Callable[[T], R], items: Iterable[T], threads: int = THREADS) -> Iterator[R]:
     """`map` on threads, in order, holding only a few results ahead of the consumer."""
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[R]] = deque()
         for item in items:
             waiting.append(pool.submit(function, item))
-            if len(waiting) > 2 * THREADS:
+            if len(waiting) > max(threads, 2 * THREADS):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

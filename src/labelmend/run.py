@@ -1,11 +1,12 @@
 """What each step of an audit or a mend works with, and the results that runs share."""
 
+import uuid
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from labelmend.dataset import Dataset, Sample
 from labelmend.features.backbone import Backbone
@@ -23,11 +24,14 @@ class Manifest(BaseModel):
     backbone: Backbone
     inputs: str = ""
     """A digest of the other files that the options name."""
+    run: str = Field(default_factory=lambda: uuid.uuid4().hex)
 
 
 class Run:
     def __init__(self, manifest: Manifest) -> None:
         self.settings, self.dataset = settings, dataset = manifest.settings, manifest.dataset
+        self.name = manifest.run
+        self.stores: dict[str, Store] = {}
         self.task = task_for(dataset, settings)
         pictures = Pictures(self.store(settings.data), dataset.deep_white)
         self.features = Features(
@@ -38,7 +42,7 @@ class Run:
         self._context = f"{manifest.backbone.folder} {manifest.inputs} {dataset.deep_white}"
 
     def store(self, address: str) -> Store:
-        return open_store(address, self.settings.endpoint)
+        return self.stores.setdefault(address, open_store(address, self.settings.endpoint))
 
     def train(self, learner: Learner, samples: list[Sample], seed: int, name: str) -> bytes:
         """On those of the samples that may be trained on."""
@@ -61,7 +65,7 @@ class Run:
     def _reused(self, kind: str, how: str, of: list[Sample], make: Callable[[], bytes]) -> bytes:
         """Stored under all that decides the result, which a threshold or the score does not."""
         samples = (sample.model_dump_json() for sample in of)
-        name = f"{kind}/{digest(' '.join([_code(), self._context, how, *samples]).encode())}"
+        name = f"{kind}/{digest(' '.join([code_digest(), self._context, how, *samples]).encode())}"
         try:
             return self.features.store.read(name)
         except FileNotFoundError:
@@ -70,7 +74,7 @@ class Run:
 
 
 @cache
-def _code() -> str:
+def code_digest() -> str:
     """Changes with labelmend's source and with the libraries that it computes by."""
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     own = (path for path in sources if path.parent.name not in ("components", "pipelines"))

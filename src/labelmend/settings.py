@@ -2,10 +2,18 @@
 
 import os
 import re
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from platformdirs import user_cache_dir
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from labelmend.errors import InputError
 
@@ -26,58 +34,76 @@ MIN_CONFIDENCE = 0.01
 THRESHOLD = 0.5
 
 
-def _option(default: object, description: str, **limits: Any) -> Any:
+def option(default: object, description: str, **limits: Any) -> Any:
     return Field(default=default, description=description, **limits)
 
 
-class Places(BaseModel):
-    """What every verb is given."""
+def require_url(endpoint: str) -> str:
+    """The message leaves the value out, since it may hold a password."""
+    if endpoint and not re.fullmatch(r"https?://[^\s/@?#]+/?", endpoint):
+        raise ValueError("the endpoint must look like http://HOST:PORT or https://HOST")
+    return endpoint
 
+
+Endpoint = Annotated[str, AfterValidator(require_url)]
+
+
+class Checked(BaseModel):
     model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def checked(cls, /, **options: Any) -> Self:
+        given = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            faults = (": ".join(map(str, [*f["loc"], f["msg"]])) for f in error.errors())
+            # Not chained: pydantic's own text repeats the values.
+            raise InputError("; ".join(faults).replace("Value error, ", "")) from None
+
+
+class Places(Checked):
+    """What every verb is given."""
 
     data: str
     out: str
-    endpoint: str = _option("", "The URL of the S3 server. Default: AWS_ENDPOINT_URL or Amazon S3.")
+    endpoint: Endpoint = option(
+        "", "The URL of the S3 server. Default: AWS_ENDPOINT_URL or Amazon S3."
+    )
     shards: int = Field(default=1, ge=1, le=500)
-
-    @classmethod
-    def checked(cls, **options: Any) -> Self:
-        given = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
-        try:
-            return cls(**given)
-        except ValidationError as error:
-            faults = (": ".join(map(str, [*f["loc"][:1], f["msg"]])) for f in error.errors())
-            raise InputError("; ".join(faults).replace("Value error, ", "")) from error
 
 
 class Settings(Places):
     """Of an audit, or of a mend."""
 
     verb: Verb = "audit"
-    cache: str = _option(
+    cache: str = option(
         "",
         "Where features are kept. Default: LABELMEND_CACHE or the user cache.",
         validate_default=True,
     )
-    task: TaskName = _option("auto", "What the labels are.")
-    format: FormatName = _option("auto", "How the labels are stored.")
-    extra_columns: ExtraColumns = _option("auto", "What YOLO rows of more than five values hold.")
-    score: ScoreName = _option("tide", "Rank by the likeliest error (tide) or by per-image mAP.")
-    average: Average = _option(AVERAGE, "In an image's mAP, what counts equally.")
-    threshold: float = _option(THRESHOLD, "The probability that makes a finding.", ge=0.02, le=1)
-    folds: int = _option(FOLDS, "Folds of the cross-validation.", ge=2, le=50)
-    group: str = _option("", "A regular expression; paths with the same match share a fold.")
-    seed: int = _option(0, "The same seed gives the same result.", ge=0, lt=2**31)
-    backbone: str = _option(BACKBONE, "A timm name, or a file or folder of weights.", min_length=1)
-    tune_blocks: int = _option(0, "Train the backbone's last blocks too. Meant for a GPU.", ge=0)
-    detector: str = _option("", "Train this Ultralytics YOLO instead: a .pt or .yaml file.")
-    epochs: int = _option(0, "Default: 100 with --detector, 10 with --tune-blocks.", ge=0)
-    image_size: int = _option(
+    task: TaskName = option("auto", "What the labels are.")
+    format: FormatName = option("auto", "How the labels are stored.")
+    extra_columns: ExtraColumns = option("auto", "What YOLO rows of more than five values hold.")
+    score: ScoreName = option("tide", "Rank by the likeliest error (tide) or by per-image mAP.")
+    average: Average = option(AVERAGE, "In an image's mAP, what counts equally.")
+    threshold: float = option(THRESHOLD, "The probability that makes a finding.", ge=0.02, le=1)
+    fail_above: float = option(
+        1.0, "Fail, with the results written, if a larger share of labels seems wrong.", ge=0, le=1
+    )
+    folds: int = option(FOLDS, "Folds of the cross-validation.", ge=2, le=50)
+    group: str = option("", "A regular expression; paths with the same match share a fold.")
+    seed: int = option(0, "The same seed gives the same result.", ge=0, lt=2**31)
+    backbone: str = option(BACKBONE, "A timm name, or a file or folder of weights.", min_length=1)
+    tune_blocks: int = option(0, "Train the backbone's last blocks too. Meant for a GPU.", ge=0)
+    detector: str = option("", "Train this Ultralytics YOLO instead: a .pt or .yaml file.")
+    epochs: int = option(0, "Default: 100 with --detector, 10 with --tune-blocks.", ge=0)
+    image_size: int = option(
         IMAGE_SIZE, "The longer side, in pixels, for --detector.", ge=64, le=4096, multiple_of=32
     )
-    predictions: str = _option("", "Judge by these held-out COCO results, and train no folds.")
-    confidence: float = _option(CONFIDENCE, "The probability that a change needs.", ge=0.5, le=1)
-    held_out: HeldOut = _option(
+    predictions: str = option("", "Judge by these held-out COCO results, and train no folds.")
+    confidence: float = option(CONFIDENCE, "The probability that a change needs.", ge=0.5, le=1)
+    held_out: HeldOut = option(
         "keep", "Val and test splits: keep as they are, mend them too, or none (train on all)."
     )
 
@@ -85,17 +111,6 @@ class Settings(Places):
     def light(self) -> bool:
         """Whether models are heads on stored features, which train in seconds."""
         return not (self.detector or self.tune_blocks)
-
-    @classmethod
-    def for_pods(cls, data: str, out: str, cache: str, verb: str = "audit", **options: Any) -> Self:
-        """Pods share no disk, so the default places are in a bucket."""
-        if not (data.startswith("s3://") or (out and cache)):
-            raise InputError(f"data must be an s3:// address unless out and cache are set: {data}")
-        out = out or _beside(data, f"{verb}s")
-        if not (cache or out.startswith("s3://")):
-            raise InputError(f"out must be an s3:// address unless cache is set: {out}")
-        cache = cache or f"s3://{out.split('/')[2]}/labelmend/cache"
-        return cls.checked(data=data, out=out, cache=cache, verb=verb, **options)
 
     def seed_of(self, fold: int) -> int:
         return self.seed * self.folds + fold
@@ -131,15 +146,6 @@ class Settings(Places):
 
 class PredictSettings(Places):
     model: str
-    min_confidence: float = Field(ge=0, le=1)
-
-    @classmethod
-    def for_pods(cls, data: str, out: str, **options: Any) -> Self:
-        if not (out or data.startswith("s3://")):
-            raise InputError(f"images must be an s3:// address unless out is set: {data}")
-        return cls.checked(data=data, out=out or _beside(data, "predictions"), **options)
-
-
-def _beside(data: str, kind: str) -> str:
-    bucket, _, prefix = data.removeprefix("s3://").strip("/").partition("/")
-    return f"s3://{bucket}/labelmend/{kind}/{prefix}"
+    min_confidence: float = option(
+        MIN_CONFIDENCE, "Boxes of less confidence are left out.", ge=0, le=1
+    )

@@ -4,25 +4,44 @@ import io
 import mimetypes
 import os
 import posixpath
+import ssl
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
 
+import certifi
 from minio import Minio
 from minio.error import MinioException, S3Error
-from urllib3.exceptions import HTTPError
+from urllib3 import PoolManager, Retry, Timeout
+from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLError
 
 from labelmend.errors import InputError, LabelmendError
+from labelmend.parallel import TRANSFERS
+from labelmend.settings import require_url
+
+S3_VARIABLES = (
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION"),
+    *("AWS_CA_BUNDLE", "SSL_CERT_FILE", "LABELMEND_CA"),
+)
+RETRIES = Retry(
+    total=6,
+    other=0,  # a certificate that is refused stays refused
+    backoff_factor=0.25,  # 15 s in all, which outlasts a restart of the server
+    allowed_methods=None,
+    status_forcelist=(429, 500, 502, 503, 504),
+)
+READS = 3
 
 
 class Store(Protocol):
     """Files under one address, named by relative paths with `/`."""
 
     address: str
+    bytes_read: int
 
     def sizes(self) -> dict[str, int]:
         """The size in bytes of every file that is not hidden. Empty if there is no such place."""
@@ -45,10 +64,16 @@ def is_hidden(part: str) -> bool:
     return part.startswith(".") or part == "__MACOSX"
 
 
+def _counted(store: Store, content: bytes) -> bytes:
+    size = len(content)
+    store.bytes_read += size
+    return content
+
+
 class Folder:
     def __init__(self, address: str) -> None:
         self.root = Path(address).expanduser().resolve()
-        self.address = str(self.root)
+        self.address, self.bytes_read = str(self.root), 0
 
     def sizes(self) -> dict[str, int]:
         return dict(self._walk(self.root, frozenset())) if self.root.is_dir() else {}
@@ -67,7 +92,7 @@ class Folder:
                 yield path.relative_to(self.root).as_posix(), size
 
     def read(self, name: str) -> bytes:
-        return (self.root / name).read_bytes()
+        return _counted(self, (self.root / name).read_bytes())
 
     def write(self, name: str, content: bytes) -> None:
         path = self.root / name
@@ -92,14 +117,16 @@ class Folder:
 
 
 class Bucket:
-    def __init__(self, address: str, endpoint: str) -> None:
+    def __init__(
+        self, address: str, endpoint: str, variables: Mapping[str, str] = os.environ
+    ) -> None:
         self.bucket, _, prefix = address.removeprefix("s3://").partition("/")
         self.prefix = "".join(f"{part}/" for part in prefix.split("/") if part)
         self.address = f"s3://{self.bucket}/{self.prefix}".rstrip("/")
         self.endpoint = endpoint or os.environ.get("AWS_ENDPOINT_URL") or "https://s3.amazonaws.com"
-        credentials = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+        self.bytes_read = 0
         with self._explained():
-            self.client = _client(self.endpoint, *map(os.environ.get, credentials))
+            self.client = _client(self.endpoint, *map(variables.get, S3_VARIABLES))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -114,6 +141,9 @@ class Bucket:
         except ValueError as error:
             raise InputError(f"{self.address}: {error}") from error
         except (HTTPError, MinioException) as error:
+            if isinstance(cause := getattr(error, "reason", None), SSLError):
+                hint = "a private CA goes in AWS_CA_BUNDLE, or in the Secret's key ca.crt"
+                raise LabelmendError(f"no TLS with {self.endpoint}: {cause}; {hint}") from error
             raise LabelmendError(f"cannot reach {self.endpoint}: {error}") from error
 
     def sizes(self) -> dict[str, int]:
@@ -128,11 +158,17 @@ class Bucket:
 
     def read(self, name: str) -> bytes:
         with self._explained():
-            response = self.client.get_object(self.bucket, self.prefix + name)
-            try:
-                return response.read()
-            finally:
-                response.release_conn()
+            for _ in range(READS - 1):  # urllib3 retries a request, but not a body that breaks off
+                with suppress(ProtocolError, ReadTimeoutError, SSLError):
+                    return self._download(name)
+            return self._download(name)
+
+    def _download(self, name: str) -> bytes:
+        response = self.client.get_object(self.bucket, self.prefix + name)
+        try:
+            return _counted(self, response.read())
+        finally:
+            response.release_conn()
 
     def write(self, name: str, content: bytes) -> None:
         kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
@@ -159,12 +195,19 @@ class Bucket:
 
 
 @cache
-def _client(endpoint: str, key: str | None, secret: str | None, token: str | None) -> Minio:
-    url = urlsplit(endpoint)
-    if url.scheme not in ("http", "https") or url.username:
-        raise ValueError("the endpoint must look like http://HOST:PORT or https://HOST")
-    region = os.environ.get("AWS_REGION")
-    return Minio(url.netloc, key, secret, token, secure=url.scheme == "https", region=region)
+def _client(endpoint: str, *variables: str | None) -> Minio:
+    key, secret, token, region, bundle, system_bundle, authority = variables
+    url, roots = urlsplit(require_url(endpoint)), bundle or system_bundle or certifi.where()
+    tls = None
+    if url.scheme == "https":
+        try:
+            tls = ssl.create_default_context(cafile=roots, cadata=authority or None)
+        except OSError as error:
+            named = f"{roots} or the Secret's ca.crt" if authority else roots
+            raise ValueError(f"cannot load certificates from {named}: {error}") from error
+    timeout = Timeout(connect=10, read=120)
+    pool = PoolManager(timeout=timeout, maxsize=4 * TRANSFERS, retries=RETRIES, ssl_context=tls)
+    return Minio(url.netloc, key, secret, token, bool(tls), region, pool)
 
 
 def open_store(address: str, endpoint: str = "") -> Store:

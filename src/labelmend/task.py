@@ -21,6 +21,9 @@ class Learner(Protocol):
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
         """A model. `name` is shown beside the progress."""
 
+    def rehearse(self, features: Features) -> None:
+        """Load what it would train, to fail now if that cannot be done."""
+
 
 class Task(Protocol):
     name: str

@@ -25,6 +25,8 @@ class Judge(Protocol):
 
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes: ...
 
+    def rehearse(self, features: Features) -> None: ...
+
     def predict(
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> list[Prediction]: ...
@@ -46,6 +48,9 @@ class OnBackbone:
 
     def views(self, sample: Sample) -> list[Views]:
         return self.plan.views(sample)
+
+    def rehearse(self, features: Features) -> None:
+        features.network()
 
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
         from labelmend.boxes.train import train
@@ -100,6 +105,9 @@ class Given:
 
     def views(self, sample: Sample) -> list[Views]:
         return []
+
+    def rehearse(self, features: Features) -> None:
+        pass
 
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
         return b""

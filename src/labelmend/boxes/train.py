@@ -130,7 +130,7 @@ def _with_projection(
     """A new detector that projects tokens on their principal components, partly whitened."""
     some = samples[:: max(1, len(samples) // 96)]
     stride = max(1, len(some) * plan.grid**2 // PROJECTION_TOKENS) | 1
-    stored = features.load(Views(sample, plan.grid) for sample in some)
+    stored = features.load((Views(sample, plan.grid) for sample in some), again=True)
     tokens = torch.from_numpy(np.concatenate([t[0, 1::stride].copy() for t in stored])).float()
     variances, axes = torch.linalg.eigh(torch.cov(tokens.T))
     variances, axes = variances[-REDUCED:].clamp(min=1e-6), axes[:, -REDUCED:]

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from PIL import ImageEnhance
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -16,6 +15,7 @@ from labelmend.boxes.plan import Level, Plan, Query, close
 from labelmend.boxes.train import MOSAIC, augmented_losses
 from labelmend.dataset import Sample
 from labelmend.device import device
+from labelmend.features.augment import relit, window
 from labelmend.features.network import Network
 from labelmend.features.store import Features
 from labelmend.features.views import Views, crop
@@ -30,7 +30,6 @@ BACKBONE_RATE = 2e-5
 HEAD_RATE = 1e-3
 SMALLEST_WINDOW = 0.7
 JITTER = 0.05
-ENHANCEMENTS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
 
 
 @dataclass(frozen=True)
@@ -100,10 +99,8 @@ def _example(
 ) -> _Example:
     """A part of the image, and close views of some labels and decoys, under other lighting."""
     image = features.pictures.load(sample)
-    size = rng.uniform(SMALLEST_WINDOW, 1, 2)
-    low = rng.uniform(0, 1 - size)
     taught = sample.model_copy(update={"boxes": level.taught(sample)})
-    wide = Views(taught, level.grid, (as_xyxy([*low, *(low + size)]),))
+    wide = Views(taught, level.grid, (window(SMALLEST_WINDOW, rng),))
     options = plan.queries(sample, rng)
     if not options:  # a background image that drew no decoy
         options = [Query(role="spurious", label=0, xyxy=wide.windows[0])]
@@ -111,10 +108,9 @@ def _example(
     xyxy = as_array([query.xyxy for query in queries])
     xyxy += rng.uniform(-JITTER, JITTER, xyxy.shape) * np.tile(extent(xyxy), 2)
     near = close(sample, map(as_xyxy, xyxy))
-    for enhancement in ENHANCEMENTS:
-        image = enhancement(image).enhance(rng.uniform(0.8, 1.2))
+    image = relit(image, 0.2, rng)
     pixels = {
-        name: np.stack([crop(image, window, views.grid) for window in views.windows])
+        name: np.stack([crop(image, part, views.grid) for part in views.windows])
         for name, views in (("wide", wide), ("near", near))
     }
     return _Example(wide, near, queries, pixels)

@@ -59,13 +59,21 @@ class Yolo:
 
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
         samples, epochs = [s for s in samples if s.trainable], self.epochs or EPOCHS
-        file = locate(self.detector, features.endpoint)[1]
         with self._staged(samples, features, labelled=True) as work:
-            if content := own_file(self.detector, features.endpoint):
-                (work / file).write_bytes(content)
+            file = self._place_detector(work, features)
             job = {"detector": file, "classes": self.classes, "epochs": epochs, "seed": seed}
             self._run(work, "train", job, name, epochs)
             return (work / "model.safetensors").read_bytes()
+
+    def rehearse(self, features: Features) -> None:
+        with self._staged([], features, labelled=False) as work:
+            self._run(work, "load", {"detector": self._place_detector(work, features)}, "load", 0)
+
+    def _place_detector(self, work: Path, features: Features) -> str:
+        file = locate(self.detector, features.endpoint)[1]
+        if content := own_file(self.detector, features.endpoint):
+            (work / file).write_bytes(content)
+        return file
 
     def detect(
         self, model: bytes, samples: list[Sample], features: Features, name: str

@@ -22,6 +22,17 @@ MIN_CONFIDENCE = 0.01
 DEVICE = 0 if device().type == "cuda" else "cpu"
 
 
+def load(detector: str, **_: object) -> Any:
+    try:
+        model: Any = YOLO(detector)
+        if type(model.model) is not DetectionModel:
+            raise ValueError(f"it is a {type(model.model).__name__}, not a YOLO detector")
+    except Exception as error:  # a file that is absent, damaged or of another kind
+        print(f"cannot use {detector}:", *str(error).split())
+        sys.exit(InputError.exit_status)
+    return model
+
+
 def train(detector: str, classes: int, epochs: int, seed: int, image_size: int, tick: str) -> None:
     # Ultralytics would download a font, whether or not it draws anything.
     font = Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf"
@@ -30,13 +41,7 @@ def train(detector: str, classes: int, epochs: int, seed: int, image_size: int, 
     Path("val.txt").write_text("./images/0.jpg\n")
     data = {"path": str(Path.cwd()), "train": "images", "val": "val.txt", "nc": classes}
     Path("data.yaml").write_text(json.dumps(data))
-    try:
-        model: Any = YOLO(detector)
-        if type(model.model) is not DetectionModel:
-            raise ValueError(f"it is a {type(model.model).__name__}, not a YOLO detector")
-    except Exception as error:  # a file that is absent, damaged or of another kind
-        print(f"cannot use {detector}:", *str(error).split())
-        sys.exit(InputError.exit_status)
+    model = load(detector)
     threads = int(os.environ["OMP_NUM_THREADS"])  # Ultralytics would leave a core idle
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(threads))
     model.add_callback("on_train_epoch_end", lambda _: print(tick, flush=True))
@@ -90,4 +95,4 @@ def detect(images: int, image_size: int, tick: str) -> None:
 if __name__ == "__main__":
     # Every switch there is for analytics, or for a logging service.
     settings.update({key: False for key, value in settings.items() if value is True})
-    (train if sys.argv[1] == "train" else detect)(**json.loads(sys.argv[2]))
+    globals()[sys.argv[1]](**json.loads(sys.argv[2]))

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL.Image import Image
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
+from labelmend.features.augment import strong
 from labelmend.features.backbone import Backbone
 from labelmend.features.views import Views, crop
 from labelmend.images import Pictures
-from labelmend.parallel import prefetch
+from labelmend.parallel import TRANSFERS, prefetch
 from labelmend.progress import track
 from labelmend.storage import Folder, Store
 
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from labelmend.features.network import Network
 
 Tokens = NDArray[np.float16]
+HELD_BYTES = 100 << 20
 
 
 @dataclass
@@ -32,6 +35,17 @@ class _Job:
     views: Views
     crops: list[NDArray[np.uint8]]
     done: list[Tokens] = field(default_factory=list)
+
+
+def _crops(image: Image, views: Views) -> list[NDArray[np.uint8]]:
+    if not views.distortion:
+        return [crop(image, window, views.grid) for window in views.windows]
+    rng = np.random.default_rng([int(views.sample.digest, 16), views.distortion])
+    return [strong(image, views.grid, rng)]
+
+
+def _pooled(tokens: Tokens) -> Tokens:
+    return np.stack([tokens[0], tokens[1:].mean(0, np.float32)], dtype=np.float16)
 
 
 @dataclass
@@ -43,6 +57,7 @@ class Features:
     tuned: "Network | None" = None
     embedded: int = 0
     """How many windows went through the backbone, as opposed to being found in the store."""
+    _held: dict[str, Tokens] = field(default_factory=dict)
 
     @classmethod
     @contextmanager
@@ -51,7 +66,7 @@ class Features:
         with TemporaryDirectory(prefix="labelmend-") as folder:
             yield cls(Folder(folder), pictures, backbone, endpoint)
 
-    def _network(self) -> "Network":
+    def network(self) -> "Network":
         from labelmend.features.network import frozen
 
         return self.tuned or frozen(self.backbone, self.endpoint)
@@ -62,6 +77,7 @@ class Features:
         sample = views.sample
         white = self.pictures.deep_white if sample.deep_peak else 255
         how = hashlib.sha256(repr((white, views.windows)).encode()).hexdigest()[:16]
+        how += f"-pooled-{views.distortion}" * views.pooled
         file = f"{sample.digest}-{views.grid}-{how}.safetensors"
         bits = str(precision()).removeprefix("torch.")
         return f"features/{self.backbone.folder}/{bits}/{file[:2]}/{file}"
@@ -74,16 +90,21 @@ class Features:
 
     def complete(self, wanted: Iterable[list[Views]], name: str) -> None:
         """As `ensure`, where most is stored already: only the rest shows as progress."""
-        if lacking := [own for own in prefetch(self._absent, wanted) if own]:
+        if lacking := [own for own in prefetch(self._absent, wanted, TRANSFERS) if own]:
             self.ensure(lacking, name, len(lacking))
 
-    def load(self, wanted: Iterable[Views]) -> Iterator[Tokens]:
-        """[windows, 1 + grid * grid, width] for each. A lost or damaged entry is made again."""
-        for views, tokens in prefetch(lambda views: (views, self._read(views)), wanted):
+    def load(self, wanted: Iterable[Views], again: bool = False) -> Iterator[Tokens]:
+        """[windows, 1 + grid * grid, width] for each. A lost or damaged entry is made again.
+
+        What will be asked for `again` is held until then, up to HELD_BYTES.
+        """
+        for views, tokens in prefetch(lambda views: (views, self._read(views)), wanted, TRANSFERS):
             if tokens is None:
                 [job] = self._embed(self._jobs([views]))
                 self.embedded += self._write(job)
                 tokens = np.stack(job.done)
+            if again and (len(self._held) + 1) * tokens.nbytes < HELD_BYTES:
+                self._held[self._name(views)] = tokens
             yield tokens
 
     def _absent(self, of_image: list[Views]) -> list[Views]:
@@ -93,9 +114,11 @@ class Features:
         if not of_image:
             return []
         image = self.pictures.load(of_image[0].sample)
-        return [_Job(v, [crop(image, w, v.grid) for w in v.windows]) for v in of_image]
+        return [_Job(views, _crops(image, views)) for views in of_image]
 
     def _read(self, views: Views) -> Tokens | None:
+        if (held := self._held.pop(self._name(views), None)) is not None:
+            return held
         try:
             return load(self.store.read(self._name(views)))["tokens"]
         except (FileNotFoundError, SafetensorError):
@@ -111,8 +134,8 @@ class Features:
 
         def flush(grid: int) -> Iterator[_Job]:
             owners, crops = zip(*queues.pop(grid), strict=True)
-            for job, tokens in zip(owners, self._network().embed(list(crops)), strict=True):
-                job.done.append(tokens)
+            for job, tokens in zip(owners, self.network().embed(list(crops)), strict=True):
+                job.done.append(_pooled(tokens) if job.views.pooled else tokens)
                 if len(job.done) == len(job.crops):
                     yield job
 
@@ -120,7 +143,7 @@ class Features:
             grid = job.views.grid
             for pixels in job.crops:
                 queues[grid].append((job, pixels))
-                if len(queues[grid]) == self._network().batch_size(grid):
+                if len(queues[grid]) == self.network().batch_size(grid):
                     yield from flush(grid)
         for grid in list(queues):
             yield from flush(grid)

@@ -20,6 +20,10 @@ class Views:
     sample: Sample
     grid: int
     windows: tuple[Xyxy, ...] = (WHOLE,)
+    pooled: bool = False
+    """Keep two tokens of each window: the one that sums it up, and the mean of the others."""
+    distortion: int = 0
+    """Above 0, it numbers a strong augmentation, which is always the same for this image."""
 
 
 def crop(image: Image.Image, window: Xyxy, grid: int) -> NDArray[np.uint8]:

@@ -10,6 +10,7 @@ from labelmend.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.images import Pictures
 from labelmend.parallel import prefetch
 from labelmend.report.summary import Summary
+from labelmend.report.words import remarks
 from labelmend.verdict import Assessment, Mending, Verdict
 
 MAX_CARDS = 300
@@ -92,6 +93,7 @@ def render(
     )
     return templates.get_template("mend.html" if mending else "audit.html").render(
         summary=summary,
+        remarks=remarks(summary),
         names=dataset.classes,
         kinds=sorted({f.kind for own in shown.values() for card in own for f in card.findings}),
         lint=dataset.lint[:MAX_LINT],

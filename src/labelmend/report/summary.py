@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from labelmend.dataset import Dataset, Found
 from labelmend.folds import Folds
+from labelmend.history import Since
 from labelmend.settings import PredictSettings, Settings
 from labelmend.verdict import Comparison, Figures, Mending, Quality, Verdict
 
@@ -24,6 +25,7 @@ class Cost(BaseModel):
     seconds: float
     embedded: int = 0
     trained: int = 0
+    bytes_read: int = 0
 
 
 class Costed(BaseModel):
@@ -31,11 +33,15 @@ class Costed(BaseModel):
     versions: dict[str, str] = Field(default_factory=_versions)
     seconds: dict[str, float] = {}
     """By step, summed over its folds or shards."""
+    bytes_read: dict[str, int] = {}
+    """From the dataset and the cache, by step likewise."""
 
-    def add_costs(self, by_task: dict[str, Cost]) -> None:
+    def set_costs(self, by_task: dict[str, Cost]) -> None:
+        self.seconds, self.bytes_read = {}, {}
         for task, cost in by_task.items():
             step = task.split()[0]
             self.seconds[step] = round(self.seconds.get(step, 0) + cost.seconds, 2)
+            self.bytes_read[step] = self.bytes_read.get(step, 0) + cost.bytes_read
 
 
 class Counts(BaseModel):
@@ -71,14 +77,30 @@ class Summary(Costed):
     notes: list[str]
     counts: Counts
     estimated_errors: float
+    wrong_share: float = 0
+    """Of the labels: those expected to be wrong or missing, and the malformed."""
+    since_last_run: Since | None = None
     quality: Figures
     classes: list[Quality]
     mended: Mended | None = None
     settings: Settings
     dataset_digest: str
 
-    def add_costs(self, by_task: dict[str, Cost]) -> None:
-        super().add_costs(by_task)
+    @property
+    def gate(self) -> str:
+        """Why the run fails its `fail_above`; empty if it passes."""
+        share, limit = self.wrong_share, self.settings.fail_above
+        if share <= limit:
+            return ""
+        return f"about {share:.2%} of the labels are wrong, which is above the limit of {limit:.2%}"
+
+    def addresses(self) -> dict[str, str]:
+        mended = {"Dataset": "dataset", "Model": "model"} if self.mended else {}
+        files = mended | {"Report": "report.html"}
+        return {name: f"{self.settings.out.rstrip('/')}/{file}" for name, file in files.items()}
+
+    def set_costs(self, by_task: dict[str, Cost]) -> None:
+        super().set_costs(by_task)
         self.counts.embedded_views = sum(cost.embedded for cost in by_task.values())
         self.counts.trained_models = sum(cost.trained for cost in by_task.values())
 
@@ -142,13 +164,15 @@ def summarise(
         )
     if rare := sum(not quality.judged for quality in verdict.classes if quality.labels):
         notes.append(f"Classes too rare to judge: {rare}.")
+    expected, malformed = verdict.errors_below()[0], counts.findings.get("malformed_label", 0)
     return Summary(
         task=task,
         format=dataset.format,
         too_weak=verdict.too_weak,
         notes=notes,
         counts=counts,
-        estimated_errors=round(verdict.errors_below()[0], 1),
+        estimated_errors=round(expected, 1),
+        wrong_share=min(1, round((expected + malformed) / (counts.labels + malformed), 6)),
         quality=verdict.quality,
         classes=verdict.classes,
         settings=settings,

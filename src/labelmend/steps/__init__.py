@@ -15,7 +15,7 @@ from labelmend.steps.audit import (
     train_fold,
 )
 from labelmend.steps.inference import detect, find_images, publish_predictions
-from labelmend.steps.mend import pseudo_label, publish_mended, retrain
+from labelmend.steps.mend import pseudo_label, publish_mended, retrain, retrain_folds
 
 __all__ = [
     "detect",
@@ -29,6 +29,7 @@ __all__ = [
     "publish_mended",
     "publish_predictions",
     "retrain",
+    "retrain_folds",
     "score",
     "split_folds",
     "train_fold",

@@ -1,26 +1,30 @@
 """From a dataset to its ranking."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from labelmend import mirror
+from labelmend import history, mirror
 from labelmend.features.backbone import find_backbone
 from labelmend.folds import Folds, require_splittable, split
 from labelmend.ingest import read_dataset
 from labelmend.report import result_files
 from labelmend.report.summary import Summary, summarise
-from labelmend.run import Manifest
+from labelmend.run import Manifest, Run
 from labelmend.settings import Settings
 from labelmend.steps.files import Step
-from labelmend.storage import open_outside, open_store
+from labelmend.storage import open_outside
 from labelmend.task import task_for
 from labelmend.verdict import Verdict
 
 
-def ingest(settings: Settings, manifest: Path) -> None:
-    """Whatever can be found wrong with the options or the dataset is found here."""
+def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> None:
+    """Whatever can be found wrong with the options or the dataset is found here.
+
+    With `rehearse` that includes the network, which later steps would load on a costlier machine.
+    """
     step = Step("ingest")
-    data = open_store(settings.data, settings.endpoint)
+    data = step.open(settings.data, settings.endpoint)
     open_outside(data, "--out", settings.out, settings.endpoint)
     open_outside(data, "the cache", settings.cache, settings.endpoint)
     if settings.verb == "mend":
@@ -29,9 +33,11 @@ def ingest(settings: Settings, manifest: Path) -> None:
     dataset = read_dataset(data, settings)
     require_splittable(dataset, settings)
     inputs = task_for(dataset, settings).check_inputs()
-    step.write(
-        manifest, Manifest(settings=settings, dataset=dataset, backbone=backbone, inputs=inputs)
-    )
+    made = Manifest(settings=settings, dataset=dataset, backbone=backbone, inputs=inputs)
+    if rehearse:
+        run = Run(made)
+        (run.task.learner if settings.verb == "mend" else run.task.judge).rehearse(run.features)
+    step.write(manifest, made)
 
 
 def embed(manifest: Path, shard: int, receipt: Path) -> None:
@@ -46,8 +52,7 @@ def embed(manifest: Path, shard: int, receipt: Path) -> None:
 def split_folds(manifest: Path, receipts: Iterable[Path], folds: Path) -> None:
     step = Step("split_folds")
     run = step.join(manifest)
-    for receipt in receipts:
-        step.read(receipt)
+    step.gather(receipts, run.settings.shards)
     step.write(folds, split(run.dataset, run.settings))
 
 
@@ -74,15 +79,26 @@ def score(manifest: Path, fold: int, predictions: Path, scores: Path) -> None:
 
 def merge_rankings(manifest: Path, scores: Iterable[Path], verdict: Path) -> None:
     step = Step("merge_rankings")
-    step.write(verdict, step.join(manifest).task.merge([step.read(path) for path in scores]))
+    run = step.join(manifest)
+    step.write(verdict, run.task.merge(step.gather(scores, run.settings.folds)))
 
 
-def publish(manifest: Path, folds: Path, verdict: Path) -> Summary:
+def publish(manifest: Path, folds: Path, verdict: Path, page: Path | None = None) -> Summary:
+    """`page` gets a copy of the report."""
     step = Step("publish")
     run, concluded = step.join(manifest), step.parse(verdict, Verdict)
-    summary = summarise(
-        run.task.name, run.settings, run.dataset, step.parse(folds, Folds), concluded
-    )
-    files = result_files(summary, run.dataset, concluded, run.features.pictures)
-    step.publish(run.store(run.settings.out), files, summary)
+    with summarised(run, step.parse(folds, Folds), concluded) as summary:
+        files = result_files(summary, run.dataset, concluded, run.features.pictures)
+        step.publish(run.store(run.settings.out), files, summary, page)
     return summary
+
+
+@contextmanager
+def summarised(run: Run, folds: Folds, verdict: Verdict) -> Iterator[Summary]:
+    """Once its results are written, the run is what the next on this dataset is compared with."""
+    summary = summarise(run.task.name, run.settings, run.dataset, folds, verdict)
+    cache, address = run.features.store, run.store(run.settings.data).address
+    record = history.compared(cache, address, run.name, run.settings, run.dataset, verdict)
+    summary.since_last_run = record.since
+    yield summary
+    history.keep(cache, address, record)

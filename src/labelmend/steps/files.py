@@ -1,20 +1,29 @@
-"""The files that pass between steps."""
+"""The files that pass between steps, and those that the last one publishes."""
 
+import random
 import time
+import uuid
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel
 
+from labelmend.errors import LabelmendError
+from labelmend.parallel import TRANSFERS, prefetch
 from labelmend.report.summary import Cost, Costed
-from labelmend.run import Manifest, Run
+from labelmend.run import Manifest, Run, code_digest
 from labelmend.storage import Store, open_store
 
 Content = TypeVar("Content", bound=BaseModel)
+WRITER = ".labelmend-writer"
+TURNS = 8
 
 
 class _Header(BaseModel):
+    code: str
     costs: dict[str, Cost]
 
 
@@ -25,12 +34,33 @@ class Step:
     name: str
     costs: dict[str, Cost] = field(default_factory=dict)
     started: float = field(default_factory=time.perf_counter)
+    stores: list[Store] = field(default_factory=list)
     run: Run | None = None
 
+    def open(self, address: str, endpoint: str) -> Store:
+        """What is read from it counts among this step's costs."""
+        self.stores.append(store := open_store(address, endpoint))
+        return store
+
     def read(self, path: Path) -> bytes:
-        header, _, content = path.read_bytes().partition(b"\n")
-        self.costs |= _Header.model_validate_json(header).costs
+        if not path.is_file():  # KFP only warns of an output that was never stored
+            raise LabelmendError(f"{self.name} was not handed {path} by the task before it")
+        line, _, content = path.read_bytes().partition(b"\n")
+        header = _Header.model_validate_json(line)
+        if header.code != code_digest():
+            raise LabelmendError(
+                "the tasks of this run have different builds of labelmend;"
+                " name the image by its digest, or by a tag that is never pushed again"
+            )
+        self.costs |= header.costs
         return content
+
+    def gather(self, paths: Iterable[Path], expected: int) -> list[bytes]:
+        """One file from each fold or shard."""
+        parts = [self.read(path) for path in dict.fromkeys(paths)]
+        if len(parts) != expected:
+            raise LabelmendError(f"{self.name} was handed {len(parts)} of {expected} parts")
+        return parts
 
     def parse(self, path: Path, kind: type[Content]) -> Content:
         return kind.model_validate_json(self.read(path))
@@ -40,19 +70,57 @@ class Step:
         return self.run
 
     def finish(self) -> dict[str, Cost]:
-        own = Cost(seconds=time.perf_counter() - self.started)
+        stores = [*self.stores, *(self.run.stores.values() if self.run else ())]
+        own = Cost(
+            seconds=time.perf_counter() - self.started,
+            bytes_read=sum(store.bytes_read for store in stores),
+        )
         if self.run:
             own.embedded, own.trained = self.run.features.embedded, self.run.trained
         return self.costs | {self.name: own}
 
     def write(self, path: Path, content: bytes | BaseModel) -> None:
         body = content if isinstance(content, bytes) else content.model_dump_json().encode()
-        header = _Header(costs=self.finish()).model_dump_json().encode()
-        open_store(str(path.parent)).write(path.name, header + b"\n" + body)
+        header = _Header(code=code_digest(), costs=self.finish()).model_dump_json().encode()
+        _put(path, header + b"\n" + body)
 
-    def publish(self, out: Store, files: dict[str, bytes], summary: Costed) -> None:
+    def publish(
+        self,
+        out: Store,
+        files: dict[str, bytes],
+        summary: Costed,
+        page: Path | None = None,
+        first: Callable[[], None] = lambda: None,
+    ) -> None:
         """The summary is written last, so that it vouches for the files beside it."""
-        for name, content in files.items():
-            out.write(name, content)
-        summary.add_costs(self.finish())
-        out.write("summary.json", summary.model_dump_json(indent=2).encode())
+
+        def write() -> None:
+            first()
+            list(prefetch(lambda file: out.write(*file), files.items(), TRANSFERS))
+            summary.set_costs(self.finish())
+            out.write("summary.json", summary.model_dump_json(indent=2).encode())
+
+        undisturbed(out, write)
+        if page:
+            _put(page, files["report.html"])
+
+
+def undisturbed(out: Store, write: Callable[[], None]) -> None:
+    """Write again if another run began to write there meanwhile, so that no mixture remains.
+
+    Nothing is locked, so a run that is killed holds up no other.
+    """
+    own = uuid.uuid4().hex.encode()
+    for turn in range(TURNS):
+        out.write(WRITER, own)
+        started = time.monotonic()
+        write()
+        with suppress(FileNotFoundError):
+            if out.read(WRITER) == own:
+                return out.remove(WRITER)
+        time.sleep((time.monotonic() - started) * random.uniform(1, 2 + 2**turn))
+    raise LabelmendError(f"other runs keep writing to {out.address}; give each its own --out")
+
+
+def _put(path: Path, content: bytes) -> None:
+    open_store(str(path.parent)).write(path.name, content)

@@ -32,17 +32,21 @@ class _Shard(BaseModel):
     found: dict[str, list[Found]]
 
 
-def find_images(settings: PredictSettings, job: Path) -> None:
+def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) -> None:
     step = Step("ingest")
-    data = open_store(settings.data, settings.endpoint)
+    data = step.open(settings.data, settings.endpoint)
     open_outside(data, "--out", settings.out, settings.endpoint)
-    card, _ = saved.load(settings.model, settings.endpoint)
+    card, weights = saved.load(settings.model, settings.endpoint)
     source, images = open_source(data), Dataset(format="", classes=card.classes, samples=[])
     read_images(source, source.images, images)
     if not images.samples:
         first = images.lint[0]
         raise InputError(f"no image in {data.address} is readable ({first.file}: {first.detail})")
     images.deep_white = card.deep_white or images.deep_white
+    if rehearse:
+        pictures = Pictures(data, images.deep_white)
+        with Features.passing(pictures, card.backbone, settings.endpoint) as features:
+            finder_for(card)(weights, images.samples[:1], features, "try the model")
     step.write(job, _Job(settings=settings, images=images, model_digest=card.weights_digest))
 
 
@@ -53,7 +57,7 @@ def detect(job: Path, shard: int, found: Path) -> None:
     card, weights = saved.load(settings.model, settings.endpoint)
     if card.weights_digest != asked.model_digest:
         raise LabelmendError(f"{settings.model} changed during the run; start it again")
-    data, find = open_store(settings.data, settings.endpoint), finder_for(card)
+    data, find = step.open(settings.data, settings.endpoint), finder_for(card)
     pictures = Pictures(data, asked.images.deep_white)
     samples = [s for s in asked.images.samples if s.shard(settings.shards) == shard]
     for first in range(0, len(samples), IMAGES_AT_ONCE):
@@ -70,7 +74,8 @@ def detect(job: Path, shard: int, found: Path) -> None:
 def publish_predictions(job: Path, shards: Iterable[Path]) -> PredictionSummary:
     step = Step("publish")
     asked = step.parse(job, _Job)
-    found = {i: own for path in shards for i, own in step.parse(path, _Shard).found.items()}
+    parts = map(_Shard.model_validate_json, step.gather(shards, asked.settings.shards))
+    found = {image: own for part in parts for image, own in part.found.items()}
     summary = PredictionSummary.of(asked.settings, asked.images, found, asked.model_digest)
     out = open_store(asked.settings.out, asked.settings.endpoint)
     step.publish(out, {"predictions.csv": predictions_csv(asked.images, found).encode()}, summary)

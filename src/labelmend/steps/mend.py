@@ -13,9 +13,10 @@ from labelmend.groups import find_groups
 from labelmend.parallel import side_by_side
 from labelmend.provenance import CHANGES, earlier_changes
 from labelmend.report import result_files
-from labelmend.report.summary import Summary, summarise, summarise_mending
+from labelmend.report.summary import Summary, summarise_mending
 from labelmend.report.tables import changes_csv
 from labelmend.run import Run
+from labelmend.steps.audit import summarised
 from labelmend.steps.files import Step
 from labelmend.verdict import LIKELY, Comparison, Mending, Verdict
 from labelmend.writers import rewrite
@@ -31,13 +32,20 @@ def _source(run: Run) -> Source:
     return Source(run.store(run.settings.data), run.dataset.file_digests)
 
 
-def pseudo_label(manifest: Path, folds: Path, verdict: Path, mending: Path) -> None:
+def retrain_folds(manifest: Path, folds: Path, verdict: Path, second: Path) -> None:
+    """A second verdict, from all folds at once. Models that take long to train keep the first."""
+    step = Step("retrain_folds")
+    run, concluded = step.join(manifest), step.parse(verdict, Verdict)
+    if run.settings.light and not (run.settings.predictions or concluded.too_weak):
+        concluded = _judged_again(run, step.parse(folds, Folds), concluded)
+    step.write(second, concluded)
+
+
+def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
     """Decide which labels to change or add, and which to leave to a person."""
     step = Step("pseudo_label")
     run, concluded = step.join(manifest), step.parse(verdict, Verdict)
     settings = run.settings
-    if settings.light and not (settings.predictions or concluded.too_weak):
-        concluded = _judged_again(run, step.parse(folds, Folds), concluded)
     proposed = run.task.propose(concluded, settings.confidence)
     kept = {
         sample.image
@@ -117,21 +125,27 @@ def _yardsticks(run: Run) -> dict[str, list[Sample]]:
 
 
 def publish_mended(
-    manifest: Path, folds: Path, verdict: Path, mending: Path, model: Path, comparisons: Path
+    manifest: Path,
+    folds: Path,
+    verdict: Path,
+    mending: Path,
+    model: Path,
+    comparisons: Path,
+    page: Path | None = None,
 ) -> Summary:
     step = Step("publish")
     run = step.join(manifest)
     settings, dataset, source = run.settings, run.dataset, _source(run)
     concluded, decided = step.parse(verdict, Verdict), step.parse(mending, Mending)
-    summary = summarise(run.task.name, settings, dataset, step.parse(folds, Folds), concluded)
     compared = step.parse(comparisons, _Comparisons).splits
-    summary.mended = summarise_mending(dataset, decided, compared)
-
-    files = result_files(summary, dataset, concluded, run.features.pictures, decided)
     kept = saved.to_files(run.task.describe(), run.features, step.read(model))
-    files |= {f"{saved.FOLDER}/{name}": content for name, content in kept.items()}
     replaced = rewrite(source, dataset, settings, decided.changes).files
     replaced[CHANGES] = changes_csv(dataset, decided.changes, earlier_changes(source)).encode()
-    mirror.write(source, dataset, replaced, settings)
-    step.publish(run.store(settings.out), files, summary)
+    copy = partial(mirror.write, source, dataset, replaced, settings)
+
+    with summarised(run, step.parse(folds, Folds), concluded) as summary:
+        summary.mended = summarise_mending(dataset, decided, compared)
+        files = result_files(summary, dataset, concluded, run.features.pictures, decided)
+        files |= {f"{saved.FOLDER}/{name}": content for name, content in kept.items()}
+        step.publish(run.store(settings.out), files, summary, page, copy)
     return summary

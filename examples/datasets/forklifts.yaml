@@ -1,0 +1,2 @@
+data: s3://datasets/forklifts
+fail_above: 0.05

@@ -1,0 +1,1 @@
+"""Kubeflow from the outside: the parameters of a run, and the commands that need a cluster."""

@@ -1,0 +1,29 @@
+"""What the first and the last task of a pipeline do beyond their step."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from labelmend.cluster.parameters import FORMS
+from labelmend.errors import told_in_one_line
+from labelmend.report import words
+from labelmend.report.summary import PredictionSummary, Summary
+
+
+def begin(step: Callable[..., None], output: str, verb: str, **parameters: Any) -> str:
+    """Check every parameter, then run the first step. Returns the number of GPUs."""
+    with told_in_one_line():
+        form = FORMS[verb].checked(**parameters)
+        settings = form.settings()
+        form.require_served(settings.data, settings.out)
+        step(settings, Path(output), rehearse=True)
+    return str(form.gpus)
+
+
+def show(summary: Summary | PredictionSummary, markdown: Any, metrics: Any) -> tuple[str, str]:
+    """Fill what Kubeflow draws in the run's page. Returns the results' address, and the gate."""
+    Path(markdown.path).parent.mkdir(parents=True, exist_ok=True)
+    Path(markdown.path).write_text(words.markdown(summary), encoding="utf-8")
+    for name, value in words.metrics(summary).items():
+        metrics.log_metric(name, value)
+    return summary.settings.out, getattr(summary, "gate", "") or "passed"
