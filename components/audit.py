@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kfp import dsl
-from kfp.dsl import HTML, Artifact, Input, Markdown, Metrics, Model, Output
+from kfp.dsl import HTML, Artifact, ClassificationMetrics, Input, Markdown, Metrics, Model, Output
 
 from labelmend.cluster.parameters import IMAGE
 
@@ -127,6 +127,7 @@ def publish(
     report: Output[HTML],
     summary: Output[Markdown],
     metrics: Output[Metrics],
+    noise: Output[ClassificationMetrics],
 ) -> NamedTuple("Published", results=str, gate=str):
     from pathlib import Path
 
@@ -134,7 +135,7 @@ def publish(
     from labelmend.cluster.tasks import show
 
     done = steps.publish(*(Path(file.path) for file in (manifest, folds, verdict, report)))
-    return show(done, summary, metrics)
+    return show(done, summary, metrics, noise)
 
 
 @component

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kfp.dsl import HTML, Artifact, Input, Markdown, Metrics, Model, Output
+from kfp.dsl import HTML, Artifact, ClassificationMetrics, Input, Markdown, Metrics, Model, Output
 
 from labelmend.components.audit import component
 
@@ -57,6 +57,7 @@ def publish_mended(
     report: Output[HTML],
     summary: Output[Markdown],
     metrics: Output[Metrics],
+    noise: Output[ClassificationMetrics],
 ) -> NamedTuple("Published", results=str, gate=str):
     from pathlib import Path
 
@@ -64,4 +65,4 @@ def publish_mended(
     from labelmend.cluster.tasks import show
 
     files = manifest, folds, verdict, mending, model, comparisons, report
-    return show(steps.publish_mended(*(Path(file.path) for file in files)), summary, metrics)
+    return show(steps.publish_mended(*(Path(file.path) for file in files)), summary, metrics, noise)

@@ -563,6 +563,10 @@ components:
           artifactType:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
+        noise:
+          artifactType:
+            schemaTitle: system.ClassificationMetrics
+            schemaVersion: 0.0.1
         report:
           artifactType:
             schemaTitle: system.HTML
@@ -875,11 +879,12 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef publish(\n    manifest: Input[Artifact],\n    folds: Input[Artifact],\n\
           \    verdict: Input[Artifact],\n    report: Output[HTML],\n    summary:\
-          \ Output[Markdown],\n    metrics: Output[Metrics],\n) -> NamedTuple(\"Published\"\
-          , results=str, gate=str):\n    from pathlib import Path\n\n    from labelmend\
-          \ import steps\n    from labelmend.cluster.tasks import show\n\n    done\
-          \ = steps.publish(*(Path(file.path) for file in (manifest, folds, verdict,\
-          \ report)))\n    return show(done, summary, metrics)\n\n"
+          \ Output[Markdown],\n    metrics: Output[Metrics],\n    noise: Output[ClassificationMetrics],\n\
+          ) -> NamedTuple(\"Published\", results=str, gate=str):\n    from pathlib\
+          \ import Path\n\n    from labelmend import steps\n    from labelmend.cluster.tasks\
+          \ import show\n\n    done = steps.publish(*(Path(file.path) for file in\
+          \ (manifest, folds, verdict, report)))\n    return show(done, summary, metrics,\
+          \ noise)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25

@@ -593,6 +593,10 @@ components:
           artifactType:
             schemaTitle: system.Metrics
             schemaVersion: 0.0.1
+        noise:
+          artifactType:
+            schemaTitle: system.ClassificationMetrics
+            schemaVersion: 0.0.1
         report:
           artifactType:
             schemaTitle: system.HTML
@@ -980,12 +984,12 @@ deploymentSpec:
           \ *\n\ndef publish_mended(\n    manifest: Input[Artifact],\n    folds: Input[Artifact],\n\
           \    verdict: Input[Artifact],\n    mending: Input[Artifact],\n    model:\
           \ Input[Model],\n    comparisons: Input[Artifact],\n    report: Output[HTML],\n\
-          \    summary: Output[Markdown],\n    metrics: Output[Metrics],\n) -> NamedTuple(\"\
-          Published\", results=str, gate=str):\n    from pathlib import Path\n\n \
-          \   from labelmend import steps\n    from labelmend.cluster.tasks import\
-          \ show\n\n    files = manifest, folds, verdict, mending, model, comparisons,\
-          \ report\n    return show(steps.publish_mended(*(Path(file.path) for file\
-          \ in files)), summary, metrics)\n\n"
+          \    summary: Output[Markdown],\n    metrics: Output[Metrics],\n    noise:\
+          \ Output[ClassificationMetrics],\n) -> NamedTuple(\"Published\", results=str,\
+          \ gate=str):\n    from pathlib import Path\n\n    from labelmend import\
+          \ steps\n    from labelmend.cluster.tasks import show\n\n    files = manifest,\
+          \ folds, verdict, mending, model, comparisons, report\n    return show(steps.publish_mended(*(Path(file.path)\
+          \ for file in files)), summary, metrics, noise)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25

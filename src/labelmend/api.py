@@ -22,6 +22,7 @@ from labelmend.settings import (
     ExtraColumns,
     FormatName,
     HeldOut,
+    MethodName,
     PredictSettings,
     ScoreName,
     Settings,
@@ -42,6 +43,9 @@ class Options(TypedDict, total=False):
     task: TaskName
     format: FormatName
     extra_columns: ExtraColumns
+    labels: str
+    tag_separator: str
+    method: MethodName
     score: ScoreName
     average: Average
     threshold: float
@@ -96,13 +100,19 @@ def predict(
     out: Address,
     *,
     min_confidence: float = MIN_CONFIDENCE,
+    cache: Address = "",
     endpoint: str = "",
 ) -> "PredictionSummary":
-    """Find the objects in every image under `images`, with a model that `mend` saved."""
+    """Label every image under `images`, with a model that `mend` saved."""
     from labelmend import steps
 
     settings = PredictSettings.checked(
-        model=model, data=images, out=out, min_confidence=min_confidence, endpoint=endpoint
+        model=model,
+        data=images,
+        out=out,
+        min_confidence=min_confidence,
+        cache=cache,
+        endpoint=endpoint,
     )
     with _workspace() as work:
         steps.find_images(settings, work / "job")

@@ -51,7 +51,7 @@ def _with_options(command: Command) -> Command:
 @app.command()
 @_with_options
 def audit(data: Data, out: Out, **options: Any) -> None:
-    """Rank images by how likely their boxes are wrong."""
+    """Rank images by how likely their labels are wrong."""
     _tell(lambda: api.audit(data, out, **options))
 
 
@@ -76,11 +76,14 @@ def predict(
     min_confidence: Annotated[
         float, Option(help="Boxes of less confidence are left out.")
     ] = MIN_CONFIDENCE,
+    cache: Annotated[str, Option(help="Keep the images' features here. Default: nowhere.")] = "",
     endpoint: Annotated[str, _help("endpoint")] = "",
 ) -> None:
-    """Find the objects in new images."""
-    summary = api.predict(model, images, out, min_confidence=min_confidence, endpoint=endpoint)
-    print(f"{summary.images} images, {sum(summary.detections.values())} boxes.")
+    """Label new images with a model that mend saved."""
+    summary = api.predict(
+        model, images, out, min_confidence=min_confidence, cache=cache, endpoint=endpoint
+    )
+    print(f"{summary.images} images, {sum(summary.detections.values())} labels.")
     if summary.unreadable_images:
         print(f"Unreadable images, listed in summary.json: {len(summary.unreadable_images)}.")
     print(f"Predictions: {out.rstrip('/')}/predictions.csv")

@@ -5,10 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 Xyxy = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of the upright image."""
+Columns = NDArray[np.floating]
 Split = Literal["train", "val", "test"]
 
 
@@ -35,6 +38,11 @@ class Sample(BaseModel):
     label_file: str = ""
     """Empty for an unlabelled image, which is not the same as one labelled with no boxes."""
     boxes: list[Box] = []
+    labels: list[int] = []
+    """Of the whole image: one of the dataset's classes for each head that has a label here."""
+    where: str = ""
+    """The line that holds those."""
+    group: str = ""
     damaged: bool = False
     """Some of its labels could not be read, so what lies outside its boxes is not background."""
     split: Split = "train"
@@ -52,9 +60,9 @@ class Sample(BaseModel):
         return [box for box in self.boxes if not box.ignore]
 
     @property
-    def shows_objects(self) -> bool:
-        """Whether a model can learn from it what an object looks like."""
-        return self.trainable and bool(self.objects)
+    def taught(self) -> set[int]:
+        """The classes that a model can learn from it."""
+        return {*self.labels, *(box.label for box in self.objects)} if self.trainable else set()
 
     def shard(self, shards: int) -> int:
         return int(self.digest, 16) % shards
@@ -62,6 +70,31 @@ class Sample(BaseModel):
     def in_pixels(self, xyxy: Xyxy) -> Xyxy:
         x1, y1, x2, y2 = xyxy
         return x1 * self.width, y1 * self.height, x2 * self.width, y2 * self.height
+
+
+class Head(BaseModel):
+    """One question about each image. A column of tags has a head for each: absent, or present."""
+
+    name: str
+    column: str
+    classes: list[str]
+    first: int = 0
+    """Where its classes start among the dataset's."""
+    tag: str = ""
+    separator: str = ""
+    nothing: str = ""
+    """What its column says of an image with no tag."""
+
+    def given(self, sample: Sample) -> int:
+        """The index among its own classes; -1 for no label."""
+        for label in sample.labels:
+            if 0 <= label - self.first < len(self.classes):
+                return label - self.first
+        return -1
+
+    def own(self, by_class: Columns) -> Columns:
+        """Its part of an array whose last dimension runs over the dataset's classes."""
+        return by_class[..., self.first : self.first + len(self.classes)]
 
 
 class Finding(BaseModel):
@@ -74,6 +107,7 @@ class Finding(BaseModel):
     """The probability that the proposed fix is the right one, which is never above the score."""
     file: str = ""
     where: str = ""
+    head: str = ""
     given_label: str = ""
     given_xyxy: Xyxy | None = None
     proposed_label: str = ""
@@ -98,14 +132,17 @@ class Found(BaseModel):
 
     label: str
     confidence: float
-    xyxy: Xyxy
+    xyxy: Xyxy | None = None
 
 
 class Dataset(BaseModel):
     format: str
     classes: list[str]
     samples: list[Sample]
+    heads: list[Head] = []
+    """Empty unless the labels are of whole images."""
     lint: list[Finding] = []
+    notes: list[str] = []
     deep_white: int = 65535
     """The pixel value that stands for white in the images of more than 8 bits."""
     class_ids: dict[str, dict[str, str]] = {}
@@ -113,13 +150,26 @@ class Dataset(BaseModel):
     file_digests: dict[str, str] = {}
     """Of the files that the labels were read from."""
 
+    @property
+    def task(self) -> str:
+        return "classes" if self.heads else "boxes"
+
+    def count_labels(self, sample: Sample) -> int:
+        """A cell of tags is one label."""
+        return len(sample.objects) + len({h.column for h in self.heads if h.given(sample) >= 0})
+
     def labels_of(self, sample: Sample) -> list[object] | None:
         """What its labels say, however they are numbered or ordered. None if it is unlabelled."""
         said = ((self.classes[box.label], box.xyxy, box.ignore) for box in sample.boxes)
-        return [*sorted(said)] if sample.label_file else None
+        return (
+            [*sorted(said), *(self.classes[label] for label in sample.labels)]
+            if sample.label_file
+            else None
+        )
 
     def digest(self) -> str:
         """Changes when an image, its path, a label or a class name does."""
         labels = {"image": True, "digest": True, "boxes": True, "label_file": True}
+        labels |= {"labels": True} if self.heads else {}
         content = self.model_dump_json(include={"classes": True, "samples": {"__all__": labels}})
         return hashlib.sha256(content.encode()).hexdigest()

@@ -35,18 +35,18 @@ class Folds(BaseModel):
 
 def require_splittable(dataset: Dataset, settings: Settings) -> None:
     samples, count = dataset.samples, settings.folds
-    if settings.group and not any(re.search(settings.group, s.image) for s in samples):
-        raise InputError(f"--group {settings.group} matches the path of no image")
+    if settings.group and not any(s.group or re.search(settings.group, s.image) for s in samples):
+        raise InputError(f"--group {settings.group} is no column, and matches the path of no image")
     copies = zip(find_groups(samples, lookalikes=False), samples, strict=True)
     if (found := len({copy for copy, sample in copies if _teaches(sample, settings)})) < count:
-        message = f"{count} folds need {count} different images with boxes; found {found}"
+        message = f"{count} folds need {count} different labelled images; found {found}"
         if any(settings.reserves(sample.split) for sample in samples):
             message += " outside the val and test splits, which --held-out none would train on too"
         raise InputError(message)
 
 
 def _teaches(sample: Sample, settings: Settings) -> bool:
-    return sample.shows_objects and not settings.reserves(sample.split)
+    return bool(sample.taught) and not settings.reserves(sample.split)
 
 
 def split(dataset: Dataset, settings: Settings) -> Folds:
@@ -57,11 +57,11 @@ def split(dataset: Dataset, settings: Settings) -> Folds:
     if np.count_nonzero(sizes) < count or sizes.max() > LARGEST_GROUP * sizes.sum():
         return Folds(fold=_blocks(samples, useful, count), groups=len(set(groups)), contiguous=True)
 
-    # Column 0 counts the images with any box, so that those are spread too.
+    # Column 0 counts the images with any label, so that those are spread too.
     content = np.zeros((groups.max() + 1, len(dataset.classes) + 1), np.int64)
     for sample, group in zip(samples, groups, strict=True):
         if _teaches(sample, settings):
-            content[group, [0, *{box.label + 1 for box in sample.objects}]] += 1
+            content[group, [0, *(label + 1 for label in sample.taught)]] += 1
     order = _shuffled(samples, groups, settings.seed)
     fold_of = _deal(order, np.bincount(groups), count)
     _stratify(fold_of, order, content, count)
@@ -109,7 +109,7 @@ def _stratify(fold_of: Counts, order: list[int], content: Counts, count: int) ->
 def _blocks(samples: list[Sample], useful: NDArray[np.bool_], count: int) -> list[int]:
     """Runs in natural name order with equally many labelled images; copies follow the first."""
     copies = find_groups(samples, lookalikes=False)
-    labelled = {copy for copy, has_boxes in zip(copies, useful, strict=True) if has_boxes}
+    labelled = {copy for copy, teaches in zip(copies, useful, strict=True) if teaches}
     names = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), s.image) for s in samples]
     fold_of, seen = {}, 0
     for copy in dict.fromkeys(copy for _, copy in sorted(zip(names, copies, strict=True))):

@@ -2,9 +2,11 @@
 
 import base64
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.fft import dctn
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -17,6 +19,10 @@ AUGMENTED_COPY = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]+\.\w+$")
 NEIGHBOURS = 8
 TWIN_DISTANCE = 0.3
 """The most that any cell of two twins' fingerprints differs by, in standard deviations."""
+COPY_DISTANCE = 0.1
+COPY_LEVELS = 2
+BLANK = 15
+"""Copies differ by at most COPY_LEVELS of grey. Pictures flatter than BLANK all look alike."""
 
 
 def _same_key(keys: list[object]) -> Iterator[tuple[int, int]]:
@@ -29,31 +35,56 @@ def _matched(pattern: re.Pattern[str], samples: list[Sample]) -> list[object]:
     return [match and (match.groups() or match.group()) for match in matches]
 
 
-def near_duplicates(samples: list[Sample]) -> Iterator[tuple[int, int]]:
-    """Pairs that look alike after rescaling, recompression, a change of exposure or a mirror."""
+def _fingerprints(samples: list[Sample]) -> NDArray[np.float32]:
     raw = b"".join(base64.b64decode(sample.fingerprint) for sample in samples)
-    cells = np.frombuffer(raw, np.uint8).reshape(-1, *[FINGERPRINT_SIDE] * 2).astype(np.float32)
+    return np.frombuffer(raw, np.uint8).reshape(-1, *[FINGERPRINT_SIDE] * 2).astype(np.float32)
+
+
+def near_duplicates(
+    samples: list[Sample], within: float = TWIN_DISTANCE
+) -> Iterator[tuple[int, int]]:
+    """Pairs that look alike after rescaling, recompression, a change of exposure or a mirror."""
+    cells = _fingerprints(samples)
     cells -= cells.mean((1, 2), keepdims=True)
     cells /= cells.std((1, 2), keepdims=True) + 1
     # The sizes of the lowest frequencies are the same for an image and its mirror.
     outline = np.abs(dctn(cells, axes=(1, 2), norm="ortho")[:, :4, :4]).reshape(len(cells), -1)
     distances, neighbours = KDTree(outline).query(
-        outline, NEIGHBOURS, distance_upper_bound=TWIN_DISTANCE * FINGERPRINT_SIDE / 2
+        outline, NEIGHBOURS, distance_upper_bound=within * FINGERPRINT_SIDE / 2
     )
-    for i, rank in zip(*np.nonzero(np.isfinite(distances)), strict=True):
-        j = neighbours[i, rank]
-        apart = min(np.abs(cells[i] - other).max() for other in (cells[j], cells[j, :, ::-1]))
-        if i != j and apart < TWIN_DISTANCE:
-            yield int(i), int(j)
+    for other, distance in zip(neighbours.T, distances.T, strict=True):
+        own = np.flatnonzero(np.isfinite(distance) & (other != np.arange(len(other))))
+        views = cells[other[own]], cells[other[own], :, ::-1]
+        own = own[np.minimum(*(np.abs(cells[own] - view).max((1, 2)) for view in views)) < within]
+        yield from zip(own.tolist(), other[own].tolist(), strict=True)
 
 
 def find_groups(samples: list[Sample], pattern: str = "", lookalikes: bool = True) -> list[int]:
     """A group number for each sample."""
     pairs = list(_same_key([sample.digest for sample in samples]))
     pairs += _same_key(_matched(AUGMENTED_COPY, samples))
-    if pattern:
+    if any(sample.group for sample in samples) and lookalikes:
+        pairs += _same_key([sample.group or None for sample in samples])
+    elif pattern:
         pairs += _same_key(_matched(re.compile(pattern), samples))
     if lookalikes:
         pairs += near_duplicates(samples)
-    graph = coo_array((np.ones(len(pairs)), np.array(pairs).T), shape=(len(samples),) * 2)
+    return _connected(pairs, len(samples))
+
+
+def copies(samples: list[Sample]) -> list[list[int]]:
+    """Sets of files that hold one picture, though perhaps at another size or quality."""
+    pairs = list(_same_key([sample.digest for sample in samples]))
+    for pair in near_duplicates(samples, COPY_DISTANCE):
+        first, second = (_fingerprints([samples[i]]) for i in pair)
+        if first.std() > BLANK and np.abs(first - second).max() <= COPY_LEVELS:
+            pairs.append(pair)
+    members = defaultdict(list)
+    for number, picture in enumerate(_connected(pairs, len(samples))):
+        members[picture].append(number)
+    return [own for own in members.values() if len(own) > 1]
+
+
+def _connected(pairs: list[tuple[int, int]], count: int) -> list[int]:
+    graph = coo_array((np.ones(len(pairs)), np.array(pairs).T), shape=(count, count))
     return [int(group) for group in connected_components(graph, directed=False)[1]]

@@ -7,6 +7,7 @@ from labelmend.errors import InputError
 from labelmend.formats import read_labels
 from labelmend.formats.source import Annotation, MalformedError, Source
 from labelmend.formats.splits import find_splits
+from labelmend.heads import add_heads
 from labelmend.images import Probe, UnreadableImageError, probe
 from labelmend.parallel import prefetch
 from labelmend.progress import track
@@ -30,9 +31,14 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
         sample.split, sample.model_labelled = splits[sample.image], sample.image in by_a_model
         if annotation := labels.annotations.get(sample.image):
             dataset.lint += _apply(annotation, sample, classes)
+        sample.group = labels.groups.get(sample.image, "")
+    dataset.notes = labels.notes
+    if labels.columns and dataset.samples:
+        add_heads(dataset, labels)
     dataset.class_ids, dataset.file_digests = labels.class_ids, dict(sorted(source.digests.items()))
     dataset.lint += _lookalike_classes(dataset.classes)
-    _require_boxes(dataset, store)
+    _require_labels(dataset, store, "labels of two classes" if labels.columns else "usable boxes")
+    settings.require_fitting(dataset.task)
     return dataset
 
 
@@ -90,7 +96,7 @@ def _apply(annotation: Annotation, sample: Sample, classes: dict[str, int]) -> l
             continue
         box = Box(label=classes[raw.name], xyxy=xyxy, ignore=raw.ignore, where=raw.where)
         sample.boxes.append(box)
-    sample.label_file, sample.id = annotation.file, annotation.id
+    sample.label_file, sample.id, sample.where = annotation.file, annotation.id, annotation.where
     sample.damaged = any(kind != "size_mismatch" for kind, _, _ in faults)
     return [
         Finding(image=sample.image, kind=kind, file=annotation.file, where=where, detail=detail)
@@ -123,9 +129,9 @@ def _lookalike_classes(classes: list[str]) -> Iterator[Finding]:
             )
 
 
-def _require_boxes(dataset: Dataset, store: Store) -> None:
-    if not any(sample.shows_objects for sample in dataset.samples):
+def _require_labels(dataset: Dataset, store: Store, wanted: str) -> None:
+    if not any(sample.taught for sample in dataset.samples):
         causes = (
             f" ({f.file} {f.where}".rstrip() + f": {f.detail})" for f in dataset.lint if f.image
         )
-        raise InputError(f"no image in {store.address} has usable boxes{next(causes, '')}")
+        raise InputError(f"the images in {store.address} have no {wanted}{next(causes, '')}")

@@ -1,4 +1,4 @@
-"""`dataset/`: a copy of the user's dataset, with some files replaced.
+"""`dataset/`: a copy of the user's dataset, with some files replaced or moved.
 
 People go on to correct labels in that copy. So a later mend replaces it only if it is still just as
 it was written, which a hidden list of digests tells.
@@ -17,6 +17,7 @@ from labelmend.progress import track
 from labelmend.provenance import earlier_changes
 from labelmend.settings import Settings
 from labelmend.storage import Store, lies_within, open_outside, open_store
+from labelmend.writers import Rewritten
 
 FOLDER = "dataset"
 RECORD = ".labelmend.json"
@@ -34,8 +35,8 @@ def require_room(data: Store, settings: Settings) -> None:
     _require_untouched(_store(settings))
 
 
-def write(source: Source, dataset: Dataset, replaced: dict[str, bytes], settings: Settings) -> None:
-    out = _store(settings)
+def write(source: Source, dataset: Dataset, rewritten: Rewritten, settings: Settings) -> None:
+    out, replaced, moved = _store(settings), rewritten.files, rewritten.moved
     present = _require_untouched(out)
     audited = dataset.file_digests | {sample.image: sample.digest for sample in dataset.samples}
     if gone := [sample.image for sample in dataset.samples if sample.image not in source.sizes]:
@@ -49,8 +50,8 @@ def write(source: Source, dataset: Dataset, replaced: dict[str, bytes], settings
         found = digest(content)
         if name not in replaced and audited.get(name, found) != found:
             raise LabelmendError(f"{name} changed during the run; start it again")
-        if present.get(name) != found:
-            out.write(name, content)
+        if present.get(place := moved.get(name, name)) != found:
+            out.write(place, content)
         return found
 
     names = sorted(name for name in {*source.sizes, *replaced} if not name.endswith(DERIVED))
@@ -58,7 +59,7 @@ def write(source: Source, dataset: Dataset, replaced: dict[str, bytes], settings
     copied = zip(
         track(prefetch(copy, names, TRANSFERS), "copy dataset", len(names)), names, strict=True
     )
-    digests = {name: found for found, name in copied if found}
+    digests = {moved.get(name, name): found for found, name in copied if found}
     for stale in out.sizes().keys() - digests.keys():
         out.remove(stale)
     out.write(RECORD, json.dumps(digests).encode())

@@ -46,7 +46,7 @@ class Run:
 
     def train(self, learner: Learner, samples: list[Sample], seed: int, name: str) -> bytes:
         """On those of the samples that may be trained on."""
-        samples = [s for s in samples if s.trainable and not self.settings.reserves(s.split)]
+        samples = [s for s in samples if not s.damaged and not self.settings.reserves(s.split)]
 
         def train() -> bytes:
             self.trained += 1

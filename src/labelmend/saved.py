@@ -6,10 +6,12 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from labelmend.dataset import Head
 from labelmend.errors import InputError
 from labelmend.features.backbone import Backbone
 from labelmend.features.store import Features
 from labelmend.images import digest
+from labelmend.settings import IMAGE_SIZE
 from labelmend.storage import Store, open_store
 
 FORMAT_VERSION = 1
@@ -21,12 +23,13 @@ BACKBONE = "backbone.safetensors"
 
 class Card(BaseModel):
     format_version: int = FORMAT_VERSION
-    task: Literal["boxes"]
-    kind: Literal["head", "yolo"]
+    task: Literal["boxes", "classes"]
+    kind: Literal["head", "yolo", "classifier"]
     classes: list[str]
+    heads: list[Head] = []
     grid: int = Field(ge=1, le=256)
-    """Tokens across a whole image, for a head."""
-    image_size: int = Field(ge=1, le=4096)
+    """Tokens across a whole image."""
+    image_size: int = Field(default=IMAGE_SIZE, ge=1, le=4096)
     """Pixels along an image's longer side, for YOLO."""
     deep_white: int = 0
     """White in images of more than 8 bits, if it was trained on any."""

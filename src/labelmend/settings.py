@@ -18,12 +18,23 @@ from pydantic import (
 from labelmend.errors import InputError
 
 Verb = Literal["audit", "mend"]
-TaskName = Literal["auto", "boxes"]
-FormatName = Literal["auto", "yolo", "coco", "voc"]
+TaskName = Literal["auto", "boxes", "classes"]
+FormatName = Literal["auto", "yolo", "coco", "voc", "csv", "folders"]
+MethodName = Literal["auto", "dual", "anti-curriculum", "teacher-student", "negative"]
 ScoreName = Literal["tide", "map"]
 Average = Literal["classes", "objects"]
 ExtraColumns = Literal["auto", "confidence", "keypoints", "polygon"]
 HeldOut = Literal["keep", "mend", "none"]
+
+FORMATS: dict[str, tuple[str, ...]] = {
+    "boxes": ("yolo", "coco", "voc"),
+    "classes": ("csv", "folders"),
+}
+FORMATS["auto"] = tuple(name for names in FORMATS.values() for name in names)
+OWN_OPTIONS = {
+    "boxes": ("extra_columns", "score", "average", "detector", "image_size", "predictions"),
+    "classes": ("labels", "tag_separator", "method"),
+}
 
 BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 AVERAGE: Average = "objects"
@@ -85,6 +96,9 @@ class Settings(Places):
     task: TaskName = option("auto", "What the labels are.")
     format: FormatName = option("auto", "How the labels are stored.")
     extra_columns: ExtraColumns = option("auto", "What YOLO rows of more than five values hold.")
+    labels: str = option("", "The CSV's label columns, with commas between. Default: recognised.")
+    tag_separator: str = option("", "Between the tags in a cell, or none. Default: | or ; or ,")
+    method: MethodName = option("auto", "How to learn from noisy or few class labels.")
     score: ScoreName = option("tide", "Rank by the likeliest error (tide) or by per-image mAP.")
     average: Average = option(AVERAGE, "In an image's mAP, what counts equally.")
     threshold: float = option(THRESHOLD, "The probability that makes a finding.", ge=0.02, le=1)
@@ -92,12 +106,12 @@ class Settings(Places):
         1.0, "Fail, with the results written, if a larger share of labels seems wrong.", ge=0, le=1
     )
     folds: int = option(FOLDS, "Folds of the cross-validation.", ge=2, le=50)
-    group: str = option("", "A regular expression; paths with the same match share a fold.")
+    group: str = option("", "What shares a fold: a CSV column, or a regular expression for paths.")
     seed: int = option(0, "The same seed gives the same result.", ge=0, lt=2**31)
     backbone: str = option(BACKBONE, "A timm name, or a file or folder of weights.", min_length=1)
     tune_blocks: int = option(0, "Train the backbone's last blocks too. Meant for a GPU.", ge=0)
     detector: str = option("", "Train this Ultralytics YOLO instead: a .pt or .yaml file.")
-    epochs: int = option(0, "Default: 100 with --detector, 10 with --tune-blocks.", ge=0)
+    epochs: int = option(0, "Of --detector (default: 100), --tune-blocks (10) or --method.", ge=0)
     image_size: int = option(
         IMAGE_SIZE, "The longer side, in pixels, for --detector.", ge=64, le=4096, multiple_of=32
     )
@@ -111,6 +125,11 @@ class Settings(Places):
     def light(self) -> bool:
         """Whether models are heads on stored features, which train in seconds."""
         return not (self.detector or self.tune_blocks)
+
+    def require_fitting(self, task: str) -> None:
+        for name in (name for other, own in OWN_OPTIONS.items() if other != task for name in own):
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise InputError(f"--{name.replace('_', '-')} does not apply to {task}")
 
     def seed_of(self, fold: int) -> int:
         return self.seed * self.folds + fold
@@ -137,8 +156,10 @@ class Settings(Places):
     def _one_model(self) -> Self:
         if self.detector and (self.tune_blocks or self.backbone != BACKBONE):
             raise ValueError("--detector takes the place of --backbone and --tune-blocks")
-        if self.epochs and self.light:
-            raise ValueError("--epochs needs --detector or --tune-blocks")
+        if self.epochs and self.light and self.method == "auto":
+            raise ValueError("--epochs needs --detector or --tune-blocks, or a --method")
+        if self.format not in ("auto", *FORMATS[self.task]):
+            raise ValueError(f"--format {self.format} holds no {self.task}")
         if self.image_size != IMAGE_SIZE and not self.detector:
             raise ValueError("--image-size needs --detector")
         return self
@@ -146,6 +167,7 @@ class Settings(Places):
 
 class PredictSettings(Places):
     model: str
+    cache: str = option("", "Keep the images' features here, for the next time. Default: nowhere.")
     min_confidence: float = option(
         MIN_CONFIDENCE, "Boxes of less confidence are left out.", ge=0, le=1
     )

@@ -1,22 +1,26 @@
 """What the steps need of a task. They never look inside the bytes that they pass on."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from labelmend.boxes.task import BoxTask, box_finder
+from labelmend.classes.task import ClassTask, class_finder
 from labelmend.dataset import Dataset, Found, Sample
 from labelmend.features.store import Features
-from labelmend.features.views import Views
+from labelmend.folds import Folds
 from labelmend.saved import Card
 from labelmend.settings import Settings
 from labelmend.verdict import Figures, Mending, Verdict
+
+if TYPE_CHECKING:
+    from labelmend.run import Run
 
 
 class Learner(Protocol):
     """Its `repr` must tell all that decides its models, since they are stored under it."""
 
-    def views(self, sample: Sample) -> list[Views]:
-        """What must be embedded of an image to train on it."""
+    def embed(self, samples: list[Sample], features: Features) -> None:
+        """Store what it will need of the images of one shard."""
 
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
         """A model. `name` is shown beside the progress."""
@@ -45,11 +49,11 @@ class Task(Protocol):
     def score(self, predictions: bytes) -> bytes:
         """One fold's predictions held against the labels."""
 
-    def merge(self, scores: list[bytes], earlier: Verdict | None = None) -> Verdict:
-        """Every fold's scores on one scale. Their order does not matter.
+    def merge(self, scores: list[bytes]) -> Verdict:
+        """Every fold's scores on one scale. Their order does not matter."""
 
-        Labels that an `earlier` verdict doubts are judged, but not used to set that scale.
-        """
+    def reconsider(self, first: Verdict, folds: Folds, run: "Run") -> Verdict:
+        """What mend acts on, after any further training that this takes."""
 
     def propose(self, verdict: Verdict, confidence: float) -> Mending:
         """The fixes and pseudo-labels that are this probable, and what stays in doubt."""
@@ -70,8 +74,8 @@ Finder = Callable[[bytes, list[Sample], Features, str], list[list[Found]]]
 
 
 def task_for(dataset: Dataset, settings: Settings) -> Task:
-    return BoxTask(dataset, settings)
+    return ClassTask(dataset, settings) if dataset.heads else BoxTask(dataset, settings)
 
 
 def finder_for(card: Card) -> Finder:
-    return box_finder(card)
+    return {"boxes": box_finder, "classes": class_finder}[card.task](card)

@@ -7,6 +7,11 @@ from pydantic import BaseModel
 from labelmend.dataset import Finding
 
 LIKELY = 0.5
+DOUBTFUL = 0.2
+"""A suspicion of this probability is worth a person's look."""
+WORTH_SHOWING = 0.02
+UNSURE = "the fix is not certain enough"
+WEAK = "the model is too weak to judge"
 Figures = dict[str, float | None]
 
 
@@ -32,6 +37,16 @@ class Assessment(BaseModel):
     judged: bool = True
 
 
+class NoiseMatrix(BaseModel):
+    head: str
+    classes: list[str]
+    counts: list[list[float]]
+    """The expected number of images, by given label and then by true class."""
+
+    def errors(self) -> float:
+        return sum(sum(row) - row[given] for given, row in enumerate(self.counts))
+
+
 class Verdict(BaseModel):
     """The merged result of all folds."""
 
@@ -42,6 +57,11 @@ class Verdict(BaseModel):
     """Why the model cannot be trusted to judge; empty when it can."""
     threshold: float = LIKELY
     """Above this probability a suspicion is reported as a finding."""
+    noise: list[NoiseMatrix] = []
+    scales: list[float] = []
+    """For each head, what calibrates the model's logits."""
+    pseudo_labels: list[Finding] = []
+    """For what the ranking leaves out."""
 
     def likely_errors(self) -> list[Finding]:
         """Worst first."""

@@ -5,12 +5,7 @@ from collections.abc import Iterator
 from labelmend.boxes.geometry import Floats, as_array, iou
 from labelmend.boxes.matching import FOREGROUND_IOU
 from labelmend.dataset import Box, Dataset, Finding, Sample, by_image
-from labelmend.verdict import LIKELY, Assessment, Mending, Verdict
-
-DOUBTFUL = 0.2
-"""A suspicion of this probability is worth a person's look."""
-UNSURE = "the fix is not certain enough"
-WEAK = "the model is too weak to judge"
+from labelmend.verdict import DOUBTFUL, LIKELY, UNSURE, WEAK, Assessment, Mending, Verdict
 
 
 def propose(dataset: Dataset, verdict: Verdict, confidence: float) -> Mending:

@@ -11,11 +11,10 @@ from labelmend.boxes.suspicions import Judge
 from labelmend.calibration import PRIOR_RATE
 from labelmend.dataset import Dataset, Finding, Sample, by_image
 from labelmend.settings import Settings
-from labelmend.verdict import LIKELY, Assessment, Quality, Verdict
+from labelmend.verdict import LIKELY, WORTH_SHOWING, Assessment, Quality, Verdict
 
 MIN_IMAGES = 6
 """A class that fewer images show cannot be learned from three quarters of them."""
-WORTH_SHOWING = 0.02
 TRUSTED_AP50 = 0.3
 WEAK_MAP50 = 0.3
 WEAK_SEPARATION = 0.8

@@ -1,6 +1,8 @@
 """Boxes behind the task protocol."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -15,11 +17,16 @@ from labelmend.boxes.tiers import Given, Judge, Learner, OnBackbone
 from labelmend.boxes.yolo import Yolo, own_file, require_yolo
 from labelmend.dataset import Dataset, Found, Sample
 from labelmend.features.store import Features
+from labelmend.folds import Folds
 from labelmend.images import digest
+from labelmend.parallel import side_by_side
 from labelmend.saved import Card
 from labelmend.settings import Settings
 from labelmend.storage import read_file
-from labelmend.verdict import Figures, Mending, Verdict
+from labelmend.verdict import LIKELY, Figures, Mending, Verdict
+
+if TYPE_CHECKING:
+    from labelmend.run import Run
 
 PREDICTIONS = TypeAdapter(list[Prediction])
 EVIDENCE = TypeAdapter(list[Evidence])
@@ -58,6 +65,7 @@ class BoxTask:
         return EVIDENCE.dump_json([gather(samples[p.image], p) for p in found])
 
     def merge(self, scores: list[bytes], earlier: Verdict | None = None) -> Verdict:
+        """Labels that an `earlier` verdict doubts are judged, but do not set the scale."""
         from labelmend.boxes.ranking import rank  # imports scikit-learn
 
         by_image = {e.image: e for fold in scores for e in EVIDENCE.validate_json(fold)}
@@ -65,6 +73,29 @@ class BoxTask:
             by_image[entry.image].drop_decoys_at(mending.doubted_places(entry))
         evidence = [by_image[sample.image] for sample in self.dataset.samples]
         return rank(self.dataset, evidence, self.settings)
+
+    def reconsider(self, first: Verdict, folds: Folds, run: "Run") -> Verdict:
+        """The given labels once more, before light models that learned from the first fixes."""
+        settings = self.settings
+        if not settings.light or settings.predictions or first.too_weak:
+            return first
+        mended, numbers = self.mended(self.propose(first, LIKELY)), range(settings.folds)
+        trainings = [
+            partial(
+                run.train,
+                self.judge,
+                folds.outside(fold, mended),
+                settings.seed_of(fold),
+                f"train fold {fold + 1} again",
+            )
+            for fold in numbers
+        ]
+        samples = self.dataset.samples
+        predictions = (
+            run.predict(model, folds.within(fold, samples), f"predict fold {fold + 1} again")
+            for fold, model in enumerate(side_by_side(trainings, light=True))
+        )
+        return self.merge([self.score(own) for own in predictions], first)
 
     def propose(self, verdict: Verdict, confidence: float) -> Mending:
         return mending.propose(self.dataset, verdict, confidence)
@@ -87,7 +118,6 @@ class BoxTask:
             classes=self.dataset.classes,
             grid=self.plan.grid,
             image_size=self.settings.image_size,
-            deep_white=self.dataset.deep_white * any(s.deep_peak for s in self.dataset.samples),
         )
 
 

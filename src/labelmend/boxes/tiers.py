@@ -1,7 +1,7 @@
 """The models that a fold can train. All share the folds, the scoring and the reports."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
@@ -11,7 +11,6 @@ from labelmend.boxes.predictions import Detection, Prediction, refined
 from labelmend.boxes.results import read_results
 from labelmend.dataset import Dataset, Sample
 from labelmend.features.store import Features
-from labelmend.features.views import Views
 from labelmend.storage import read_file
 
 if TYPE_CHECKING:
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 class Judge(Protocol):
     """What an audit needs. Methods import torch themselves, so a step pays only for its own."""
 
-    def views(self, sample: Sample) -> list[Views]: ...
+    def embed(self, samples: list[Sample], features: Features) -> None: ...
 
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes: ...
 
@@ -46,8 +45,8 @@ class OnBackbone:
     tune_blocks: int = 0
     epochs: int = 0
 
-    def views(self, sample: Sample) -> list[Views]:
-        return self.plan.views(sample)
+    def embed(self, samples: list[Sample], features: Features) -> None:
+        features.ensure(map(self.plan.views, samples), "embed", len(samples))
 
     def rehearse(self, features: Features) -> None:
         features.network()
@@ -56,7 +55,8 @@ class OnBackbone:
         from labelmend.boxes.train import train
         from labelmend.boxes.tune import tune
 
-        features.complete(map(self.views, samples), f"{name}, embed")
+        samples = [sample for sample in samples if sample.trainable]
+        features.complete(map(self.plan.views, samples), f"{name}, embed")
         model = train(samples, self.classes, self.plan, features, seed, name)
         if blocks := self.tune_blocks:
             how = {"blocks": blocks, "epochs": self.epochs, "seed": seed}
@@ -69,7 +69,7 @@ class OnBackbone:
         from labelmend.boxes.predict import predict
 
         with self._loaded(model, features) as (detector, own):
-            own.complete(map(self.views, samples), f"{name}, embed")
+            own.complete(map(self.plan.views, samples), f"{name}, embed")
             return predict(detector, samples, self.plan, own, name)
 
     def detect(
@@ -81,18 +81,11 @@ class OnBackbone:
     @contextmanager
     def _loaded(self, model: bytes, features: Features) -> Iterator[tuple["Detector", Features]]:
         from labelmend.boxes.detector import Detector
-        from labelmend.features.network import Network
 
         detector = Detector.from_bytes(model)
-        if not detector.tuned:
-            yield detector, features
-            return
-        network = Network(features.backbone, features.endpoint)
-        network.load_state_dict(network.state_dict() | detector.tuned)
-        with Features.passing(features.pictures, features.backbone, features.endpoint) as own:
-            own.tuned = network
+        seeing = features.with_tuned(detector.tuned) if detector.tuned else nullcontext(features)
+        with seeing as own:
             yield detector, own
-            features.embedded += own.embedded
 
 
 @dataclass(frozen=True)
@@ -103,8 +96,8 @@ class Given:
     dataset: Dataset
     file: str
 
-    def views(self, sample: Sample) -> list[Views]:
-        return []
+    def embed(self, samples: list[Sample], features: Features) -> None:
+        pass
 
     def rehearse(self, features: Features) -> None:
         pass

@@ -67,7 +67,7 @@ def train(
     samples: list[Sample], classes: int, plan: Plan, features: Features, seed: int, name: str
 ) -> Detector:
     generator = torch.Generator().manual_seed(seed)
-    samples = _affordable([s for s in samples if s.trainable], plan, generator)
+    samples = _affordable(samples, plan, generator)
     model = _with_projection(samples, classes, plan, features)
 
     wide, near = {level: _Examples() for level in plan.levels}, _Examples()

@@ -53,7 +53,7 @@ def tune(
 ) -> None:
     network = Network(features.backbone, features.endpoint)
     network.unfreeze(blocks)
-    samples = sorted((s for s in samples if s.trainable), key=lambda sample: sample.digest)
+    samples = sorted(samples, key=lambda sample: sample.digest)
     steps = max(MIN_STEPS, math.ceil((epochs or EPOCHS) * len(samples) / IMAGES_PER_BATCH))
     rng, generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
     order = rng.permutation(steps * IMAGES_PER_BATCH) % len(samples)

@@ -23,7 +23,6 @@ from labelmend.boxes.predictions import Detection, Prediction
 from labelmend.dataset import Sample
 from labelmend.errors import InputError, LabelmendError
 from labelmend.features.store import Features
-from labelmend.features.views import Views
 from labelmend.parallel import prefetch
 from labelmend.progress import track
 from labelmend.storage import locate, read_file
@@ -54,8 +53,8 @@ class Yolo:
     detector: str = ""
     epochs: int = 0
 
-    def views(self, sample: Sample) -> list[Views]:
-        return []
+    def embed(self, samples: list[Sample], features: Features) -> None:
+        pass
 
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
         samples, epochs = [s for s in samples if s.trainable], self.epochs or EPOCHS

@@ -8,6 +8,7 @@ from labelmend.cluster.parameters import FORMS
 from labelmend.errors import told_in_one_line
 from labelmend.report import words
 from labelmend.report.summary import PredictionSummary, Summary
+from labelmend.verdict import NoiseMatrix
 
 
 def begin(step: Callable[..., None], output: str, verb: str, **parameters: Any) -> str:
@@ -20,10 +21,17 @@ def begin(step: Callable[..., None], output: str, verb: str, **parameters: Any) 
     return str(form.gpus)
 
 
-def show(summary: Summary | PredictionSummary, markdown: Any, metrics: Any) -> tuple[str, str]:
+def show(
+    summary: Summary | PredictionSummary, markdown: Any, metrics: Any, confusion: Any = None
+) -> tuple[str, str]:
     """Fill what Kubeflow draws in the run's page. Returns the results' address, and the gate."""
     Path(markdown.path).parent.mkdir(parents=True, exist_ok=True)
     Path(markdown.path).write_text(words.markdown(summary), encoding="utf-8")
     for name, value in words.metrics(summary).items():
         metrics.log_metric(name, value)
+    if isinstance(summary, Summary) and summary.noise:
+        matrix = max(summary.noise, key=NoiseMatrix.errors)
+        # Kubeflow's rows are the true classes.
+        counts = [[round(count) for count in row] for row in zip(*matrix.counts, strict=True)]
+        confusion.log_confusion_matrix(matrix.classes, counts)
     return summary.settings.out, getattr(summary, "gate", "") or "passed"

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Self
@@ -17,13 +18,15 @@ from safetensors.numpy import load, save
 
 from labelmend.features.augment import strong
 from labelmend.features.backbone import Backbone
-from labelmend.features.views import Views, crop
+from labelmend.features.views import Views, crop, squared
 from labelmend.images import Pictures
 from labelmend.parallel import TRANSFERS, prefetch
 from labelmend.progress import track
 from labelmend.storage import Folder, Store
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from labelmend.features.network import Network
 
 Tokens = NDArray[np.float16]
@@ -38,6 +41,7 @@ class _Job:
 
 
 def _crops(image: Image, views: Views) -> list[NDArray[np.uint8]]:
+    image = squared(image) if views.pooled else image
     if not views.distortion:
         return [crop(image, window, views.grid) for window in views.windows]
     rng = np.random.default_rng([int(views.sample.digest, 16), views.distortion])
@@ -71,16 +75,34 @@ class Features:
 
         return self.tuned or frozen(self.backbone, self.endpoint)
 
-    def _name(self, views: Views) -> str:
+    @contextmanager
+    def with_tuned(self, weights: "dict[str, Tensor]") -> Iterator[Self]:
+        """Passing features of a backbone that has these weights in place of its own."""
+        from labelmend.features.network import Network
+
+        with self.passing(self.pictures, self.backbone, self.endpoint) as own:
+            own.tuned = Network(self.backbone, self.endpoint)
+            own.tuned.load_state_dict(own.tuned.state_dict() | weights)
+            yield own
+            self.embedded += own.embedded
+
+    @cached_property
+    def _folder(self) -> str:
         from labelmend.device import precision  # imports torch, which not every run needs
 
+        return f"features/{self.backbone.folder}/{str(precision()).removeprefix('torch.')}"
+
+    def context(self) -> str:
+        """All that decides an image's features, but for the image and the view."""
+        return f"{self._folder} {self.pictures.deep_white}"
+
+    def _name(self, views: Views) -> str:
         sample = views.sample
         white = self.pictures.deep_white if sample.deep_peak else 255
         how = hashlib.sha256(repr((white, views.windows)).encode()).hexdigest()[:16]
         how += f"-pooled-{views.distortion}" * views.pooled
         file = f"{sample.digest}-{views.grid}-{how}.safetensors"
-        bits = str(precision()).removeprefix("torch.")
-        return f"features/{self.backbone.folder}/{bits}/{file[:2]}/{file}"
+        return f"{self._folder}/{file[:2]}/{file}"
 
     def ensure(self, wanted: Iterable[list[Views]], name: str, total: int) -> None:
         """Embed and store whatever is not stored yet. Each inner list is of one image."""
@@ -107,6 +129,17 @@ class Features:
                 self._held[self._name(views)] = tokens
             yield tokens
 
+    def stacked(self, wanted: list[Views], name: str) -> Tokens:
+        """Many small entries of one kind. They are also kept as one file, which reads quicker."""
+        kind = f"{self.context()} {self._name(wanted[0])}"
+        listed = "".join([kind, *(views.sample.digest for views in wanted)]).encode()
+        file = f"{self._folder}/stacks/{hashlib.sha256(listed).hexdigest()}.safetensors"
+        if (tokens := self._stored(file)) is None:
+            self.ensure(([views] for views in wanted), name, len(wanted))
+            tokens = np.concatenate(list(self.load(wanted)))
+            self.store.write(file, save({"tokens": tokens}))
+        return tokens
+
     def _absent(self, of_image: list[Views]) -> list[Views]:
         return [v for v in of_image if v.windows and not self.store.exists(self._name(v))]
 
@@ -117,10 +150,12 @@ class Features:
         return [_Job(views, _crops(image, views)) for views in of_image]
 
     def _read(self, views: Views) -> Tokens | None:
-        if (held := self._held.pop(self._name(views), None)) is not None:
-            return held
+        held = self._held.pop(file := self._name(views), None)
+        return self._stored(file) if held is None else held
+
+    def _stored(self, file: str) -> Tokens | None:
         try:
-            return load(self.store.read(self._name(views)))["tokens"]
+            return load(self.store.read(file))["tokens"]
         except (FileNotFoundError, SafetensorError):
             return None
 

@@ -1,31 +1,41 @@
 """Recognise a dataset's format from its files, and read its labels."""
 
+from labelmend.dataset import Finding
 from labelmend.errors import InputError
-from labelmend.formats import coco, voc, yolo
+from labelmend.formats import coco, folders, table, voc, yolo
 from labelmend.formats.source import Labels, Source
-from labelmend.settings import Settings
+from labelmend.settings import FORMATS, Settings
 
-READERS = {"yolo": yolo.read, "coco": coco.read, "voc": voc.read}
+READERS = {
+    "yolo": yolo.read,
+    "coco": coco.read,
+    "voc": voc.read,
+    "csv": table.read,
+    "folders": folders.read,
+}
+PRECEDENCE = (("yolo", "coco", "voc"), ("csv",), ("folders",))
+"""Boxes often come with a table of other facts, and any images may lie in folders."""
 
 
 def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
     """The format's name and the labels. A format is present when it labels at least one image."""
-    names = list(READERS) if settings.format == "auto" else [settings.format]
-    read = {name: READERS[name](source, settings) for name in names}
-    present = [name for name in names if read[name].annotations]
-    if len(present) > 1:
-        present = [
-            n for n in present if any(a.boxes for a in read[n].annotations.values())
-        ] or present
-    if len(present) > 1:
-        raise InputError(
-            f"{source.store.address} holds {' and '.join(present)} labels; choose with --format"
-        )
-    if not present:
-        faults = [fault for labels in read.values() for fault in labels.lint]
-        cause = f" ({faults[0].file}: {faults[0].detail})" if faults else ""
-        raise InputError(
-            f"found no {' or '.join(names)} labels for the {len(source.images)} images"
-            f" in {source.store.address}{cause}"
-        )
-    return present[0], read[present[0]]
+    allowed = [name for name in FORMATS[settings.task] if settings.format in ("auto", name)]
+    faults: list[Finding] = []
+    for rivals in PRECEDENCE:
+        if faults and rivals == ("folders",):  # labels that cannot be read are no class folders
+            break
+        read = {name: READERS[name](source, settings) for name in rivals if name in allowed}
+        if present := [name for name in read if read[name].annotations]:
+            boxed = [n for n in present if any(a.boxes for a in read[n].annotations.values())]
+            if len(present := boxed or present) > 1:
+                held = " and ".join(present)
+                raise InputError(
+                    f"{source.store.address} holds {held} labels; choose with --format"
+                )
+            return present[0], read[present[0]]
+        faults += [fault for labels in read.values() for fault in labels.lint]
+    cause = f" ({faults[0].file}: {faults[0].detail})" if faults else ""
+    raise InputError(
+        f"found no {' or '.join(allowed)} labels for the {len(source.images)} images"
+        f" in {source.store.address}{cause}"
+    )

@@ -1,6 +1,7 @@
 """Where an Ultralytics `data.yaml` says its splits lie, and the same file for a dataset's copy."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+SPLIT_FOLDER = re.compile(rf"({'|'.join(SPLIT_NAMES)})[-_ ]?(\d*|set|images|data)")
 OTHER_SPELLING = {"val": "valid", "valid": "val"}
 
 

@@ -27,17 +27,31 @@ class RawBox:
     ignore: bool = False
 
 
+@dataclass(frozen=True)
+class Column:
+    name: str
+    separator: str = ""
+    """Between tags, if a cell can hold several."""
+
+    def parse(self, cell: str) -> list[str]:
+        parts = cell.split(self.separator) if self.separator else [cell]
+        return [name for name in map(str.strip, parts) if name]
+
+
 @dataclass
 class Annotation:
     """One image's labels as its file states them, not yet checked against the image."""
 
     file: str
-    in_pixels: bool
+    in_pixels: bool = False
     declared_size: tuple[float, float] | None = None
     boxes: list[RawBox] = field(default_factory=list)
     faults: list[tuple[str, str, str]] = field(default_factory=list)
     """The kind, the place and the cause of each label that could not be read."""
     id: str = ""
+    cells: dict[str, list[str]] = field(default_factory=dict)
+    """The class, or the tags, in each column that is filled."""
+    where: str = ""
 
 
 @dataclass
@@ -50,6 +64,12 @@ class Labels:
     not_images: set[str] = field(default_factory=set)
     """Pictures that are part of the labelling, such as masks."""
     class_ids: dict[str, dict[str, str]] = field(default_factory=dict)
+    columns: list[Column] = field(default_factory=list)
+    """Of labels for whole images."""
+    groups: dict[str, str] = field(default_factory=dict)
+    split_words: dict[str, list[str]] = field(default_factory=dict)
+    """What may name an image's split, where that is not just its folders."""
+    notes: list[str] = field(default_factory=list)
 
     def report(self, kind: str, file: str, detail: str, where: str = "", image: str = "") -> None:
         self.lint.append(Finding(image=image, kind=kind, file=file, where=where, detail=detail))
@@ -75,7 +95,7 @@ def stem(path: str) -> str:
 
 
 def suffix(path: str) -> str:
-    return PurePosixPath(path).suffix.lower()
+    return posixpath.splitext(path)[1].lower()
 
 
 def number(value: object) -> float:
@@ -106,6 +126,7 @@ class Source:
         """Of all files read but images. One that reads differently later stops the run."""
         self.sizes = dict(sorted(store.sizes().items()))
         self.images = self.with_suffix(*EXTENSIONS)
+        self._images = set(self.images)
         self._by_stem = defaultdict(list)
         for image in self.images:
             self._by_stem[stem(image).casefold()].append(image)
@@ -141,6 +162,8 @@ class Source:
         file name, those win that share the longest path ending with `named`, and then those whose
         folders have most words in common with the label file's path.
         """
+        if "/" not in near and named in self._images and named not in skip:
+            return [named]
         wanted = PurePosixPath(named.replace("\\", "/"))
         found = [
             PurePosixPath(image)

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from labelmend.dataset import Split
-from labelmend.formats.data_yaml import SPLIT_NAMES, data_files, listed_images
+from labelmend.formats.data_yaml import SPLIT_FOLDER, SPLIT_NAMES, data_files, listed_images
 from labelmend.formats.source import Labels, Source, stem
 
-SPLIT_FOLDER = re.compile(rf"({'|'.join(SPLIT_NAMES)})[-_ ]?(\d*|set|images|data)")
 PRECEDENCE: tuple[Split, ...] = ("train", "val", "test")
 
 
@@ -26,7 +25,7 @@ def find_splits(source: Source, labels: Labels, format: str) -> dict[str, Split]
 
 
 def _named(image: str, labels: Labels, format: str) -> Split:
-    names = image.split("/")[:-1]
+    names = labels.split_words.get(image, image.split("/")[:-1])
     if format == "coco" and (annotation := labels.annotations.get(image)):
         names = re.split(r"[-_.]", stem(annotation.file)) + annotation.file.split("/")[:-1] + names
     matches = (SPLIT_FOLDER.fullmatch(name.lower()) for name in names)

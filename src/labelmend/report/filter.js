@@ -10,6 +10,9 @@ function filter() {
   for (const card of cards) {
     card.hidden = ![...card.querySelectorAll("li")].some(fits);
   }
+  for (const gallery of document.querySelectorAll(".gallery")) {
+    gallery.hidden = !gallery.querySelector("article:not([hidden])");
+  }
   byId("shown").textContent = `${cards.filter((card) => !card.hidden).length} images`;
 }
 

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,7 +11,7 @@ from labelmend.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.images import Pictures
 from labelmend.parallel import prefetch
 from labelmend.report.summary import Summary
-from labelmend.report.words import remarks
+from labelmend.report.words import FIGURES, remarks
 from labelmend.verdict import Assessment, Mending, Verdict
 
 MAX_CARDS = 300
@@ -18,13 +19,17 @@ MAX_FINDINGS = 12
 MAX_BOXES = 300
 MAX_LINT = 500
 THUMBNAIL = 512
+TILE = 200
+MAX_PER_PAIR = 20
+UNFLAGGED_TILES = 20
 CURVE_POINTS = 200
 
 
 @dataclass(frozen=True)
 class Card:
     rank: int
-    entry: Assessment
+    entry: Assessment | None
+    """None for an image that is not ranked."""
     sample: Sample
     findings: list[Finding]
     jpeg: str
@@ -35,11 +40,45 @@ class Card:
         return [box for box in self.sample.boxes if box.where not in named]
 
 
-def _thumbnail(sample: Sample, pictures: Pictures) -> str:
+def _thumbnail(sample: Sample, pictures: Pictures, side: int) -> str:
     image, file = pictures.load(sample), io.BytesIO()
-    image.thumbnail((THUMBNAIL, THUMBNAIL))
+    image.thumbnail((side, side))
     image.save(file, "JPEG", quality=70, comment=b"")
     return base64.b64encode(file.getvalue()).decode()
+
+
+Pair = tuple[str, str, str]
+
+
+def _pair(findings: list[Finding]) -> Pair:
+    return findings[0].head, findings[0].given_label, findings[0].proposed_label
+
+
+def _pairs(cards: list[Card]) -> dict[Pair, list[Card]]:
+    """The fullest gallery first."""
+    grouped = defaultdict(list)
+    for card in cards:
+        grouped[_pair(card.findings)].append(card)
+    return dict(sorted(grouped.items(), key=lambda gallery: -len(gallery[1])))
+
+
+def _some_of_each_pair(findings: dict[str, list[Finding]]) -> list[str]:
+    seen, images = Counter[Pair](), []
+    for image, own in findings.items():
+        seen[_pair(own)] += 1
+        images += [image] * (seen[_pair(own)] <= MAX_PER_PAIR)
+    return images
+
+
+def _worst(verdict: Verdict, boxes: bool) -> dict[str, list[Finding]]:
+    """Beside a likely error, faint suspicions would only clutter the picture."""
+    return {
+        entry.image: likely or entry.findings[:1]
+        for rank, entry in enumerate(verdict.ranking[: MAX_CARDS if boxes else None])
+        if (likely := [f for f in entry.findings if f.score > verdict.threshold])
+        or boxes
+        or (entry.findings and rank < UNFLAGGED_TILES)
+    }
 
 
 def _stopping(verdict: Verdict) -> dict[str, object]:
@@ -64,26 +103,25 @@ def render(
     samples = {sample.image: sample for sample in dataset.samples}
     ranked = {entry.image: (rank, entry) for rank, entry in enumerate(verdict.ranking, 1)}
 
-    def cards(findings: dict[str, list[Finding]], most: int) -> list[Card]:
+    boxes = not dataset.heads
+
+    def cards(findings: dict[str, list[Finding]]) -> list[Card]:
         def card(image: str) -> Card:
-            sample = samples[image]
-            return Card(*ranked[image], sample, findings[image], _thumbnail(sample, pictures))
+            jpeg = _thumbnail(samples[image], pictures, THUMBNAIL if boxes else TILE)
+            rank, entry = ranked.get(image, (0, None))
+            return Card(rank, entry, samples[image], findings[image], jpeg)
 
-        return list(prefetch(card, list(findings)[:most]))
+        most = MAX_CARDS // len(listed) * (1 if boxes else 2)
+        images = list(findings) if boxes else _some_of_each_pair(findings)
+        return list(prefetch(card, images[:most]))
 
-    if mending:
-        shown = {
-            "changed": cards(by_image(mending.changes), MAX_CARDS // 2),
-            "doubted": cards(by_image(mending.doubts), MAX_CARDS // 2),
-        }
-    else:
-        # Beside a likely error, faint suspicions would only clutter the picture.
-        worst = {
-            entry.image: [f for f in entry.findings if f.score > verdict.threshold]
-            or entry.findings[:1]
-            for entry in verdict.ranking[:MAX_CARDS]
-        }
-        shown = {"cards": cards(worst, MAX_CARDS)}
+    listed: dict[str, dict[str, list[Finding]]] = (
+        {"changed": by_image(mending.changes), "doubted": by_image(mending.doubts)}
+        if mending
+        else {"cards": _worst(verdict, boxes)}
+    )
+    shown = {name: cards(findings) for name, findings in listed.items()}
+    names = [name for head in dataset.heads for name in head.classes]
     templates = Environment(
         loader=PackageLoader("labelmend.report", ""),
         autoescape=True,
@@ -95,6 +133,12 @@ def render(
         summary=summary,
         remarks=remarks(summary),
         names=dataset.classes,
+        boxes=boxes,
+        figures=FIGURES,
+        choices=dict.fromkeys(names or [own.name for own in summary.classes if own.labels]),
+        several_heads=len({head.column for head in dataset.heads}) > 1,
+        pairs=_pairs,
+        totals={n: Counter(map(_pair, filter(None, own.values()))) for n, own in listed.items()},
         kinds=sorted({f.kind for own in shown.values() for card in own for f in card.findings}),
         lint=dataset.lint[:MAX_LINT],
         threshold=verdict.threshold,

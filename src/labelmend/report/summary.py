@@ -3,6 +3,7 @@
 import platform
 from collections import Counter
 from importlib.metadata import version
+from itertools import zip_longest
 from typing import Self
 
 from pydantic import BaseModel, Field
@@ -11,9 +12,15 @@ from labelmend.dataset import Dataset, Found
 from labelmend.folds import Folds
 from labelmend.history import Since
 from labelmend.settings import PredictSettings, Settings
-from labelmend.verdict import Comparison, Figures, Mending, Quality, Verdict
+from labelmend.verdict import Comparison, Figures, Mending, NoiseMatrix, Quality, Verdict
 
 FORMAT_VERSION = 1
+NEW_LABELS = ("pseudo_label", "background")
+UNLABELLED = {
+    "boxes": "Images with no label file: {}. They are ranked, and not trained on as they are."
+    " An empty label file marks an image as background.",
+    "classes": "Unlabelled images: {}. They are learned from, and not ranked.",
+}
 PACKAGES = ("labelmend", "torch", "timm", "numpy", "scipy", "scikit-learn", "pillow")
 
 
@@ -82,6 +89,7 @@ class Summary(Costed):
     since_last_run: Since | None = None
     quality: Figures
     classes: list[Quality]
+    noise: list[NoiseMatrix] = []
     mended: Mended | None = None
     settings: Settings
     dataset_digest: str
@@ -119,7 +127,11 @@ class PredictionSummary(Costed):
     def of(
         cls, settings: PredictSettings, images: Dataset, found: dict[str, list[Found]], model: str
     ) -> Self:
-        counts = Counter(one.label for own in found.values() for one in own)
+        counts = Counter(
+            images.classes[head.first + head.classes.index(one.label)] if head else one.label
+            for own in found.values()
+            for head, one in zip_longest(images.heads, own)
+        )
         return cls(
             images=len(images.samples),
             detections={name: counts[name] for name in images.classes},
@@ -138,7 +150,7 @@ def summarise(
         images=len(samples),
         unlabelled_images=sum(not sample.label_file for sample in samples),
         model_labelled_images=sum(sample.model_labelled for sample in samples),
-        labels=sum(len(sample.objects) for sample in samples),
+        labels=sum(map(dataset.count_labels, samples)),
         groups=folds.groups,
         images_per_fold=[folds.fold.count(fold) for fold in range(settings.folds)],
         images_per_split=Counter(sample.split for sample in samples),
@@ -146,24 +158,21 @@ def summarise(
         lint=len(dataset.lint),
         findings=Counter(finding.kind for finding in likely + dataset.lint),
     )
-    notes = []
+    notes = list(dataset.notes)
     if folds.contiguous:
         notes.append(
             "There are too few groups of images for even folds, so each fold is a run of"
             " consecutive file names. An error repeated across look-alike images may stay hidden."
         )
     if counts.unlabelled_images:
-        notes.append(
-            f"Images with no label file: {counts.unlabelled_images}. They are ranked, and not"
-            " trained on as they are. An empty label file marks an image as background."
-        )
+        notes.append(UNLABELLED[task].format(counts.unlabelled_images))
     if counts.model_labelled_images:
         notes.append(
             f"Images whose labels a model changed or made: {counts.model_labelled_images}."
             " A model is slow to find fault with a model's labels."
         )
     if rare := sum(not quality.judged for quality in verdict.classes if quality.labels):
-        notes.append(f"Classes too rare to judge: {rare}.")
+        notes.append(f"Classes too rare or too hard to judge: {rare}.")
     expected, malformed = verdict.errors_below()[0], counts.findings.get("malformed_label", 0)
     return Summary(
         task=task,
@@ -175,18 +184,19 @@ def summarise(
         wrong_share=min(1, round((expected + malformed) / (counts.labels + malformed), 6)),
         quality=verdict.quality,
         classes=verdict.classes,
+        noise=verdict.noise,
         settings=settings,
         dataset_digest=dataset.digest(),
     )
 
 
-def summarise_mending(dataset: Dataset, mending: Mending, compared: list[Comparison]) -> Mended:
-    changed = {change.image for change in mending.changes}
-    unlabelled = {sample.image for sample in dataset.samples if not sample.label_file}
+def summarise_mending(mending: Mending, compared: list[Comparison]) -> Mended:
+    new = {change.image for change in mending.changes if change.kind in NEW_LABELS}
+    corrected = {change.image for change in mending.changes if change.kind not in NEW_LABELS}
     return Mended(
         changes=Counter(change.kind for change in mending.changes),
-        changed_images=len(changed - unlabelled),
-        pseudo_labelled_images=len(changed & unlabelled),
+        changed_images=len(corrected),
+        pseudo_labelled_images=len(new),
         images_to_review=len({doubt.image for doubt in mending.doubts}),
         comparisons=compared,
     )

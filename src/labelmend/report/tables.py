@@ -12,7 +12,7 @@ FINDING_COLUMNS = (
     *("image", "kind", "score", "file", "where"),
     *("given_label", "given_x1", "given_y1", "given_x2", "given_y2"),
     *("proposed_label", "proposed_x1", "proposed_y1", "proposed_x2", "proposed_y2"),
-    "detail",
+    *("detail", "head"),
 )
 
 
@@ -26,7 +26,7 @@ def _path(path: str) -> str:
 
 
 def _text(text: str) -> str:
-    return _guarded(text, "'")
+    return text if text[1:].isdecimal() and text[0] == "-" else _guarded(text, "'")
 
 
 def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -57,7 +57,7 @@ def _rows(dataset: Dataset, findings: list[Finding], figure: str = "score") -> I
             *(_path(finding.file), finding.where),
             *(_text(finding.given_label), *_pixels(finding.given_xyxy, sample)),
             *(_text(finding.proposed_label), *_pixels(finding.proposed_xyxy, sample)),
-            _text(finding.detail),
+            *(_text(finding.detail), _text(finding.head)),
         ]
 
 
@@ -65,17 +65,46 @@ def findings_csv(dataset: Dataset, findings: list[Finding]) -> str:
     return _csv(FINDING_COLUMNS, _rows(dataset, findings))
 
 
-def changes_csv(dataset: Dataset, changes: list[Finding], earlier: list[dict[str, str]]) -> str:
+def changes_csv(
+    dataset: Dataset,
+    changes: list[Finding],
+    earlier: list[dict[str, str]],
+    moved: dict[str, str] | None = None,
+) -> str:
     """Earlier rows come first, with any columns that the user added to them."""
     own = ["confidence" if column == "score" else column for column in FINDING_COLUMNS]
     rows = earlier + [
         dict(zip(own, row, strict=True)) for row in _rows(dataset, changes, "certainty")
     ]
+    for row in rows:
+        if moved and (place := moved.get(row["image"].removeprefix("./"))):
+            row["image"] = _path(place)
     header = list(dict.fromkeys([*own, *(column for row in earlier[:1] for column in row)]))
     return _csv(header, ([row.get(column, "") for column in header] for row in rows))
 
 
 def predictions_csv(images: Dataset, found: dict[str, list[Found]]) -> str:
+    return _labels_csv(images, found) if images.heads else _boxes_csv(images, found)
+
+
+def _labels_csv(images: Dataset, found: dict[str, list[Found]]) -> str:
+    """Each image has one answer for each head."""
+    columns = list(dict.fromkeys(head.column for head in images.heads))
+
+    def row(image: str) -> list[str]:
+        answers, cells, confidences = list(zip(images.heads, found[image], strict=True)), [], []
+        for column in columns:
+            own = [(head, one) for head, one in answers if head.column == column]
+            said = [one.label for head, one in own if head.tag in ("", one.label)]
+            cells.append(_text(own[0][0].separator.join(said) or own[0][0].nothing))
+            confidences.append(f"{min(one.confidence for _, one in own):.6f}")
+        return [_path(image), *cells, *confidences]
+
+    header = ["image", *columns, *(f"{column}_confidence" for column in columns)]
+    return _csv([*map(_text, header)], (row(sample.image) for sample in images.samples))
+
+
+def _boxes_csv(images: Dataset, found: dict[str, list[Found]]) -> str:
     rows = (
         (_path(sample.image), _text(one.label), f"{one.confidence:.6f}", *_pixels(one.xyxy, sample))
         for sample in images.samples

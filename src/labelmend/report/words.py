@@ -5,6 +5,17 @@ import re
 from labelmend.history import Since
 from labelmend.report.summary import PredictionSummary, Summary
 
+FIGURES = {
+    "map50": "mAP50",
+    "map50_95": "mAP50\N{EN DASH}95",
+    "ap50": "AP50",
+    "ap50_95": "AP50\N{EN DASH}95",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "recall": "recall",
+    "auc": "AUC",
+}
+"""Those that readers are shown, by their names in `summary.json`."""
 MAX_CLASSES = 200
 MAX_NAME = 100
 """Together these keep the Markdown below the 400,000 characters that Kubeflow shows."""
@@ -25,11 +36,12 @@ def sentences(summary: Summary) -> list[str]:
             f" Pseudo-labelled: {mended.pseudo_labelled_images}."
             f" Left for review: {mended.images_to_review}."
         )
-        said += (
-            f"mAP50 on {compared.split}: {compared.given['map50']:.3f} trained on the given"
-            f" labels, {compared.mended['map50']:.3f} on the mended."
-            for compared in mended.comparisons
-        )
+        for compared in mended.comparisons:
+            figure = next(iter(compared.given))
+            said.append(
+                f"On {compared.split}, {FIGURES[figure]} is {compared.given[figure]:.3f} trained on"
+                f" the given labels, and {compared.mended[figure]:.3f} on the mended."
+            )
     return [sentence for sentence in said if sentence]
 
 

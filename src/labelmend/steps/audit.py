@@ -45,7 +45,7 @@ def embed(manifest: Path, shard: int, receipt: Path) -> None:
     step = Step(f"embed {shard}")
     run = step.join(manifest)
     samples = [s for s in run.dataset.samples if s.shard(run.settings.shards) == shard]
-    run.features.ensure(map(run.task.judge.views, samples), "embed", len(samples))
+    run.task.judge.embed(samples, run.features)
     step.write(receipt, b"")
 
 

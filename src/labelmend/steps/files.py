@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -66,7 +67,7 @@ class Step:
         return kind.model_validate_json(self.read(path))
 
     def join(self, manifest: Path) -> Run:
-        self.run = Run(self.parse(manifest, Manifest))
+        self.run = Run(_parsed(self.read(manifest)))
         return self.run
 
     def finish(self) -> dict[str, Cost]:
@@ -103,6 +104,12 @@ class Step:
         undisturbed(out, write)
         if page:
             _put(page, files["report.html"])
+
+
+@lru_cache(maxsize=1)
+def _parsed(manifest: bytes) -> Manifest:
+    """The steps of one process share it, and none changes it."""
+    return Manifest.model_validate_json(manifest)
 
 
 def undisturbed(out: Store, write: Callable[[], None]) -> None:

@@ -19,7 +19,7 @@ from labelmend.storage import open_outside, open_store
 from labelmend.task import finder_for
 
 IMAGES_AT_ONCE = 500
-"""Features of new images are not kept, and only this many images' lie on disk at a time."""
+"""Without a cache, only this many images' features lie on disk at a time."""
 
 
 class _Job(BaseModel):
@@ -36,8 +36,13 @@ def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) ->
     step = Step("ingest")
     data = step.open(settings.data, settings.endpoint)
     open_outside(data, "--out", settings.out, settings.endpoint)
+    if settings.cache:
+        open_outside(data, "the cache", settings.cache, settings.endpoint)
     card, weights = saved.load(settings.model, settings.endpoint)
-    source, images = open_source(data), Dataset(format="", classes=card.classes, samples=[])
+    source, images = (
+        open_source(data),
+        Dataset(format="", classes=card.classes, heads=card.heads, samples=[]),
+    )
     read_images(source, source.images, images)
     if not images.samples:
         first = images.lint[0]
@@ -64,9 +69,11 @@ def detect(job: Path, shard: int, found: Path) -> None:
         some = samples[first : first + IMAGES_AT_ONCE]
         name = f"predict {first + 1} to {first + len(some)}"
         with Features.passing(pictures, card.backbone, settings.endpoint) as features:
+            if settings.cache:
+                features.store = step.open(settings.cache, settings.endpoint)
             for sample, own in zip(some, find(weights, some, features, name), strict=True):
                 result.found[sample.image] = [
-                    one for one in own if one.confidence >= settings.min_confidence
+                    one for one in own if not one.xyxy or one.confidence >= settings.min_confidence
                 ]
     step.write(found, result)
 

@@ -18,7 +18,7 @@ from labelmend.report.tables import changes_csv
 from labelmend.run import Run
 from labelmend.steps.audit import summarised
 from labelmend.steps.files import Step
-from labelmend.verdict import LIKELY, Comparison, Mending, Verdict
+from labelmend.verdict import Comparison, Mending, Verdict
 from labelmend.writers import rewrite
 
 KEPT = "it is in a validation or test split (see --held-out)"
@@ -33,12 +33,10 @@ def _source(run: Run) -> Source:
 
 
 def retrain_folds(manifest: Path, folds: Path, verdict: Path, second: Path) -> None:
-    """A second verdict, from all folds at once. Models that take long to train keep the first."""
+    """The verdict that mend acts on. All folds are one task here, since they take seconds."""
     step = Step("retrain_folds")
-    run, concluded = step.join(manifest), step.parse(verdict, Verdict)
-    if run.settings.light and not (run.settings.predictions or concluded.too_weak):
-        concluded = _judged_again(run, step.parse(folds, Folds), concluded)
-    step.write(second, concluded)
+    run, first = step.join(manifest), step.parse(verdict, Verdict)
+    step.write(second, run.task.reconsider(first, step.parse(folds, Folds), run))
 
 
 def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
@@ -61,29 +59,6 @@ def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
         doubts=sorted(doubts, key=lambda doubt: -doubt.score),
     )
     step.write(mending, decided)
-
-
-def _judged_again(run: Run, folds: Folds, first: Verdict) -> Verdict:
-    """The given labels once more, before models that learned from the first round of fixes."""
-    task, settings = run.task, run.settings
-    mended, numbers = task.mended(task.propose(first, LIKELY)), range(settings.folds)
-    trainings = [
-        partial(
-            run.train,
-            task.judge,
-            folds.outside(fold, mended),
-            settings.seed_of(fold),
-            f"train fold {fold + 1} again",
-        )
-        for fold in numbers
-    ]
-    predictions = (
-        run.predict(
-            model, folds.within(fold, run.dataset.samples), f"predict fold {fold + 1} again"
-        )
-        for fold, model in enumerate(side_by_side(trainings, light=True))
-    )
-    return task.merge([task.score(own) for own in predictions], first)
 
 
 def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> None:
@@ -121,7 +96,7 @@ def _yardsticks(run: Run) -> dict[str, list[Sample]]:
     splits = {
         n: [s for s in fair if s.split == n and not s.model_labelled] for n in ("val", "test")
     }
-    return {name: own for name, own in splits.items() if any(s.objects for s in own)}
+    return {name: own for name, own in splits.items() if any(s.taught for s in own)}
 
 
 def publish_mended(
@@ -138,13 +113,16 @@ def publish_mended(
     settings, dataset, source = run.settings, run.dataset, _source(run)
     concluded, decided = step.parse(verdict, Verdict), step.parse(mending, Mending)
     compared = step.parse(comparisons, _Comparisons).splits
-    kept = saved.to_files(run.task.describe(), run.features, step.read(model))
-    replaced = rewrite(source, dataset, settings, decided.changes).files
-    replaced[CHANGES] = changes_csv(dataset, decided.changes, earlier_changes(source)).encode()
-    copy = partial(mirror.write, source, dataset, replaced, settings)
+    card = run.task.describe()
+    card.deep_white = dataset.deep_white * any(sample.deep_peak for sample in dataset.samples)
+    kept = saved.to_files(card, run.features, step.read(model))
+    rewritten = rewrite(source, dataset, settings, decided.changes)
+    record = changes_csv(dataset, decided.changes, earlier_changes(source), rewritten.moved)
+    rewritten.files[CHANGES] = record.encode()
+    copy = partial(mirror.write, source, dataset, rewritten, settings)
 
     with summarised(run, step.parse(folds, Folds), concluded) as summary:
-        summary.mended = summarise_mending(dataset, decided, compared)
+        summary.mended = summarise_mending(decided, compared)
         files = result_files(summary, dataset, concluded, run.features.pictures, decided)
         files |= {f"{saved.FOLDER}/{name}": content for name, content in kept.items()}
         step.publish(run.store(settings.out), files, summary, page, copy)

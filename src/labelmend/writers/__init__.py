@@ -7,16 +7,26 @@ from labelmend.formats.source import Source
 from labelmend.settings import Settings
 from labelmend.writers.base import RefusedError, Writer
 from labelmend.writers.coco import CocoWriter
+from labelmend.writers.folders import FolderWriter
+from labelmend.writers.table import TableWriter
 from labelmend.writers.voc import VocWriter
 from labelmend.writers.yolo import YoloWriter
 
-WRITERS: dict[str, type[Writer]] = {"yolo": YoloWriter, "coco": CocoWriter, "voc": VocWriter}
+WRITERS: dict[str, type[Writer]] = {
+    "yolo": YoloWriter,
+    "coco": CocoWriter,
+    "voc": VocWriter,
+    "csv": TableWriter,
+    "folders": FolderWriter,
+}
 
 
 @dataclass
 class Rewritten:
     files: dict[str, bytes] = field(default_factory=dict)
     """Only those that are new or differ."""
+    moved: dict[str, str] = field(default_factory=dict)
+    """The new path of each image that has one."""
     made: list[Finding] = field(default_factory=list)
     refused: list[Finding] = field(default_factory=list)
     """Each with the cause in its detail."""
@@ -28,7 +38,7 @@ def rewrite(
     """An image gets all of its changes or none. Nothing is written: the files are returned."""
     writer, result = WRITERS[dataset.format](source, dataset, settings), Rewritten()
     samples = {sample.image: sample for sample in dataset.samples}
-    linted = {finding.image for finding in dataset.lint}
+    linted = {finding.image for finding in dataset.lint if finding.kind != "conflicting_duplicate"}
     for image, own in sorted(by_image(changes).items()):
         try:
             if image in linted:
@@ -38,5 +48,5 @@ def rewrite(
             result.refused += [change.because(str(error)) for change in own]
         else:
             result.made += [change.model_copy(update={"file": file}) for change in own]
-    result.files = writer.files()
+    result.files, result.moved = writer.files(), writer.moved
     return result

@@ -24,6 +24,7 @@ class Writer(ABC):
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
         self.source, self.dataset, self.settings = source, dataset, settings
         self.written: dict[str, bytes] = {}
+        self.moved: dict[str, str] = {}
         self._by_folder = {posixpath.dirname(s.image): s for s in dataset.samples if s.label_file}
 
     @abstractmethod

@@ -82,7 +82,7 @@ class YoloWriter(Writer):
 
     @cached_property
     def _all_outlined(self) -> bool:
-        files = [sample.label_file for sample in self.dataset.samples if sample.shows_objects]
+        files = [sample.label_file for sample in self.dataset.samples if sample.taught]
         some = files[:: 1 + len(files) // SAMPLED_FILES]
         return all(any(map(self._outlined, self.source.text(f).splitlines())) for f in some)
 

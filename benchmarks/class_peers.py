@@ -1,0 +1,78 @@
+"""What users would run instead on class labels, given the default backbone's class token.
+
+Usage: class_peers.py CASE OUT CACHE
+
+cleanlab with logistic regression, or with few labels the regression alone. Each strength writes
+OUT/cleanlab@C in labelmend's own form. Prints the seconds that finding the errors took in all.
+"""
+
+import csv
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from cleanlab.filter import find_label_issues
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+
+from labelmend.classes.vectors import Vectors, choose_grid
+from labelmend.dataset import Dataset
+from labelmend.features.store import Features
+from labelmend.images import Pictures
+from labelmend.ingest import open_source, read_dataset, read_images
+from labelmend.settings import Settings
+from labelmend.storage import open_store
+
+STRENGTHS = (1, 10, 100)
+
+
+def tokens(folder: Path, samples: list, grid: int, cache: str) -> np.ndarray:
+    features = Features(open_store(cache), Pictures(open_store(str(folder)), 255))
+    last = Vectors(samples, grid).of(samples, features)[:, 1].astype(np.float32)
+    return last / np.linalg.norm(last, axis=1, keepdims=True)
+
+
+def write(path: Path, header: str, rows) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([header.split(), *rows])
+
+
+def main(case: Path, out: Path, cache: str) -> float:
+    data = read_dataset(open_store(str(case / "data")), Settings(data="", out=""))
+    source, test = (
+        open_source(open_store(str(case / "test"))),
+        Dataset(format="", classes=[], samples=[]),
+    )
+    read_images(source, source.images, test)
+    grid, [head] = choose_grid(data.samples), data.heads
+    given = np.array([head.given(sample) for sample in data.samples])
+    known, new = (
+        tokens(case / "data", data.samples, grid, cache),
+        tokens(case / "test", test.samples, grid, cache),
+    )
+    names, seconds = [sample.image for sample in data.samples], 0.0
+    for strength in STRENGTHS:
+        model, own, kept = (
+            LogisticRegression(C=strength, max_iter=1000),
+            out / f"cleanlab@{strength}",
+            given >= 0,
+        )
+        if kept.all():
+            start = time.perf_counter()
+            held_out = cross_val_predict(model, known, given, cv=5, method="predict_proba")
+            kept = ~find_label_issues(given, held_out, n_jobs=1)
+            seconds += time.perf_counter() - start
+            order = np.argsort(held_out[np.arange(len(given)), given])
+            write(own / "ranking.csv", "image", ([names[i]] for i in order))
+            flagged = ([names[i], "wrong_class", 1] for i in np.flatnonzero(~kept))
+            write(own / "findings.csv", "image kind score", flagged)
+        guesses = model.fit(known[kept], given[kept]).predict(new)
+        rows = ([s.image, head.classes[g]] for s, g in zip(test.samples, guesses, strict=True))
+        write(own / "predictions.csv", "image label", rows)
+    return seconds
+
+
+if __name__ == "__main__":
+    print(main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]))

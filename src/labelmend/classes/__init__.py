@@ -1,0 +1,1 @@
+"""Labels of whole images: single classes, several heads, and tags."""

@@ -1,0 +1,172 @@
+"""Train a classifier by any method, keep it as bytes, and run it again."""
+
+import math
+import threading
+from collections import defaultdict
+from typing import ClassVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load, save
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from labelmend.classes import auto
+from labelmend.classes.adapter import Adapter
+from labelmend.classes.classifier import Classifier
+from labelmend.classes.lessons import Live, Stored
+from labelmend.classes.space import MIXED, MIXED_WIDTH, WHITENING, Space, principal_axes, project
+from labelmend.classes.vectors import STRONG_VIEWS, Vectors
+from labelmend.dataset import Head, Sample
+from labelmend.device import device, one_thread
+from labelmend.features.network import Network
+from labelmend.features.store import Features
+
+MAX_IMAGES = 50_000
+"""A model learns from at most this many labelled images, and as many others."""
+STORED_BATCH, LIVE_BATCH = 128, 16
+STEPS, EPOCHS = 600, 10
+ROWS_AT_ONCE = 4096
+
+
+def train(
+    how: Classifier, samples: list[Sample], features: Features, seed: int, name: str
+) -> bytes:
+    samples = _affordable(samples)
+    given = torch.tensor([[head.given(sample) for head in how.heads] for sample in samples])
+    beliefs: list[Tensor] = []
+    if how.method == "auto":
+        space, basis, described = _Shared.describe(how, samples, features)
+        with one_thread():
+            tensors, beliefs = auto.fit(described, basis, given, how.heads)
+        if not how.tune_blocks:
+            return _saved(auto.Regressions(space, tensors).state())
+    nets = _adapters(how, samples, given.to(device()), beliefs, features, seed, name)
+    return _saved({f"{n}.{k}": v for n, net in enumerate(nets) for k, v in net.state().items()})
+
+
+def _saved(state: dict[str, Tensor]) -> bytes:
+    return save({name: own.detach().cpu().contiguous() for name, own in state.items()})
+
+
+def _affordable(samples: list[Sample]) -> list[Sample]:
+    """In an order that names do not decide. Rare classes are the last to lose images."""
+    ordered, seen = sorted(samples, key=lambda s: s.digest), defaultdict[int, int](int)
+    turns: list[tuple[int, int, Sample]] = []
+    for sample in (sample for sample in ordered if sample.labels):
+        for label in sample.labels:
+            seen[label] += 1
+        turns.append((min(seen[label] for label in sample.labels), len(turns), sample))
+    unlabelled = [sample for sample in ordered if not sample.labels]
+    return [sample for *_, sample in sorted(turns)[:MAX_IMAGES]] + unlabelled[:MAX_IMAGES]
+
+
+def _vectors(vectors: Vectors, samples: list[Sample], features: Features, view: int = 0) -> Tensor:
+    return torch.from_numpy(vectors.of(samples, features, view)).float()
+
+
+class _Shared:
+    """The space needs no label, so the folds of one process fit it once."""
+
+    lock: ClassVar = threading.Lock()
+    key: ClassVar = ""
+    fitted: ClassVar[tuple[Space, Tensor, auto.Described, dict[str, int]]]
+
+    @classmethod
+    def describe(
+        cls, how: Classifier, samples: list[Sample], features: Features
+    ) -> tuple[Space, Tensor, auto.Described]:
+        with cls.lock:
+            if cls.key != (key := f"{features.context()} {how!r}"):
+                pool = sorted({s.digest: s for s in how.pool}.items())[:MAX_IMAGES]
+                space, described = Space.fit(_vectors(how.vectors, [s for _, s in pool], features))
+                rows = {digest: row for row, (digest, _) in enumerate(pool)}
+                cls.fitted, cls.key = (space, space.kernel_basis(), described, rows), key
+            space, basis, described, rows = cls.fitted
+        if all(sample.digest in rows for sample in samples):
+            chosen = torch.tensor([rows[sample.digest] for sample in samples])
+            return space, basis, {name: own[chosen] for name, own in described.items()}
+        return space, basis, space.describe(_vectors(how.vectors, samples, features))
+
+
+def _adapters(
+    how: Classifier,
+    samples: list[Sample],
+    given: Tensor,
+    beliefs: list[Tensor],
+    features: Features,
+    seed: int,
+    name: str,
+) -> list[Adapter]:
+    """A backbone is tuned only once the adapters on it have learned from stored views."""
+    from labelmend.classes.methods import METHODS, Distillation  # imports scikit-learn
+
+    kind, generator = METHODS.get(how.method, Distillation), torch.Generator().manual_seed(seed)
+    sizes = torch.tensor([len(head.classes) for head in how.heads])
+    exists = (torch.arange(int(sizes.max())) < sizes[:, None]).to(device())
+
+    def taught(lessons: Stored | Live, steps: int, stage: str) -> list[Adapter]:
+        method = kind(nets, lessons, how.without)
+        if isinstance(method, Distillation):
+            method.targets = pad_sequence([own.T for own in beliefs]).permute(2, 1, 0).to(device())
+        return method.train(max(steps, kind.stages), stage)
+
+    def steps_of(epochs: int, batch: int) -> int:
+        return math.ceil(epochs * len(samples) / batch)
+
+    with one_thread():
+        views = [_vectors(how.vectors, samples, features, view) for view in how.views()]
+        mixed = views[0][torch.randperm(len(samples), generator=generator)]
+        mean, axes = mixed.mean(0), principal_axes(mixed, MIXED, MIXED_WIDTH, WHITENING)
+        # Strong views are smaller, which shifts them all one way.
+        views = [project(own, own.mean(0), axes).to(device()) for own in views]
+        nets = [
+            Adapter(mean, axes, exists, generator).to(device()) for _ in range(kind.nets_needed)
+        ]
+        stored = Stored(
+            given, exists, generator, STORED_BATCH, (views * 3)[: 1 + len(STRONG_VIEWS)]
+        )
+        epochs = 0 if how.tune_blocks else how.epochs
+        result = taught(stored, steps_of(epochs, STORED_BATCH) or STEPS, name)
+    if not how.tune_blocks:
+        return result
+    for net in nets:
+        net.backbone = Network(features.backbone, features.endpoint)
+        net.backbone.unfreeze(how.tune_blocks)
+    live = Live(given, exists, generator, LIVE_BATCH, samples, features.pictures, how.vectors.grid)
+    return taught(live, steps_of(how.epochs or EPOCHS, LIVE_BATCH), f"{name}, backbone")
+
+
+@torch.no_grad()
+def log_probabilities(
+    model: bytes, heads: list[Head], vectors: Vectors, samples: list[Sample], features: Features
+) -> NDArray[np.float32]:
+    """[images, classes of all heads]"""
+    sizes = [len(head.classes) for head in heads]
+    if not samples:
+        return np.zeros((0, sum(sizes)), np.float32)
+    if "offsets" in (state := load(model)):
+        regressions = auto.Regressions.from_state(state)
+        parts = torch.from_numpy(vectors.of(samples, features)).split(ROWS_AT_ONCE)
+        logits = torch.cat([regressions.logits(part.float()) for part in parts])
+        return torch.cat([own.log_softmax(1) for own in logits.split(sizes, 1)], 1).numpy()
+    members = defaultdict[str, dict[str, Tensor]](dict)
+    for name, tensor in state.items():
+        members[name.partition(".")[0]][name.partition(".")[2]] = tensor
+    answers = [_of_adapter(own, vectors, samples, features) for _, own in sorted(members.items())]
+    return (torch.stack(answers).logsumexp(0) - math.log(len(answers))).numpy()
+
+
+def _of_adapter(
+    state: dict[str, Tensor], vectors: Vectors, samples: list[Sample], features: Features
+) -> Tensor:
+    net = Adapter.from_state(state)
+    if tuned := {k.removeprefix("backbone."): v for k, v in state.items() if "backbone." in k}:
+        with features.with_tuned(tuned) as own:
+            described = _vectors(Vectors(samples, vectors.grid), samples, own)
+    else:
+        described = _vectors(vectors, samples, features)
+    return net.classify(project(described, net.mean, net.axes)).logits.log_softmax(-1)[
+        :, net.exists
+    ]

@@ -1,0 +1,163 @@
+"""From every fold's predictions to a ranking, a noise matrix, and how far they can be trusted."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import rankdata
+
+from labelmend.classes import noise
+from labelmend.classes.noise import Floats
+from labelmend.dataset import Dataset, Finding, Head, by_image
+from labelmend.verdict import LIKELY, WORTH_SHOWING, Assessment, NoiseMatrix, Quality, Verdict
+
+MIN_LABELS = 3
+SIGNIFICANCE = 2.3
+"""Standard errors by which a class's AUC must pass a half, for the model to know that class."""
+MINORITY = 0.5
+"""Of an even share of the labels."""
+UNCHECKED = 0.02
+MATRIX_CLASSES = 30
+TOO_WEAK = "It tells no class from the others in held-out images."
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One head, over the images that have a label for it."""
+
+    head: Head
+    rows: NDArray[np.int64]
+    given: NDArray[np.int64]
+    auc: Floats
+    known: NDArray[np.bool_]
+    """For each class, whether the model can judge it."""
+    guess: NDArray[np.int64]
+    posterior: Floats
+    scale: float
+
+
+def judge(head: Head, dataset: Dataset, log_probabilities: Floats) -> Judged:
+    labels = np.array([head.given(sample) for sample in dataset.samples])
+    rows, classes = np.flatnonzero(labels >= 0), len(head.classes)
+    logits, given = head.own(log_probabilities)[rows].astype(float), labels[rows]
+    sizes, own = np.bincount(given, minlength=classes), (np.arange(len(rows)), given)
+    auc, errors = _auc(logits, given, sizes)
+    known = (sizes >= MIN_LABELS) & (auc - 0.5 > SIGNIFICANCE * errors)
+    judged = noise.judge(logits, given)
+
+    others = judged.posterior * known
+    others[own] = 0
+    # Noise alone could explain a whole small class, so there the image must speak against it too.
+    share = (sizes / len(given))[given]
+    most = np.where(share < MINORITY / classes, (1 - judged.likelihood / share).clip(0), 1)
+    posterior = others * np.minimum(1, known[given] * most / (others.sum(1) + 1e-300))[:, None]
+    posterior[own] = 1 - posterior.sum(1)
+    return Judged(head, rows, given, auc, known, logits.argmax(1), posterior, judged.scale)
+
+
+def _auc(
+    logits: Floats, given: NDArray[np.int64], sizes: NDArray[np.int64]
+) -> tuple[Floats, Floats]:
+    """Of each class against the rest, with its standard error for a model that knows nothing."""
+    ranks = rankdata(logits, axis=0)[np.arange(len(given)), given]
+    pairs = np.maximum(sizes * (len(given) - sizes), 1)
+    auc = (np.bincount(given, ranks, len(sizes)) - sizes * (sizes + 1) / 2) / pairs
+    return auc, np.sqrt((len(given) + 1) / (12 * pairs))
+
+
+def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> Verdict:
+    heads = [judge(head, dataset, log_probabilities) for head in dataset.heads]
+    suspicions = by_image(sorted(_suspicions(dataset, heads), key=lambda finding: -finding.score))
+    worst, expected = np.zeros((2, len(dataset.samples)))
+    notes = defaultdict(list)
+    for own in heads:
+        wrong = 1 - own.posterior[np.arange(len(own.rows)), own.given]
+        unknown = ~own.known[own.given]
+        worst[own.rows] = np.maximum(worst[own.rows], np.where(unknown, UNCHECKED, wrong))
+        expected[own.rows] += wrong
+        for row, label in zip(own.rows[unknown], own.given[unknown], strict=True):
+            notes[dataset.samples[row].image].append(f"cannot judge {own.head.classes[label]}")
+    twins = by_image(f for f in dataset.lint if f.kind == "conflicting_duplicate")
+
+    ranking = []
+    for sample, score, errors in zip(dataset.samples, worst, expected, strict=True):
+        if sample.label_file:
+            found, image = suspicions.get(sample.image, []), sample.image
+            said = [f"{'' if f.score > LIKELY else 'possibly '}{f.detail}" for f in found[:1]]
+            said += [twin.detail for twin in twins.get(image, ())] + notes.get(image, [])
+            entry = Assessment(
+                image=image,
+                score=max(score, LIKELY * (image in twins)),  # one of the two is wrong
+                reason="; ".join(said)
+                or ("nothing suspect" if sample.labels else "unreadable label"),
+                expected_errors=errors,
+                findings=found,
+            )
+            ranking.append(entry)
+    ranking.sort(key=lambda entry: -entry.score)
+    figures = [accuracies(own.guess, own.given) for own in heads]
+    return Verdict(
+        ranking=ranking,
+        classes=[quality for own in heads for quality in _qualities(dataset, own)],
+        quality={name: float(np.mean([own[name] for own in figures])) for name in figures[0]},
+        too_weak="" if any(own.known.any() for own in heads) else TOO_WEAK,
+        threshold=threshold,
+        noise=[_matrix(own) for own in heads],
+        scales=[own.scale for own in heads],
+    )
+
+
+def _suspicions(dataset: Dataset, heads: list[Judged]) -> Iterator[Finding]:
+    for own in heads:
+        head, others = own.head, own.posterior.copy()
+        others[np.arange(len(others)), own.given] = 0
+        for i in np.flatnonzero(others.sum(1) >= WORTH_SHOWING):
+            sample = dataset.samples[own.rows[i]]
+            given, proposed = head.classes[own.given[i]], head.classes[others[i].argmax()]
+            of_what = f"{head.name} " * (len(heads) > 1 and not head.tag)
+            yield Finding(
+                image=sample.image,
+                kind="wrong_class",
+                score=min(1, others[i].sum()),
+                certainty=others[i].max(),
+                file=sample.label_file,
+                where=sample.where,
+                head=head.name,
+                given_label=given,
+                proposed_label=proposed,
+                detail=f"{of_what}labelled {given}, but looks like {proposed}",
+            )
+
+
+def accuracies(guess: NDArray[np.int64], given: NDArray[np.int64]) -> dict[str, float]:
+    right = guess == given
+    balanced = np.mean([right[given == label].mean() for label in np.unique(given)])
+    return {"accuracy": float(right.mean()), "balanced_accuracy": float(balanced)}
+
+
+def _qualities(dataset: Dataset, own: Judged) -> Iterator[Quality]:
+    for label in range(len(own.head.classes)):
+        guesses = own.guess[own.given == label]
+        yield Quality(
+            name=dataset.classes[own.head.first + label],
+            labels=len(guesses),
+            images=len(guesses),
+            judged=bool(own.known[label]),
+            figures={
+                "recall": (guesses == label).mean() if len(guesses) else None,
+                "auc": own.auc[label],
+            },
+        )
+
+
+def _matrix(own: Judged) -> NoiseMatrix:
+    counts = noise.counts(own.posterior, own.given)
+    confused = counts.sum(0) + counts.sum(1) - 2 * counts.diagonal()
+    kept = np.sort(np.argsort(-confused, kind="stable")[:MATRIX_CLASSES])
+    return NoiseMatrix(
+        head=own.head.name,
+        classes=[own.head.classes[label] for label in kept],
+        counts=counts[np.ix_(kept, kept)].round(1).tolist(),
+    )

@@ -1,0 +1,74 @@
+"""From the cells of a table, or from class folders, to label heads and each image's labels."""
+
+import re
+from collections.abc import Iterator
+
+from labelmend.dataset import Dataset, Finding, Head
+from labelmend.errors import InputError
+from labelmend.formats.source import Column, Labels
+from labelmend.groups import copies
+
+MAX_CLASSES = 5000
+NOTHING = re.compile(r"no[ _-]?(findings?|tags?|labels?)|none|normal|negative|healthy", re.I)
+
+
+def add_heads(dataset: Dataset, labels: Labels) -> None:
+    """Images with no label at all are left with no label file, as in every other format."""
+    said = [a.cells if (a := labels.annotations.get(s.image)) else {} for s in dataset.samples]
+    for column in labels.columns:
+        cells = [own.get(column.name) for own in said]
+        heads = list(_heads(column, [cell for cell in cells if cell]))
+        if not heads:
+            dataset.notes.append(f"{column.name} has fewer than two classes, and is left out.")
+        for head in heads:
+            head.first, number = len(dataset.classes), {c: i for i, c in enumerate(head.classes)}
+            dataset.heads.append(head)
+            several = len(labels.columns) > 1 and not head.tag
+            dataset.classes += [f"{head.name}: " * several + name for name in head.classes]
+            if len(dataset.classes) > MAX_CLASSES:
+                raise InputError(
+                    f"{column.name} brings the classes above the limit of {MAX_CLASSES}"
+                )
+            for sample, cell in zip(dataset.samples, cells, strict=True):
+                if cell:
+                    own = int(head.tag in cell) if head.tag else number[cell[0]]
+                    sample.labels.append(head.first + own)
+    for sample in dataset.samples:
+        sample.label_file *= bool(sample.labels or sample.damaged)
+    dataset.lint += _disagreeing_copies(dataset)
+
+
+def _heads(column: Column, cells: list[list[str]]) -> Iterator[Head]:
+    names = sorted({name for cell in cells for name in cell})
+    if not column.separator:
+        yield from [Head(name=column.name, column=column.name, classes=names)] * (len(names) > 1)
+        return
+    in_company = {name for cell in cells if len(cell) > 1 for name in cell}
+    nothing = next((n for n in names if NOTHING.fullmatch(n) and n not in in_company), "")
+    for tag in (name for name in names if name != nothing):
+        yield Head(
+            name=f"{column.name}: {tag}",
+            column=column.name,
+            classes=[f"no {tag}", tag],
+            tag=tag,
+            separator=column.separator,
+            nothing=nothing,
+        )
+
+
+def _disagreeing_copies(dataset: Dataset) -> Iterator[Finding]:
+    for members in copies(dataset.samples):
+        twins = [dataset.samples[member] for member in members]
+        for head in dataset.heads:
+            by_class = {head.given(twin): twin for twin in twins if head.given(twin) >= 0}
+            for twin in (twin for twin in twins if len(by_class) > 1 and head.given(twin) >= 0):
+                label, other = next(p for p in by_class.items() if p[0] != head.given(twin))
+                yield Finding(
+                    image=twin.image,
+                    kind="conflicting_duplicate",
+                    file=twin.label_file,
+                    where=twin.where,
+                    head=head.name,
+                    given_label=head.classes[head.given(twin)],
+                    detail=f"the same picture as {other.image}, which is {head.classes[label]}",
+                )
