@@ -6,7 +6,7 @@ SERVERS := $(if $(CONDA),.tools/servers/installed)
 WITH_SERVERS := PATH="$$PATH:$(CURDIR)/.tools/servers/bin"
 SOURCE_FOLDERS := $(shell find src/labelmend components pipelines -type d -not -name __pycache__)
 
-.PHONY: demo test lint compile benchmark image-test
+.PHONY: demo test lint compile benchmark benchmark-classes image-test
 
 demo: .venv/linked
 	$(BIN)/labelmend demo --out demo
@@ -26,8 +26,14 @@ lint: .venv/extra-dev
 compile: .venv/linked
 	$(BIN)/python -m labelmend.pipelines pipelines/compiled
 
-benchmark: .venv/extra-benchmarks $(SERVERS)
-	$(WITH_SERVERS) $(BIN)/python benchmarks/run.py $(or $(DATA),$(error give the data folder: make benchmark DATA=FOLDER))
+GIVEN_DATA = $(or $(DATA),$(error give the data folder: make $@ DATA=FOLDER))
+
+benchmark: .venv/extra-benchmarks
+	$(BIN)/python benchmarks/run.py $(GIVEN_DATA)
+
+benchmark-classes: .venv/extra-benchmarks
+	$(BIN)/python benchmarks/classes.py $(GIVEN_DATA) build/cache
+	$(BIN)/python benchmarks/ablation.py $(GIVEN_DATA) build/cache
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -4,6 +4,7 @@ Usage: class_peers.py CASE OUT CACHE
 
 cleanlab with logistic regression, or with few labels the regression alone. Each strength writes
 OUT/cleanlab@C in labelmend's own form. Prints the seconds that finding the errors took in all.
+With an empty OUT it does only that.
 """
 
 import csv
@@ -15,6 +16,7 @@ import numpy as np
 from cleanlab.filter import find_label_issues
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
+from threadpoolctl import threadpool_limits
 
 from labelmend.classes.vectors import Vectors, choose_grid
 from labelmend.dataset import Dataset
@@ -25,6 +27,12 @@ from labelmend.settings import Settings
 from labelmend.storage import open_store
 
 STRENGTHS = (1, 10, 100)
+
+
+def images_in(folder: Path) -> list:
+    source, found = open_source(open_store(str(folder))), Dataset(format="", classes=[], samples=[])
+    read_images(source, source.images, found)
+    return found.samples
 
 
 def tokens(folder: Path, samples: list, grid: int, cache: str) -> np.ndarray:
@@ -39,24 +47,20 @@ def write(path: Path, header: str, rows) -> None:
         csv.writer(file).writerows([header.split(), *rows])
 
 
-def main(case: Path, out: Path, cache: str) -> float:
+def main(case: Path, out: str, cache: str) -> float:
     data = read_dataset(open_store(str(case / "data")), Settings(data="", out=""))
-    source, test = (
-        open_source(open_store(str(case / "test"))),
-        Dataset(format="", classes=[], samples=[]),
-    )
-    read_images(source, source.images, test)
+    test = images_in(case / "test") if out else []
     grid, [head] = choose_grid(data.samples), data.heads
     given = np.array([head.given(sample) for sample in data.samples])
     known, new = (
         tokens(case / "data", data.samples, grid, cache),
-        tokens(case / "test", test.samples, grid, cache),
+        test and tokens(case / "test", test, grid, cache),
     )
     names, seconds = [sample.image for sample in data.samples], 0.0
     for strength in STRENGTHS:
         model, own, kept = (
             LogisticRegression(C=strength, max_iter=1000),
-            out / f"cleanlab@{strength}",
+            Path(out) / f"cleanlab@{strength}",
             given >= 0,
         )
         if kept.all():
@@ -64,15 +68,18 @@ def main(case: Path, out: Path, cache: str) -> float:
             held_out = cross_val_predict(model, known, given, cv=5, method="predict_proba")
             kept = ~find_label_issues(given, held_out, n_jobs=1)
             seconds += time.perf_counter() - start
+            if not out:
+                continue
             order = np.argsort(held_out[np.arange(len(given)), given])
             write(own / "ranking.csv", "image", ([names[i]] for i in order))
             flagged = ([names[i], "wrong_class", 1] for i in np.flatnonzero(~kept))
             write(own / "findings.csv", "image kind score", flagged)
         guesses = model.fit(known[kept], given[kept]).predict(new)
-        rows = ([s.image, head.classes[g]] for s, g in zip(test.samples, guesses, strict=True))
+        rows = ([s.image, head.classes[g]] for s, g in zip(test, guesses, strict=True))
         write(own / "predictions.csv", "image label", rows)
     return seconds
 
 
 if __name__ == "__main__":
-    print(main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]))
+    with threadpool_limits(1):  # these small fits are several times as slow on more threads
+        print(main(Path(sys.argv[1]), sys.argv[2], sys.argv[3]))

@@ -9,7 +9,7 @@ import labelmend
 import servers
 from labelmend.drawings import draw_dataset
 from labelmend.storage import open_store
-from support import read, snapshot, write
+from support import draw_shape, read, snapshot, write
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -63,6 +63,28 @@ def partly_labelled(drawn, tmp_path_factory):
 def mended(partly_labelled, tmp_path_factory):
     out = tmp_path_factory.mktemp("mended")
     return out, labelmend.mend(partly_labelled[0], out, folds=2)
+
+
+@pytest.fixture(scope="session")
+def classified(tmp_path_factory):
+    """A table with a head and a column of tags: three labels wrong, and six rows empty."""
+    truth = [
+        {"image": f"{n}.png", "split": "val" if n >= 66 else "train"} | draw_shape(n)[1]
+        for n in range(72)
+    ]
+    wrong = {0: {"shape": "cone"}, 1: {"shape": "ball"}, 2: {"marks": "night"}}
+    wrong |= {number: {"shape": "", "marks": ""} for number in range(10, 16)}
+    rows = [truth[0], *((row | wrong.get(n, {})).values() for n, row in enumerate(truth))]
+    files = {f"{number}.png": draw_shape(number)[0] for number in range(72)}
+    files["labels.csv"] = "".join(",".join(row) + "\n" for row in rows)
+    data = write(tmp_path_factory.mktemp("classified"), files)
+    return data, truth, snapshot(data)
+
+
+@pytest.fixture(scope="session")
+def classes_mended(classified, tmp_path_factory):
+    out = tmp_path_factory.mktemp("classes")
+    return out, labelmend.mend(classified[0], out)
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from labelmend.boxes.geometry import as_array, iou
 from labelmend.dataset import Box, Sample
@@ -21,6 +21,7 @@ from labelmend.settings import Settings
 from labelmend.storage import open_store
 
 ROOT = Path(__file__).parents[1]
+SHAPES = ("ball", "crate", "cone")
 ROW = "0 0.5 0.5 0.5 0.5\n"
 MIDDLE = (0.25, 0.25, 0.75, 0.75)
 
@@ -96,6 +97,33 @@ def table(path):
 def run(*arguments):
     command = [sys.executable, "-m", "labelmend", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def run_pipeline(name, cwd, **parameters):
+    """Returns its log, and the artifacts that Kubeflow would show."""
+    given = json.dumps(parameters | {"endpoint": os.environ["AWS_ENDPOINT_URL"]})
+    command = [sys.executable, ROOT / "benchmarks/run_pipeline.py", given, name, cwd / name]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    log = done.stdout + done.stderr
+    assert (done.returncode != 0) == ("fail_above" in parameters), log[-6000:]
+    artifacts = [path for path in (cwd / name).rglob("*") if path.is_file()]
+    secret = os.environ["AWS_SECRET_ACCESS_KEY"]
+    assert secret not in log and not any(secret.encode() in a.read_bytes() for a in artifacts)
+    return log, {a.name: a.read_text() for a in artifacts if a.parent.name.startswith("publish")}
+
+
+def draw_shape(number):
+    """A small PNG, and its true labels."""
+    rng, shape = np.random.default_rng(number), SHAPES[number % 3]
+    marks = [name for name, bit in (("fence", 1), ("night", 4)) if number // 3 & bit]
+    image = Image.new("RGB", (96, 96), "navy" if "night" in marks else "white")
+    pen, (x, y), radius = ImageDraw.Draw(image), rng.integers(40, 56, 2), rng.integers(26, 32)
+    for left in range(2, 96, 12) if "fence" in marks else ():
+        pen.line([left, 0, left, 96], "grey", 3)
+    sides = {"ball": 40, "crate": 4, "cone": 3}[shape]
+    colour = {"ball": "red", "crate": "green", "cone": "orange"}[shape]
+    pen.regular_polygon((int(x), int(y), int(radius)), sides, int(rng.integers(9)), colour)
+    return encoded(image, "PNG"), {"shape": shape, "marks": "|".join(marks) or "none"}
 
 
 def agree(true, found):

@@ -17,9 +17,13 @@ FOUR = {
     [
         ({}, [], "does not exist"),
         ({"notes.md": "x"}, [], "found no images"),
-        ({"a.jpg": jpeg()}, [], "found no yolo or coco or voc labels for the 1 images"),
+        (
+            {"a.jpg": jpeg()},
+            [],
+            "found no yolo or coco or voc or csv or folders labels for the 1 images",
+        ),
         ({"a.jpg": jpeg(), "a.txt": "0;1;2"}, [], "a.txt line 1: expected 5 values"),
-        (FOUR, ["--folds", "5"], "5 folds need 5 different images"),
+        (FOUR, ["--folds", "5"], "5 folds need 5 different labelled images"),
         (FOUR, ["--folds", "1"], "folds: Input should be greater than or equal to 2"),
         (FOUR, ["--group", "("], "not a regular expression"),
         (FOUR, ["--format", "voc"], "found no voc labels"),

@@ -1,26 +1,11 @@
 """The compiled pipelines, run by KFP's local runner on a real MinIO."""
 
 import json
-import os
-import subprocess
-import sys
+import shutil
 
 import labelmend
 from labelmend.storage import open_store
-from support import ROOT, upload
-
-
-def run_pipeline(name, cwd, **parameters):
-    """Returns its log, and the artifacts that Kubeflow would show."""
-    given = json.dumps(parameters | {"endpoint": os.environ["AWS_ENDPOINT_URL"]})
-    command = [sys.executable, ROOT / "benchmarks/run_pipeline.py", given, name, cwd / name]
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
-    log = done.stdout + done.stderr
-    assert (done.returncode != 0) == ("fail_above" in parameters), log[-6000:]
-    artifacts = [path for path in (cwd / name).rglob("*") if path.is_file()]
-    secret = os.environ["AWS_SECRET_ACCESS_KEY"]
-    assert secret not in log and not any(secret.encode() in a.read_bytes() for a in artifacts)
-    return log, {a.name: a.read_text() for a in artifacts if a.parent.name.startswith("publish")}
+from support import run_pipeline, upload
 
 
 def test_an_audit_ranks_as_on_a_laptop_and_fails_its_gate_last(drawn, audited, bucket, tmp_path):
@@ -52,7 +37,9 @@ def test_mend_and_predict_give_what_python_does(partly_labelled, mended, bucket,
     data, out = partly_labelled[0], f"{bucket}/mended"
     upload(data, f"{bucket}/shapes")
     options = {"seed": 0, "held_out": "keep"}
-    run_pipeline("mend", tmp_path, data=f"{bucket}/shapes", out=out, folds=2, options=options)
+    features = shutil.copytree(f"{mended[1].settings.cache}/features", tmp_path / "cache/features")
+    places = {"data": f"{bucket}/shapes", "out": out, "cache": str(features.parent)}
+    run_pipeline("mend", tmp_path, folds=2, shards=1, options=options, **places)
     local, remote = open_store(str(mended[0])), open_store(out)
     assert set(remote.sizes()) == set(local.sizes())
     for name in set(local.sizes()) - {"summary.json", "report.html"}:

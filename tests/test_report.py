@@ -151,6 +151,17 @@ def test_a_mend_shows_before_and_after_and_compares_the_models(browser, mended):
     assert browser.get_log("browser") == []
 
 
+def test_class_labels_are_shown_in_a_gallery_for_each_pair(browser, classes_mended):
+    browser.get((classes_mended[0] / "report.html").as_uri())
+    titles = [title.text for title in find(browser, ".gallery .name:has(b)")]
+    assert {"shape: cone → ball", "marks: night → no night"} <= set(titles)
+    assert all(image.get_property("naturalWidth") for image in find(browser, "img")[:3])
+    assert len(find(browser, ".noise")) == 3
+    Select(find(browser, "#kind")[0]).select_by_visible_text("wrong_class")
+    assert sum(gallery.is_displayed() for gallery in find(browser, ".gallery")) == 3
+    assert browser.get_log("browser") == []
+
+
 def framed(browser, out, folder):
     """As Kubeflow shows an HTML artifact."""
     content = html.escape((out / "report.html").read_text())

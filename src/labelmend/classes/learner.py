@@ -16,7 +16,7 @@ from labelmend.classes import auto
 from labelmend.classes.adapter import Adapter
 from labelmend.classes.classifier import Classifier
 from labelmend.classes.lessons import Live, Stored
-from labelmend.classes.space import MIXED, MIXED_WIDTH, WHITENING, Space, principal_axes, project
+from labelmend.classes.space import MIXED_WIDTH, Space, principal_axes, project
 from labelmend.classes.vectors import STRONG_VIEWS, Vectors
 from labelmend.dataset import Head, Sample
 from labelmend.device import device, one_thread
@@ -26,7 +26,9 @@ from labelmend.features.store import Features
 MAX_IMAGES = 50_000
 """A model learns from at most this many labelled images, and as many others."""
 STORED_BATCH, LIVE_BATCH = 128, 16
-STEPS, EPOCHS = 600, 10
+LEAST_STEPS, STORED_EPOCHS, LIVE_EPOCHS = 300, 4, 10
+ADAPTED = (0.3, 1.0, 0.3, 0.3)
+"""As `space.MIXED`, for adapters."""
 ROWS_AT_ONCE = 4096
 
 
@@ -118,24 +120,27 @@ def _adapters(
     with one_thread():
         views = [_vectors(how.vectors, samples, features, view) for view in how.views()]
         mixed = views[0][torch.randperm(len(samples), generator=generator)]
-        mean, axes = mixed.mean(0), principal_axes(mixed, MIXED, MIXED_WIDTH, WHITENING)
+        mean, axes = mixed.mean(0), principal_axes(mixed, ADAPTED, MIXED_WIDTH, 0)
+        # Adam scales each coordinate alone, so along principal axes it would blow up the faintest.
+        axes = axes @ torch.linalg.qr(torch.randn(MIXED_WIDTH, MIXED_WIDTH, generator=generator)).Q
         # Strong views are smaller, which shifts them all one way.
         views = [project(own, own.mean(0), axes).to(device()) for own in views]
         nets = [
             Adapter(mean, axes, exists, generator).to(device()) for _ in range(kind.nets_needed)
         ]
-        stored = Stored(
-            given, exists, generator, STORED_BATCH, (views * 3)[: 1 + len(STRONG_VIEWS)]
-        )
-        epochs = 0 if how.tune_blocks else how.epochs
-        result = taught(stored, steps_of(epochs, STORED_BATCH) or STEPS, name)
+        if len(views) == 1:  # auto stores no strong views
+            views *= 1 + len(STRONG_VIEWS)
+        stored = Stored(given, exists, generator, STORED_BATCH, views)
+        asked = 0 if how.tune_blocks else steps_of(how.epochs, STORED_BATCH)
+        steps = asked or max(LEAST_STEPS, steps_of(STORED_EPOCHS, STORED_BATCH))
+        result = taught(stored, steps, name)
     if not how.tune_blocks:
         return result
     for net in nets:
         net.backbone = Network(features.backbone, features.endpoint)
         net.backbone.unfreeze(how.tune_blocks)
     live = Live(given, exists, generator, LIVE_BATCH, samples, features.pictures, how.vectors.grid)
-    return taught(live, steps_of(how.epochs or EPOCHS, LIVE_BATCH), f"{name}, backbone")
+    return taught(live, steps_of(how.epochs or LIVE_EPOCHS, LIVE_BATCH), f"{name}, backbone")
 
 
 @torch.no_grad()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 from scipy.stats import rankdata
 
 from labelmend.classes import noise
@@ -41,7 +42,7 @@ class Judged:
 def judge(head: Head, dataset: Dataset, log_probabilities: Floats) -> Judged:
     labels = np.array([head.given(sample) for sample in dataset.samples])
     rows, classes = np.flatnonzero(labels >= 0), len(head.classes)
-    logits, given = head.own(log_probabilities)[rows].astype(float), labels[rows]
+    logits, given = log_softmax(head.own(log_probabilities)[rows], 1), labels[rows]
     sizes, own = np.bincount(given, minlength=classes), (np.arange(len(rows)), given)
     auc, errors = _auc(logits, given, sizes)
     known = (sizes >= MIN_LABELS) & (auc - 0.5 > SIGNIFICANCE * errors)

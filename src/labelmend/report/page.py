@@ -137,6 +137,7 @@ def render(
         figures=FIGURES,
         choices=dict.fromkeys(names or [own.name for own in summary.classes if own.labels]),
         several_heads=len({head.column for head in dataset.heads}) > 1,
+        column_of={head.name: head.column for head in dataset.heads},
         pairs=_pairs,
         totals={n: Counter(map(_pair, filter(None, own.values()))) for n, own in listed.items()},
         kinds=sorted({f.kind for own in shown.values() for card in own for f in card.findings}),

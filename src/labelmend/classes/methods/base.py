@@ -14,7 +14,7 @@ from labelmend.classes.lessons import Lessons
 from labelmend.classes.space import MIXED_WIDTH
 from labelmend.training import fit
 
-RATE = 1e-3
+RATE = 4e-4
 BACKBONE_RATE = 2e-5
 AVERAGING = 0.98
 FEWEST_TO_SPLIT = 10
@@ -47,6 +47,9 @@ class Method(ABC):
     def losses(self) -> Losses:
         """For a fresh batch."""
 
+    def warm_up(self) -> Losses:
+        return {f"given {number}": self.supervised(net) for number, net in enumerate(self.nets)}
+
     def result(self) -> list[Adapter]:
         """The networks whose mean is the prediction."""
         return self.nets
@@ -58,9 +61,7 @@ class Method(ABC):
             nonlocal stage
             if (now := next(schedule)) > stage:
                 self.begin(stage := now)
-            if stage:
-                return self.losses()
-            return {f"given {n}": self.supervised(net) for n, net in enumerate(self.nets)}
+            return self.losses() if stage else self.warm_up()
 
         rates: dict[nn.Module, float] = {self.helpers.to(self.lessons.given.device): RATE}
         for net in self.nets:
@@ -77,7 +78,9 @@ class Method(ABC):
         targets = lessons.labels if targets is None else targets
         among = lessons.known if among is None else among
         rows = lessons.draw(among)
-        return losses.cross_entropy(net(lessons.weak(rows)).logits, targets[rows], among[rows])
+        sizes = (targets * among[..., None]).sum(0)
+        weight = among[rows] * losses.balance_weight(targets[rows], sizes)
+        return losses.cross_entropy(net(lessons.weak(rows)).logits, targets[rows], weight)
 
     def consistency(self, net: Adapter, among: Tensor) -> Tensor:
         """A strong view is held to the weak view's sharpened prediction."""
@@ -105,8 +108,8 @@ class Distillation(Method):
         weight = losses.confidence_weight(target)
         return {n: losses.cross_entropy(net(v).logits, target, weight) for n, v in views.items()}
 
-    def supervised(self, net: Adapter, *_: Tensor | None, **__: Tensor | None) -> Tensor:
-        return torch.stack([*self.losses().values()]).sum()
+    def warm_up(self) -> Losses:
+        return self.losses()
 
 
 class Renormalization(nn.Module):

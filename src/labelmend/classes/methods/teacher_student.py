@@ -1,7 +1,5 @@
 """For noisy labels: the student's losses pick the labels that a teacher may trust, by turns."""
 
-import torch
-
 from labelmend.classes import losses
 from labelmend.classes.adapter import Adapter
 from labelmend.classes.methods.base import Losses, Method, Renormalization, trust
@@ -38,7 +36,8 @@ class TeacherStudent(Method):
     def _of_student(self) -> Losses:
         rows = self.lessons.draw()
         target, weak = self.pseudo_labels[rows], self.lessons.weak(rows)
-        strong, weight = self.student(self.lessons.strong(rows)), torch.ones_like(target[..., 0])
+        strong = self.student(self.lessons.strong(rows))
+        weight = losses.balance_weight(target, self.pseudo_labels.sum(0))
         return {
             "weak": losses.cross_entropy(self.student(weak).logits, target, weight),
             "strong": losses.cross_entropy(strong.logits, target, weight),
