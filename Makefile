@@ -11,8 +11,9 @@ SOURCE_FOLDERS := $(shell find src/labelmend components pipelines -type d -not -
 demo: .venv/linked
 	$(BIN)/labelmend demo --out demo
 
+# Threads that spin while they wait would starve the other process.
 test: lint $(SERVERS)
-	$(WITH_SERVERS) $(BIN)/pytest
+	$(WITH_SERVERS) OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 image-test: .venv/extra-dev $(SERVERS)
 	$(WITH_SERVERS) $(BIN)/pytest tests/image_check.py

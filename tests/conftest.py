@@ -15,6 +15,13 @@ settings.register_profile("quick", max_examples=60, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Of `make test`'s two processes, only one audits and mends the drawn dataset."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(str("drawn" in item.fixturenames)))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):
     """Tests use neither the developer's feature cache nor their S3 or cluster settings."""

@@ -88,6 +88,11 @@ def test_bad_rows_are_lint_and_the_rest_is_read(tmp_path):
     assert labels_of(dataset) == LABELS | {"images/c.jpg": ["Cat"]}
 
 
+def test_a_number_in_two_spellings_is_probably_one_class(tmp_path):
+    [finding] = sheet(tmp_path, "image,grade\na.jpg,1\nb.jpg,1.0\nc.jpg,10").lint
+    assert finding.detail == "1.0 and 1 are probably one class"
+
+
 def test_columns_are_heads_groups_splits_or_passed_over(tmp_path):
     text = """image,Date,light,sky,exposure,camera_id,split
         a.jpg,2020-01-01,day,clear,0.25,1,train

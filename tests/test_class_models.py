@@ -95,8 +95,8 @@ def test_each_method_learns_its_kind_of_labels_and_every_part_has_an_effect(name
         return sum(lessons.survey(net) for net in nets)[:, 0]
 
     assert np.mean(found := recalls(trained(200).argmax(1), true)[:3]) >= 0.9 and min(found) > 0.75
-    assert (whole := trained(60)).equal(trained(60))
-    assert not any(whole.equal(trained(60, part)) for part in kind.parts)
+    assert (whole := trained(120)).equal(trained(120))
+    assert not any(whole.equal(trained(120, part)) for part in kind.parts)
 
 
 def test_the_noise_models_gradient(monkeypatch):

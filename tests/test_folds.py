@@ -74,7 +74,7 @@ def test_one_camera_is_cut_into_runs_of_frames(strays):
 
 
 def test_impossible_splits_are_refused():
-    with pytest.raises(InputError, match="4 different images with boxes; found 3"):
+    with pytest.raises(InputError, match="4 different labelled images; found 3"):
         require_splittable(*arguments([*many(3), sample("copy.jpg", 0)]))
     with pytest.raises(InputError, match="matches the path of no image"):
         require_splittable(*arguments(many(8), group="video"))

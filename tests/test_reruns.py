@@ -20,12 +20,13 @@ def test_the_gate_trips_after_the_results_are_written(drawn, audited, tmp_path):
     assert share == pytest.approx(6 / audited[1].counts.labels, rel=0.25)
     done = run("audit", drawn[0], "--out", tmp_path, "--folds", 3, "--fail-above", share / 2)
     assert done.returncode == 3 and "above the limit of" in done.stderr.splitlines()[-1]
-    assert "Report: " in done.stdout and "no image, label or flag has changed" in done.stdout
+    assert "Report: " in done.stdout and "Since the run of 20" in done.stdout
     assert table(tmp_path / "ranking.csv") == table(audited[0] / "ranking.csv")
     assert labelmend.audit(drawn[0], tmp_path, folds=3, fail_above=share).gate == ""
     with pytest.raises(GateError) as raised:
         labelmend.audit(drawn[0], tmp_path, folds=3, fail_above=0)
     assert raised.value.summary.wrong_share == share
+    assert "no image, label or flag has changed" in words.remarks(raised.value.summary)[-1]
 
 
 def test_changed_data_at_the_same_address_is_judged_anew_and_told(drawn, audited, tmp_path):

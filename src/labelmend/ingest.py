@@ -1,5 +1,6 @@
 """Read a dataset: decode every image once, and check each label against its image."""
 
+import re
 from collections.abc import Iterator
 
 from labelmend.dataset import Box, Dataset, Finding, Sample, Xyxy
@@ -118,7 +119,7 @@ def _within_image(corners: list[float], annotation: Annotation) -> Xyxy:
 def _lookalike_classes(classes: list[str]) -> Iterator[Finding]:
     seen: dict[str, str] = {}
     for name in classes:
-        if (first := seen.setdefault(name.casefold(), name)) != name:
+        if (first := seen.setdefault(re.sub(r"\.0*$", "", name.casefold()), name)) != name:
             detail = f"{name} and {first} are probably one class"
             yield Finding(
                 image="",
