@@ -17,8 +17,11 @@ from scipy.special import expit, log_softmax
 
 Floats = NDArray[np.float64]
 PRIOR_NOISE = 0.05
-PRIOR_LABELS = 20
-PENALTIES = {"scale": 1.0, "sway": 20.0, "bias": 4.0, "pattern": 5.0}
+PRIOR_LABELS = 4
+"""Few, since labels tell noise from an unsure model only faintly, and a firm prior would decide."""
+PRIOR_SCALE = 1.3
+"""Penalised regressions are less sure than they could be."""
+PENALTIES = {"scale": 6.0, "sway": 20.0, "bias": 4.0, "pattern": 5.0}
 MAX_SWAY = 0.5
 PATTERN_CLASSES = 200
 """With more classes than this, the noise is taken to be even but for the sway."""
@@ -41,7 +44,7 @@ def judge(logits: Floats, given: NDArray[np.int64]) -> Judgement:
     logits, apart = log_softmax(logits, 1).clip(-40), 1 - np.eye(classes)
     patterned = classes**2 * (classes <= PATTERN_CLASSES)
     sizes = [1, 1, classes, patterned]
-    centre = np.append(1.0, np.zeros(sum(sizes) - 1))
+    centre = np.append(PRIOR_SCALE, np.zeros(sum(sizes) - 1))
     penalty = np.repeat(list(PENALTIES.values()), sizes)
     # The first three bear on every label, and so take far smaller steps than the others.
     step = np.append([0.3, 0.1, 0.03], np.ones(classes + patterned))

@@ -142,7 +142,8 @@ class _Cluster:
             return "the providers of kfp-launcher are no YAML", "apply k8s/overlays again"
         stated, release = self._installed()
         allowed = re.findall(r"[^\s,]+", stated.get("ALLOWED_ARTIFACT_ENDPOINTS", ""))
-        if release < UI_CHECKS_ENDPOINTS or origin in allowed or "://seaweedfs." in origin:
+        bundled = "://seaweedfs." in origin
+        if release < UI_CHECKS_ENDPOINTS or origin in allowed or bundled:
             return f"kept in {root} at {origin}", ""
         listed, kubectl = ",".join([*allowed, origin]), f"kubectl -n {self.kfp_namespace}"
         patch = f"""'{{"data": {{"ALLOWED_ARTIFACT_ENDPOINTS": "{listed}"}}}}'"""
