@@ -6,7 +6,7 @@ SERVERS := $(if $(CONDA),.tools/servers/installed)
 WITH_SERVERS := PATH="$$PATH:$(CURDIR)/.tools/servers/bin"
 SOURCE_FOLDERS := $(shell find src/labelmend components pipelines -type d -not -name __pycache__)
 
-.PHONY: demo test lint compile benchmark benchmark-classes image-test
+.PHONY: demo test lint compile benchmark benchmark-classes benchmark-masks benchmark-select image-test
 
 demo: .venv/linked
 	$(BIN)/labelmend demo --out demo
@@ -35,6 +35,13 @@ benchmark: .venv/extra-benchmarks
 benchmark-classes: .venv/extra-benchmarks
 	$(BIN)/python benchmarks/classes.py $(GIVEN_DATA) build/cache
 	$(BIN)/python benchmarks/ablation.py $(GIVEN_DATA) build/cache
+
+benchmark-masks: .venv/linked
+	$(BIN)/python benchmarks/masks.py $(GIVEN_DATA) build/cache
+	$(BIN)/python benchmarks/affinity.py
+
+benchmark-select: .venv/extra-benchmarks
+	$(BIN)/python benchmarks/selection.py $(GIVEN_DATA) build/cache
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

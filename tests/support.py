@@ -11,7 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import timm
 from PIL import Image, ImageDraw
+from safetensors.torch import save_file
 
 from labelmend.boxes.geometry import as_array, iou
 from labelmend.dataset import Box, Sample
@@ -124,6 +126,11 @@ def draw_shape(number):
     colour = {"ball": "red", "crate": "green", "cone": "orange"}[shape]
     pen.regular_polygon((int(x), int(y), int(radius)), sides, int(rng.integers(9)), colour)
     return encoded(image, "PNG"), {"shape": shape, "marks": "|".join(marks) or "none"}
+
+
+def tiny_backbone(folder):
+    save_file(timm.create_model("test_vit").state_dict(), folder / "test_vit.safetensors")
+    return folder / "test_vit.safetensors"
 
 
 def agree(true, found):

@@ -1,9 +1,8 @@
 """Every verb on drawn images with class labels, through the real backbone."""
 
 import pytest
-import timm
 from kfp import dsl
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 import labelmend
 from labelmend.cluster.tasks import show
@@ -15,6 +14,7 @@ from support import (
     run,
     snapshot,
     table,
+    tiny_backbone,
     write,
 )
 
@@ -25,11 +25,6 @@ STORED = ROOT / "tests/stored/classes-1"
 def new_images(tmp_path_factory):
     files = {f"{number}.png": draw_shape(number)[0] for number in range(200, 212)}
     return write(tmp_path_factory.mktemp("new"), files)
-
-
-def tiny_backbone(folder):
-    save_file(timm.create_model("test_vit").state_dict(), folder / "test_vit.safetensors")
-    return folder / "test_vit.safetensors"
 
 
 def answers(model, images, out, column):

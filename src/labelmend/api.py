@@ -24,6 +24,7 @@ from labelmend.settings import (
     HeldOut,
     MethodName,
     PredictSettings,
+    Regularizer,
     ScoreName,
     Settings,
     TaskName,
@@ -46,6 +47,9 @@ class Options(TypedDict, total=False):
     labels: str
     tag_separator: str
     method: MethodName
+    masks: str
+    unlabelled: str | int
+    regularizer: Regularizer
     score: ScoreName
     average: Average
     threshold: float

@@ -1,8 +1,8 @@
 """What is known of a dataset once it has been read, whatever its format."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable
 from typing import Literal
 
 import numpy as np
@@ -13,6 +13,8 @@ Xyxy = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of the upright image."""
 Columns = NDArray[np.floating]
 Split = Literal["train", "val", "test"]
+UNLABELLED = 255
+"""In a mask."""
 
 
 class Box(BaseModel):
@@ -22,6 +24,30 @@ class Box(BaseModel):
     """A COCO crowd or a difficult VOC object: never judged, and nothing is missing under it."""
     where: str = ""
     """The line or the position within the label file."""
+
+
+class Edit(BaseModel):
+    """Within a region, pixels of one class get another."""
+
+    region: str
+    given: int
+    label: int
+
+
+class Mask(BaseModel):
+    """A full mask, scribbles or clicks. The pixels stay in the sample's label file."""
+
+    digest: str
+    pixels: dict[int, int]
+    """How many each class has."""
+    edits: list[Edit] = []
+
+
+class Coding(BaseModel):
+    """What the values in a dataset's mask files stand for."""
+
+    classes: dict[int, int] = {}
+    coloured: bool = False
 
 
 class Sample(BaseModel):
@@ -38,6 +64,7 @@ class Sample(BaseModel):
     label_file: str = ""
     """Empty for an unlabelled image, which is not the same as one labelled with no boxes."""
     boxes: list[Box] = []
+    mask: Mask | None = None
     labels: list[int] = []
     """Of the whole image: one of the dataset's classes for each head that has a label here."""
     where: str = ""
@@ -62,7 +89,8 @@ class Sample(BaseModel):
     @property
     def taught(self) -> set[int]:
         """The classes that a model can learn from it."""
-        return {*self.labels, *(box.label for box in self.objects)} if self.trainable else set()
+        named = {*self.labels, *(box.label for box in self.objects)}
+        return named.union(self.mask.pixels if self.mask else ()) if self.trainable else set()
 
     def shard(self, shards: int) -> int:
         return int(self.digest, 16) % shards
@@ -70,6 +98,17 @@ class Sample(BaseModel):
     def in_pixels(self, xyxy: Xyxy) -> Xyxy:
         x1, y1, x2, y2 = xyxy
         return x1 * self.width, y1 * self.height, x2 * self.width, y2 * self.height
+
+
+def rarest_first(
+    samples: list[Sample], classes: Callable[[Sample], Collection[int]]
+) -> list[Sample]:
+    """The classes take turns, so that a cut anywhere in the list spares the rare ones."""
+    seen, turns = Counter[int](), []
+    for sample in samples:
+        seen.update(own := classes(sample))
+        turns.append(min(seen[label] for label in own))
+    return [samples[i] for i in np.argsort(turns, kind="stable")]
 
 
 class Head(BaseModel):
@@ -113,6 +152,10 @@ class Finding(BaseModel):
     proposed_label: str = ""
     proposed_xyxy: Xyxy | None = None
     detail: str = ""
+    region: str = ""
+    """The part of a mask that is meant."""
+    layers: list[str] = []
+    """Where the cache holds a completed mask, and the map of its uncertainty."""
 
     def because(self, cause: str) -> "Finding":
         """The same finding, with why it was not acted on."""
@@ -135,12 +178,22 @@ class Found(BaseModel):
     xyxy: Xyxy | None = None
 
 
+class Answer(BaseModel):
+    """All that a saved model says of one image."""
+
+    found: list[Found]
+    mask: str = ""
+    """A PNG of class indices, in base64."""
+
+
 class Dataset(BaseModel):
     format: str
     classes: list[str]
     samples: list[Sample]
     heads: list[Head] = []
     """Empty unless the labels are of whole images."""
+    coding: Coding | None = None
+    """None unless the labels are of pixels."""
     lint: list[Finding] = []
     notes: list[str] = []
     deep_white: int = 65535
@@ -152,24 +205,23 @@ class Dataset(BaseModel):
 
     @property
     def task(self) -> str:
-        return "classes" if self.heads else "boxes"
+        return "classes" if self.heads else "masks" if self.coding else "boxes"
 
     def count_labels(self, sample: Sample) -> int:
-        """A cell of tags is one label."""
-        return len(sample.objects) + len({h.column for h in self.heads if h.given(sample) >= 0})
+        """A cell of tags is one label, and so is each class in a mask."""
+        columns = {head.column for head in self.heads if head.given(sample) >= 0}
+        return len(sample.objects) + len(columns) + len(sample.mask.pixels if sample.mask else ())
 
     def labels_of(self, sample: Sample) -> list[object] | None:
         """What its labels say, however they are numbered or ordered. None if it is unlabelled."""
         said = ((self.classes[box.label], box.xyxy, box.ignore) for box in sample.boxes)
-        return (
-            [*sorted(said), *(self.classes[label] for label in sample.labels)]
-            if sample.label_file
-            else None
-        )
+        named = [self.classes[label] for label in sample.labels]
+        named += [sample.mask.digest] if sample.mask else []
+        return [*sorted(said), *named] if sample.label_file else None
 
     def digest(self) -> str:
         """Changes when an image, its path, a label or a class name does."""
         labels = {"image": True, "digest": True, "boxes": True, "label_file": True}
-        labels |= {"labels": True} if self.heads else {}
+        labels |= {"labels": True} if self.heads else {"mask": True} if self.coding else {}
         content = self.model_dump_json(include={"classes": True, "samples": {"__all__": labels}})
         return hashlib.sha256(content.encode()).hexdigest()

@@ -37,7 +37,7 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _open(content: bytes) -> Image.Image:
+def decode(content: bytes) -> Image.Image:
     try:
         image = Image.open(io.BytesIO(content), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
@@ -68,7 +68,7 @@ def _to_rgb(image: Image.Image, deep_white: int) -> Image.Image:
 
 
 def probe(content: bytes) -> Probe:
-    image = _open(content)
+    image = decode(content)
     peak = _deep_peak(image)
     small = _to_rgb(image, peak).resize((FINGERPRINT_SIDE,) * 2, Image.Resampling.BOX).convert("L")
     return Probe(digest(content), *image.size, base64.b64encode(small.tobytes()).decode(), peak)
@@ -85,4 +85,4 @@ class Pictures:
         content = self.store.read(sample.image)
         if digest(content) != sample.digest:
             raise LabelmendError(f"{sample.image} changed during the run; start it again")
-        return _to_rgb(_open(content), self.deep_white)
+        return _to_rgb(decode(content), self.deep_white)

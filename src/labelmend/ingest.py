@@ -10,6 +10,7 @@ from labelmend.formats.source import Annotation, MalformedError, Source
 from labelmend.formats.splits import find_splits
 from labelmend.heads import add_heads
 from labelmend.images import Probe, UnreadableImageError, probe
+from labelmend.masks.ingest import add_masks
 from labelmend.parallel import prefetch
 from labelmend.progress import track
 from labelmend.provenance import model_labelled
@@ -36,9 +37,11 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
     dataset.notes = labels.notes
     if labels.columns and dataset.samples:
         add_heads(dataset, labels)
+    if labels.of_pixels:
+        add_masks(dataset, labels, source, settings.unlabelled)
     dataset.class_ids, dataset.file_digests = labels.class_ids, dict(sorted(source.digests.items()))
     dataset.lint += _lookalike_classes(dataset.classes)
-    _require_labels(dataset, store, "labels of two classes" if labels.columns else "usable boxes")
+    _require_labels(dataset, store, whole_or_pixels=bool(labels.columns or labels.of_pixels))
     settings.require_fitting(dataset.task)
     return dataset
 
@@ -130,8 +133,9 @@ def _lookalike_classes(classes: list[str]) -> Iterator[Finding]:
             )
 
 
-def _require_labels(dataset: Dataset, store: Store, wanted: str) -> None:
-    if not any(sample.taught for sample in dataset.samples):
+def _require_labels(dataset: Dataset, store: Store, whole_or_pixels: bool) -> None:
+    wanted = "labels of two classes" if whole_or_pixels else "usable boxes"
+    if len(set[int]().union(*(sample.taught for sample in dataset.samples))) <= whole_or_pixels:
         causes = (
             f" ({f.file} {f.where}".rstrip() + f": {f.detail})" for f in dataset.lint if f.image
         )

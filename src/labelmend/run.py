@@ -42,7 +42,9 @@ class Run:
         self._context = f"{manifest.backbone.folder} {manifest.inputs} {dataset.deep_white}"
 
     def store(self, address: str) -> Store:
-        return self.stores.setdefault(address, open_store(address, self.settings.endpoint))
+        if address not in self.stores:
+            self.stores[address] = open_store(address, self.settings.endpoint)
+        return self.stores[address]
 
     def train(self, learner: Learner, samples: list[Sample], seed: int, name: str) -> bytes:
         """On those of the samples that may be trained on."""

@@ -23,8 +23,8 @@ BACKBONE = "backbone.safetensors"
 
 class Card(BaseModel):
     format_version: int = FORMAT_VERSION
-    task: Literal["boxes", "classes"]
-    kind: Literal["head", "yolo", "classifier"]
+    task: Literal["boxes", "classes", "masks"]
+    kind: Literal["head", "yolo", "classifier", "segmenter"]
     classes: list[str]
     heads: list[Head] = []
     grid: int = Field(ge=1, le=256)

@@ -18,8 +18,9 @@ from pydantic import (
 from labelmend.errors import InputError
 
 Verb = Literal["audit", "mend"]
-TaskName = Literal["auto", "boxes", "classes"]
-FormatName = Literal["auto", "yolo", "coco", "voc", "csv", "folders"]
+TaskName = Literal["auto", "boxes", "classes", "masks"]
+FormatName = Literal["auto", "yolo", "coco", "voc", "csv", "folders", "masks"]
+Regularizer = Literal["none", "ncut", "crf", "kernel-cut"]
 MethodName = Literal["auto", "dual", "anti-curriculum", "teacher-student", "negative"]
 ScoreName = Literal["tide", "map"]
 Average = Literal["classes", "objects"]
@@ -29,11 +30,13 @@ HeldOut = Literal["keep", "mend", "none"]
 FORMATS: dict[str, tuple[str, ...]] = {
     "boxes": ("yolo", "coco", "voc"),
     "classes": ("csv", "folders"),
+    "masks": ("masks",),
 }
 FORMATS["auto"] = tuple(name for names in FORMATS.values() for name in names)
 OWN_OPTIONS = {
     "boxes": ("extra_columns", "score", "average", "detector", "image_size", "predictions"),
     "classes": ("labels", "tag_separator", "method"),
+    "masks": ("masks", "unlabelled", "regularizer"),
 }
 
 BACKBONE = "vit_small_patch14_dinov2.lvd142m"
@@ -99,6 +102,14 @@ class Settings(Places):
     labels: str = option("", "The CSV's label columns, with commas between. Default: recognised.")
     tag_separator: str = option("", "Between the tags in a cell, or none. Default: | or ; or ,")
     method: MethodName = option("auto", "How to learn from noisy or few class labels.")
+    masks: str = option("", "The folder that holds the masks. Default: recognised.")
+    unlabelled: str = option(
+        "auto",
+        "The value of unlabelled pixels in a mask, or none. Default: 255.",
+        pattern=r"^(auto|none|[0-9]{1,5})$",
+        coerce_numbers_to_str=True,
+    )
+    regularizer: Regularizer = option("crf", "The loss on the pixels that no stroke covers.")
     score: ScoreName = option("tide", "Rank by the likeliest error (tide) or by per-image mAP.")
     average: Average = option(AVERAGE, "In an image's mAP, what counts equally.")
     threshold: float = option(THRESHOLD, "The probability that makes a finding.", ge=0.02, le=1)

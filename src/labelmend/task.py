@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from labelmend.boxes.task import BoxTask, box_finder
 from labelmend.classes.task import ClassTask, class_finder
-from labelmend.dataset import Dataset, Found, Sample
+from labelmend.dataset import Answer, Dataset, Sample
 from labelmend.features.store import Features
 from labelmend.folds import Folds
+from labelmend.masks.task import MaskTask, mask_finder
 from labelmend.saved import Card
 from labelmend.settings import Settings
 from labelmend.verdict import Figures, Mending, Verdict
@@ -70,12 +71,14 @@ class Task(Protocol):
         """What it takes to run the learner's model again."""
 
 
-Finder = Callable[[bytes, list[Sample], Features, str], list[list[Found]]]
+Finder = Callable[[bytes, list[Sample], Features, str], list[Answer]]
 
 
 def task_for(dataset: Dataset, settings: Settings) -> Task:
-    return ClassTask(dataset, settings) if dataset.heads else BoxTask(dataset, settings)
+    kinds: dict[str, Callable[[Dataset, Settings], Task]]
+    kinds = {"boxes": BoxTask, "classes": ClassTask, "masks": MaskTask}
+    return kinds[dataset.task](dataset, settings)
 
 
 def finder_for(card: Card) -> Finder:
-    return {"boxes": box_finder, "classes": class_finder}[card.task](card)
+    return {"boxes": box_finder, "classes": class_finder, "masks": mask_finder}[card.task](card)

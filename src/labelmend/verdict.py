@@ -1,15 +1,18 @@
 """What an audit and a mend conclude, whatever the task."""
 
 from itertools import accumulate
+from typing import Self
 
+import numpy as np
 from pydantic import BaseModel
 
-from labelmend.dataset import Finding
+from labelmend.dataset import Columns, Finding
 
 LIKELY = 0.5
 DOUBTFUL = 0.2
 """A suspicion of this probability is worth a person's look."""
 WORTH_SHOWING = 0.02
+MATRIX_CLASSES = 30
 UNSURE = "the fix is not certain enough"
 WEAK = "the model is too weak to judge"
 Figures = dict[str, float | None]
@@ -42,6 +45,14 @@ class NoiseMatrix(BaseModel):
     classes: list[str]
     counts: list[list[float]]
     """The expected number of images, by given label and then by true class."""
+
+    @classmethod
+    def of(cls, head: str, classes: list[str], counts: Columns) -> Self:
+        """Of many classes, only the most confused."""
+        confused = counts.sum(0) + counts.sum(1) - 2 * counts.diagonal()
+        kept = np.sort(np.argsort(-confused, kind="stable")[:MATRIX_CLASSES])
+        shown = counts[np.ix_(kept, kept)].round(1).tolist()
+        return cls(head=head, classes=[classes[label] for label in kept], counts=shown)
 
     def errors(self) -> float:
         return sum(sum(row) - row[given] for given, row in enumerate(self.counts))
@@ -78,6 +89,10 @@ class Mending(BaseModel):
     changes: list[Finding]
     doubts: list[Finding]
     """What is left for a person, each with the cause in its detail."""
+
+    def for_training(self, threshold: float) -> "Mending":
+        """Fainter doubts are mostly of hard examples, which a model needs most."""
+        return Mending(changes=self.changes, doubts=[d for d in self.doubts if d.score > threshold])
 
 
 class Comparison(BaseModel):

@@ -15,7 +15,7 @@ from labelmend.boxes.results import read_results
 from labelmend.boxes.scoring import Evidence, gather
 from labelmend.boxes.tiers import Given, Judge, Learner, OnBackbone
 from labelmend.boxes.yolo import Yolo, own_file, require_yolo
-from labelmend.dataset import Dataset, Found, Sample
+from labelmend.dataset import Answer, Dataset, Found, Sample
 from labelmend.features.store import Features
 from labelmend.folds import Folds
 from labelmend.images import digest
@@ -121,18 +121,20 @@ class BoxTask:
         )
 
 
-def box_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[list[Found]]]:
+def box_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[Answer]]:
     plan, names = Plan(grid=card.grid, decoys_per_image=0), card.classes
     learner: Learner = OnBackbone(plan, len(names))
     if card.kind == "yolo":
         require_yolo()
         learner = Yolo(plan, len(names), card.image_size)
 
-    def find(
-        model: bytes, samples: list[Sample], features: Features, name: str
-    ) -> list[list[Found]]:
+    def find(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
         return [
-            [Found(label=names[d.label], confidence=d.confidence, xyxy=d.xyxy) for d in found]
+            Answer(
+                found=[
+                    Found(label=names[d.label], confidence=d.confidence, xyxy=d.xyxy) for d in found
+                ]
+            )
             for found in learner.detect(model, samples, features, name)
         ]
 

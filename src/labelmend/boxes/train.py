@@ -6,23 +6,21 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
-from torch.nn import functional as F
 
 from labelmend.boxes.detector import Detector, describe, loaded
 from labelmend.boxes.geometry import as_array
 from labelmend.boxes.head import REDUCED, Head
 from labelmend.boxes.losses import detection_losses, targets, tile
 from labelmend.boxes.plan import CLOSE_GRID, Plan, close
-from labelmend.dataset import Box, Sample
+from labelmend.dataset import Box, Sample, rarest_first
 from labelmend.device import device, one_thread
+from labelmend.features.projection import principal_projection
 from labelmend.features.store import Features
 from labelmend.features.views import Views
 from labelmend.training import fit
 
 MAX_TOKENS = 1_500_000
 """A fold trains on at most this many tokens, which bounds its memory on any dataset."""
-PROJECTION_TOKENS = 8000
-WHITENING = 0.25
 STEPS = 240
 RATE = 0.008
 DROPOUT = 0.25
@@ -68,7 +66,9 @@ def train(
 ) -> Detector:
     generator = torch.Generator().manual_seed(seed)
     samples = _affordable(samples, plan, generator)
-    model = _with_projection(samples, classes, plan, features)
+    projection = principal_projection(samples, plan.grid, features, REDUCED)
+    model = Detector(projection["weight"].shape[1], classes)
+    model.project.load_state_dict(projection)
 
     wide, near = {level: _Examples() for level in plan.levels}, _Examples()
     for level, examples in wide.items():
@@ -112,33 +112,10 @@ def _affordable(samples: list[Sample], plan: Plan, generator: torch.Generator) -
     """The samples in random order, up to MAX_TOKENS; those with the rarest classes always stay."""
     samples = sorted(samples, key=lambda sample: sample.digest)
     samples = [samples[i] for i in torch.randperm(len(samples), generator=generator)]
-    seen: dict[int, int] = {}
-    turn = []
-    for sample in samples:
-        labels = {box.label for box in sample.objects} or {-1}
-        seen |= {label: seen.get(label, 0) + 1 for label in labels}
-        turn.append(min(seen[label] for label in labels))
-    samples = [samples[i] for i in np.argsort(turn, kind="stable")]
+    samples = rarest_first(samples, lambda s: {box.label for box in s.objects} or {-1})
     wide = sum(level.grid**2 for level in plan.levels)
     cost = [wide + (len(s.objects) + 2 * plan.decoys_per_image) * CLOSE_GRID**2 for s in samples]
     return samples[: np.searchsorted(np.cumsum(cost), MAX_TOKENS) + 1]
-
-
-def _with_projection(
-    samples: list[Sample], classes: int, plan: Plan, features: Features
-) -> Detector:
-    """A new detector that projects tokens on their principal components, partly whitened."""
-    some = samples[:: max(1, len(samples) // 96)]
-    stride = max(1, len(some) * plan.grid**2 // PROJECTION_TOKENS) | 1
-    stored = features.load((Views(sample, plan.grid) for sample in some), again=True)
-    tokens = torch.from_numpy(np.concatenate([t[0, 1::stride].copy() for t in stored])).float()
-    variances, axes = torch.linalg.eigh(torch.cov(tokens.T))
-    variances, axes = variances[-REDUCED:].clamp(min=1e-6), axes[:, -REDUCED:]
-    axes = axes / variances ** (WHITENING / 2) / (variances ** (1 - WHITENING)).mean().sqrt()
-    axes = F.pad(axes, (REDUCED - len(variances), 0))  # for backbones with fewer channels
-    model = Detector(tokens.shape[1], classes)
-    model.project.load_state_dict({"weight": axes.T, "bias": -tokens.mean(0) @ axes})
-    return model
 
 
 def _fit_classifier(model: Detector, described: Tensor, shows: np.ndarray) -> None:

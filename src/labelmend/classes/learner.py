@@ -18,7 +18,7 @@ from labelmend.classes.classifier import Classifier
 from labelmend.classes.lessons import Live, Stored
 from labelmend.classes.space import MIXED_WIDTH, Space, principal_axes, project
 from labelmend.classes.vectors import STRONG_VIEWS, Vectors
-from labelmend.dataset import Head, Sample
+from labelmend.dataset import Head, Sample, rarest_first
 from labelmend.device import device, one_thread
 from labelmend.features.network import Network
 from labelmend.features.store import Features
@@ -54,14 +54,9 @@ def _saved(state: dict[str, Tensor]) -> bytes:
 
 def _affordable(samples: list[Sample]) -> list[Sample]:
     """In an order that names do not decide. Rare classes are the last to lose images."""
-    ordered, seen = sorted(samples, key=lambda s: s.digest), defaultdict[int, int](int)
-    turns: list[tuple[int, int, Sample]] = []
-    for sample in (sample for sample in ordered if sample.labels):
-        for label in sample.labels:
-            seen[label] += 1
-        turns.append((min(seen[label] for label in sample.labels), len(turns), sample))
-    unlabelled = [sample for sample in ordered if not sample.labels]
-    return [sample for *_, sample in sorted(turns)[:MAX_IMAGES]] + unlabelled[:MAX_IMAGES]
+    ordered = sorted(samples, key=lambda sample: sample.digest)
+    labelled = rarest_first([s for s in ordered if s.labels], lambda sample: sample.labels)
+    return labelled[:MAX_IMAGES] + [sample for sample in ordered if not sample.labels][:MAX_IMAGES]
 
 
 def _vectors(vectors: Vectors, samples: list[Sample], features: Features, view: int = 0) -> Tensor:

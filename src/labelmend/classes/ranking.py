@@ -12,7 +12,15 @@ from scipy.stats import rankdata
 from labelmend.classes import noise
 from labelmend.classes.noise import Floats
 from labelmend.dataset import Dataset, Finding, Head, by_image
-from labelmend.verdict import LIKELY, WORTH_SHOWING, Assessment, NoiseMatrix, Quality, Verdict
+from labelmend.verdict import (
+    LIKELY,
+    WORTH_SHOWING,
+    Assessment,
+    Figures,
+    NoiseMatrix,
+    Quality,
+    Verdict,
+)
 
 MIN_LABELS = 3
 SIGNIFICANCE = 2.3
@@ -20,7 +28,6 @@ SIGNIFICANCE = 2.3
 MINORITY = 0.5
 """Of an even share of the labels."""
 UNCHECKED = 0.02
-MATRIX_CLASSES = 30
 TOO_WEAK = "It tells no class from the others in held-out images."
 
 
@@ -98,14 +105,16 @@ def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> Verdi
             )
             ranking.append(entry)
     ranking.sort(key=lambda entry: -entry.score)
-    figures = [accuracies(own.guess, own.given) for own in heads]
     return Verdict(
         ranking=ranking,
         classes=[quality for own in heads for quality in _qualities(dataset, own)],
-        quality={name: float(np.mean([own[name] for own in figures])) for name in figures[0]},
+        quality=accuracies([(own.guess, own.given) for own in heads]),
         too_weak="" if any(own.known.any() for own in heads) else TOO_WEAK,
         threshold=threshold,
-        noise=[_matrix(own) for own in heads],
+        noise=[
+            NoiseMatrix.of(h.head.name, h.head.classes, noise.counts(h.posterior, h.given))
+            for h in heads
+        ],
         scales=[own.scale for own in heads],
     )
 
@@ -132,10 +141,14 @@ def _suspicions(dataset: Dataset, heads: list[Judged]) -> Iterator[Finding]:
             )
 
 
-def accuracies(guess: NDArray[np.int64], given: NDArray[np.int64]) -> dict[str, float]:
-    right = guess == given
-    balanced = np.mean([right[given == label].mean() for label in np.unique(given)])
-    return {"accuracy": float(right.mean()), "balanced_accuracy": float(balanced)}
+def accuracies(heads: list[tuple[NDArray[np.int64], NDArray[np.int64]]]) -> Figures:
+    """The means over heads, each given as its guesses and its labels."""
+    plain = [(guess == given).mean() for guess, given in heads]
+    balanced = [
+        np.mean([(guess[given == label] == label).mean() for label in np.unique(given)])
+        for guess, given in heads
+    ]
+    return {"accuracy": float(np.mean(plain)), "balanced_accuracy": float(np.mean(balanced))}
 
 
 def _qualities(dataset: Dataset, own: Judged) -> Iterator[Quality]:
@@ -151,14 +164,3 @@ def _qualities(dataset: Dataset, own: Judged) -> Iterator[Quality]:
                 "auc": own.auc[label],
             },
         )
-
-
-def _matrix(own: Judged) -> NoiseMatrix:
-    counts = noise.counts(own.posterior, own.given)
-    confused = counts.sum(0) + counts.sum(1) - 2 * counts.diagonal()
-    kept = np.sort(np.argsort(-confused, kind="stable")[:MATRIX_CLASSES])
-    return NoiseMatrix(
-        head=own.head.name,
-        classes=[own.head.classes[label] for label in kept],
-        counts=counts[np.ix_(kept, kept)].round(1).tolist(),
-    )

@@ -9,7 +9,7 @@ from safetensors.numpy import load, save
 from labelmend.classes import mending
 from labelmend.classes.classifier import Classifier
 from labelmend.classes.vectors import Vectors, choose_grid
-from labelmend.dataset import Dataset, Found, Sample
+from labelmend.dataset import Answer, Dataset, Found, Sample
 from labelmend.features.store import Features
 from labelmend.folds import Folds
 from labelmend.saved import Card
@@ -75,12 +75,12 @@ class ClassTask:
     ) -> Figures:
         from labelmend.classes.ranking import accuracies
 
-        found, figures = self.learner.run(model, samples, features), []
+        found, heads = self.learner.run(model, samples, features), []
         for head in self.dataset.heads:
             given = np.array([head.given(sample) for sample in samples])
             if (known := given >= 0).any():
-                figures.append(accuracies(head.own(found)[known].argmax(1), given[known]))
-        return {name: float(np.mean([own[name] for own in figures])) for name in figures[0]}
+                heads.append((head.own(found)[known].argmax(1), given[known]))
+        return accuracies(heads)
 
     def describe(self) -> Card:
         return Card(
@@ -92,16 +92,18 @@ class ClassTask:
         )
 
 
-def class_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[list[Found]]]:
-    def find(
-        model: bytes, samples: list[Sample], features: Features, name: str
-    ) -> list[list[Found]]:
+def class_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[Answer]]:
+    def find(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
         classifier = Classifier(card.heads, Vectors(samples, card.grid), [])
         return [
-            [
-                Found(label=head.classes[head.own(row).argmax()], confidence=head.own(row).max())
-                for head in card.heads
-            ]
+            Answer(
+                found=[
+                    Found(
+                        label=head.classes[head.own(row).argmax()], confidence=head.own(row).max()
+                    )
+                    for head in card.heads
+                ]
+            )
             for row in np.exp(classifier.run(model, samples, features))
         ]
 

@@ -2,7 +2,7 @@
 
 from labelmend.dataset import Finding
 from labelmend.errors import InputError
-from labelmend.formats import coco, folders, table, voc, yolo
+from labelmend.formats import coco, folders, masks, table, voc, yolo
 from labelmend.formats.source import Labels, Source
 from labelmend.settings import FORMATS, Settings
 
@@ -11,9 +11,10 @@ READERS = {
     "coco": coco.read,
     "voc": voc.read,
     "csv": table.read,
+    "masks": masks.read,
     "folders": folders.read,
 }
-PRECEDENCE = (("yolo", "coco", "voc"), ("csv",), ("folders",))
+PRECEDENCE = (("yolo", "coco", "voc"), ("csv",), ("masks",), ("folders",))
 """Boxes often come with a table of other facts, and any images may lie in folders."""
 
 
@@ -32,6 +33,8 @@ def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
                 raise InputError(
                     f"{source.store.address} holds {held} labels; choose with --format"
                 )
+            for pictures in masks.mask_sets(source).values():
+                read[present[0]].not_images |= {*pictures} - {*read[present[0]].annotations}
             return present[0], read[present[0]]
         faults += [fault for labels in read.values() for fault in labels.lint]
     cause = f" ({faults[0].file}: {faults[0].detail})" if faults else ""

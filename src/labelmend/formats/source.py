@@ -70,6 +70,9 @@ class Labels:
     split_words: dict[str, list[str]] = field(default_factory=dict)
     """What may name an image's split, where that is not just its folders."""
     notes: list[str] = field(default_factory=list)
+    of_pixels: bool = False
+    colours: dict[int, str] = field(default_factory=dict)
+    """The class of each colour in masks. That of an unlabelled colour is empty."""
 
     def report(self, kind: str, file: str, detail: str, where: str = "", image: str = "") -> None:
         self.lint.append(Finding(image=image, kind=kind, file=file, where=where, detail=detail))

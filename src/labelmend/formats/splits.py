@@ -18,7 +18,7 @@ def find_splits(source: Source, labels: Labels, format: str) -> dict[str, Split]
     An image that is stated to be in the training split and in another is a training image.
     """
     found = {image: _named(image, labels, format) for image in source.images}
-    for stated in (_lists(source, labels), _entries(source) if format == "yolo" else ()):
+    for stated in (_lists(source, labels, format), _entries(source) if format == "yolo" else ()):
         for split, images in sorted(stated, key=lambda pair: -PRECEDENCE.index(pair[0])):
             found |= dict.fromkeys(images, split)
     return found
@@ -32,12 +32,13 @@ def _named(image: str, labels: Labels, format: str) -> Split:
     return next((SPLIT_NAMES[match[1]] for match in matches if match), "train")
 
 
-def _lists(source: Source, labels: Labels) -> Iterator[tuple[Split, list[str]]]:
-    """Darknet's `valid.txt` and the like, and VOC's in `ImageSets/Main`."""
+def _lists(source: Source, labels: Labels, format: str) -> Iterator[tuple[Split, list[str]]]:
+    """Darknet's `valid.txt` and the like, and VOC's in `ImageSets`."""
+    own = "Segmentation" if format == "masks" else "Main"
     label_files = {annotation.file for annotation in labels.annotations.values()}
     for file in source.with_suffix(".txt"):
         split, folder = SPLIT_NAMES.get(stem(file).lower()), PurePosixPath(file).parent
-        of_another_task = folder.parent.name == "ImageSets" and folder.name != "Main"
+        of_another_task = folder.parent.name == "ImageSets" and folder.name != own
         if split and file not in label_files and not of_another_task:
             yield split, listed_images(source, file)
 

@@ -6,6 +6,7 @@ from labelmend.provenance import CHANGES
 from labelmend.report.page import render
 from labelmend.report.summary import Summary
 from labelmend.report.tables import changes_csv, findings_csv, ranking_csv
+from labelmend.storage import Store
 from labelmend.verdict import Mending, Verdict
 
 
@@ -15,12 +16,13 @@ def result_files(
     verdict: Verdict,
     pictures: Pictures,
     mending: Mending | None = None,
+    cache: Store | None = None,
 ) -> dict[str, bytes]:
     """All are made before any is written, so that a failure leaves an earlier run's set whole."""
     files = {
         "ranking.csv": ranking_csv(verdict),
         "findings.csv": findings_csv(dataset, verdict.likely_errors() + dataset.lint),
-        "report.html": render(summary, dataset, verdict, pictures, mending),
+        "report.html": render(summary, dataset, verdict, pictures, mending, cache),
     }
     if mending:
         files[CHANGES] = changes_csv(dataset, mending.changes, [])

@@ -10,8 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from labelmend.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.images import Pictures
 from labelmend.parallel import prefetch
+from labelmend.report.layers import class_colour, layers_of
 from labelmend.report.summary import Summary
 from labelmend.report.words import FIGURES, remarks
+from labelmend.storage import Store
 from labelmend.verdict import Assessment, Mending, Verdict
 
 MAX_CARDS = 300
@@ -33,6 +35,7 @@ class Card:
     sample: Sample
     findings: list[Finding]
     jpeg: str
+    layers: dict[str, str]
 
     @property
     def untouched(self) -> list[Box]:
@@ -99,6 +102,7 @@ def render(
     verdict: Verdict,
     pictures: Pictures,
     mending: Mending | None,
+    cache: Store | None,
 ) -> str:
     samples = {sample.image: sample for sample in dataset.samples}
     ranked = {entry.image: (rank, entry) for rank, entry in enumerate(verdict.ranking, 1)}
@@ -109,9 +113,10 @@ def render(
         def card(image: str) -> Card:
             jpeg = _thumbnail(samples[image], pictures, THUMBNAIL if boxes else TILE)
             rank, entry = ranked.get(image, (0, None))
-            return Card(rank, entry, samples[image], findings[image], jpeg)
+            layers = layers_of(samples[image], findings[image], dataset, pictures.store, cache)
+            return Card(rank, entry, samples[image], findings[image], jpeg, layers)
 
-        most = MAX_CARDS // len(listed) * (1 if boxes else 2)
+        most = int(MAX_CARDS / len(listed) * {"boxes": 1, "classes": 2, "masks": 0.5}[dataset.task])
         images = list(findings) if boxes else _some_of_each_pair(findings)
         return list(prefetch(card, images[:most]))
 
@@ -134,6 +139,7 @@ def render(
         remarks=remarks(summary),
         names=dataset.classes,
         boxes=boxes,
+        key={name: class_colour(n) for n, name in enumerate(dataset.classes) if dataset.coding},
         figures=FIGURES,
         choices=dict.fromkeys(names or [own.name for own in summary.classes if own.labels]),
         several_heads=len({head.column for head in dataset.heads}) > 1,

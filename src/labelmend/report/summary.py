@@ -8,18 +8,19 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from labelmend.dataset import Dataset, Found
+from labelmend.dataset import Answer, Dataset
 from labelmend.folds import Folds
 from labelmend.history import Since
 from labelmend.settings import PredictSettings, Settings
 from labelmend.verdict import Comparison, Figures, Mending, NoiseMatrix, Quality, Verdict
 
 FORMAT_VERSION = 1
-NEW_LABELS = ("pseudo_label", "background")
+NEW_LABELS = ("pseudo_label", "background", "completed")
 UNLABELLED = {
     "boxes": "Images with no label file: {}. They are ranked, and not trained on as they are."
     " An empty label file marks an image as background.",
     "classes": "Unlabelled images: {}. They are learned from, and not ranked.",
+    "masks": "Images with no mask: {}. They are not ranked.",
 }
 PACKAGES = ("labelmend", "torch", "timm", "numpy", "scipy", "scikit-learn", "pillow")
 
@@ -116,7 +117,7 @@ class Summary(Costed):
 class PredictionSummary(Costed):
     images: int
     detections: dict[str, int]
-    """By class."""
+    """By class. For masks, the images that show it."""
     unreadable_images: dict[str, str]
     """Each with the cause."""
     settings: PredictSettings
@@ -125,12 +126,12 @@ class PredictionSummary(Costed):
 
     @classmethod
     def of(
-        cls, settings: PredictSettings, images: Dataset, found: dict[str, list[Found]], model: str
+        cls, settings: PredictSettings, images: Dataset, found: dict[str, Answer], model: str
     ) -> Self:
         counts = Counter(
             images.classes[head.first + head.classes.index(one.label)] if head else one.label
             for own in found.values()
-            for head, one in zip_longest(images.heads, own)
+            for head, one in zip_longest(images.heads, own.found)
         )
         return cls(
             images=len(images.samples),

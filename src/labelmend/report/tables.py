@@ -1,10 +1,13 @@
 """The CSV files, safe to open in a spreadsheet."""
 
+import base64
 import csv
 import io
+import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
-from labelmend.dataset import Dataset, Finding, Found, Sample, Xyxy
+from labelmend.dataset import Answer, Dataset, Finding, Found, Sample, Xyxy
+from labelmend.errors import InputError
 from labelmend.verdict import Verdict
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -83,8 +86,28 @@ def changes_csv(
     return _csv(header, ([row.get(column, "") for column in header] for row in rows))
 
 
-def predictions_csv(images: Dataset, found: dict[str, list[Found]]) -> str:
-    return _labels_csv(images, found) if images.heads else _boxes_csv(images, found)
+def mask_names(images: Iterable[str]) -> dict[str, str]:
+    """Where each image's predicted mask goes. Some file systems ignore letter case."""
+    names = {image: f"masks/{posixpath.splitext(image)[0]}.png" for image in images}
+    first: dict[str, str] = {}
+    for image, name in names.items():
+        if (other := first.setdefault(name.casefold(), image)) != image:
+            raise InputError(f"{other} and {image} would both have the mask {name}; rename one")
+    return names
+
+
+def prediction_files(images: Dataset, answers: dict[str, Answer]) -> dict[str, bytes]:
+    found = {image: answer.found for image, answer in answers.items()}
+    table = {"classes": _labels_csv, "boxes": _boxes_csv, "masks": _masks_csv}[images.task]
+    names = mask_names(image for image, answer in answers.items() if answer.mask)
+    masks = {name: base64.b64decode(answers[image].mask) for image, name in names.items()}
+    return masks | {"predictions.csv": table(images, found).encode()}
+
+
+def _masks_csv(images: Dataset, found: dict[str, list[Found]]) -> str:
+    names = mask_names(sample.image for sample in images.samples)
+    rows = ((_path(i), name, f"{found[i][0].confidence:.6f}") for i, name in names.items())
+    return _csv(("image", "mask", "confidence"), rows)
 
 
 def _labels_csv(images: Dataset, found: dict[str, list[Found]]) -> str:

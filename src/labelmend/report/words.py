@@ -14,6 +14,8 @@ FIGURES = {
     "balanced_accuracy": "balanced accuracy",
     "recall": "recall",
     "auc": "AUC",
+    "miou": "mIoU",
+    "iou": "IoU",
 }
 """Those that readers are shown, by their names in `summary.json`."""
 MAX_CLASSES = 200

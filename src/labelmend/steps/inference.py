@@ -6,13 +6,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from labelmend import saved
-from labelmend.dataset import Dataset, Found
+from labelmend.dataset import Answer, Coding, Dataset
 from labelmend.errors import InputError, LabelmendError
 from labelmend.features.store import Features
 from labelmend.images import Pictures
 from labelmend.ingest import open_source, read_images
 from labelmend.report.summary import PredictionSummary
-from labelmend.report.tables import predictions_csv
+from labelmend.report.tables import mask_names, prediction_files
 from labelmend.settings import PredictSettings
 from labelmend.steps.files import Step
 from labelmend.storage import open_outside, open_store
@@ -29,7 +29,7 @@ class _Job(BaseModel):
 
 
 class _Shard(BaseModel):
-    found: dict[str, list[Found]]
+    found: dict[str, Answer]
 
 
 def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) -> None:
@@ -43,6 +43,9 @@ def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) ->
         open_source(data),
         Dataset(format="", classes=card.classes, heads=card.heads, samples=[]),
     )
+    if card.task == "masks":
+        images.coding = Coding()
+        mask_names(source.images)
     read_images(source, source.images, images)
     if not images.samples:
         first = images.lint[0]
@@ -72,9 +75,9 @@ def detect(job: Path, shard: int, found: Path) -> None:
             if settings.cache:
                 features.store = step.open(settings.cache, settings.endpoint)
             for sample, own in zip(some, find(weights, some, features, name), strict=True):
-                result.found[sample.image] = [
-                    one for one in own if not one.xyxy or one.confidence >= settings.min_confidence
-                ]
+                least = settings.min_confidence
+                own.found = [one for one in own.found if not one.xyxy or one.confidence >= least]
+                result.found[sample.image] = own
     step.write(found, result)
 
 
@@ -85,5 +88,5 @@ def publish_predictions(job: Path, shards: Iterable[Path]) -> PredictionSummary:
     found = {image: own for part in parts for image, own in part.found.items()}
     summary = PredictionSummary.of(asked.settings, asked.images, found, asked.model_digest)
     out = open_store(asked.settings.out, asked.settings.endpoint)
-    step.publish(out, {"predictions.csv": predictions_csv(asked.images, found).encode()}, summary)
+    step.publish(out, prediction_files(asked.images, found), summary)
     return summary

@@ -66,9 +66,7 @@ def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> No
     step = Step("retrain")
     run = step.join(manifest)
     task, settings, compared = run.task, run.settings, []
-    decided = step.parse(mending, Mending)
-    # Fainter doubts are mostly of hard examples, which the model needs most.
-    decided.doubts = [doubt for doubt in decided.doubts if doubt.score > settings.threshold]
+    decided = step.parse(mending, Mending).for_training(settings.threshold)
     labels = {"mended": task.mended(decided)}
     if yardsticks := _yardsticks(run):
         labels["given"] = run.dataset.samples
@@ -123,7 +121,9 @@ def publish_mended(
 
     with summarised(run, step.parse(folds, Folds), concluded) as summary:
         summary.mended = summarise_mending(decided, compared)
-        files = result_files(summary, dataset, concluded, run.features.pictures, decided)
+        files = result_files(
+            summary, dataset, concluded, run.features.pictures, decided, run.features.store
+        )
         files |= {f"{saved.FOLDER}/{name}": content for name, content in kept.items()}
         step.publish(run.store(settings.out), files, summary, page, copy)
     return summary

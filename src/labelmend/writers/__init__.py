@@ -8,6 +8,7 @@ from labelmend.settings import Settings
 from labelmend.writers.base import RefusedError, Writer
 from labelmend.writers.coco import CocoWriter
 from labelmend.writers.folders import FolderWriter
+from labelmend.writers.masks import MaskWriter
 from labelmend.writers.table import TableWriter
 from labelmend.writers.voc import VocWriter
 from labelmend.writers.yolo import YoloWriter
@@ -18,6 +19,7 @@ WRITERS: dict[str, type[Writer]] = {
     "voc": VocWriter,
     "csv": TableWriter,
     "folders": FolderWriter,
+    "masks": MaskWriter,
 }
 
 

@@ -1,0 +1,1 @@
+"""Labels of pixels: full masks, scribbles and clicks."""

@@ -1,0 +1,61 @@
+"""Masks as small transparent pictures, to lay over an image in a page."""
+
+import base64
+import colorsys
+import io
+
+import numpy as np
+from PIL import Image
+from scipy.ndimage import minimum_filter
+
+from labelmend.dataset import UNLABELLED, Dataset, Finding, Sample
+from labelmend.masks import files
+from labelmend.masks.mending import incomplete
+from labelmend.storage import Store
+
+SIDE = 400
+GOLDEN = 0.381966
+
+
+def class_colour(label: int) -> tuple[int, ...]:
+    hue = (0.58 + GOLDEN * label) % 1
+    return tuple(round(255 * own) for own in colorsys.hsv_to_rgb(hue, 0.85, 1 - label % 3 * 0.15))
+
+
+def _picture(indices: files.Indices, palette: list[tuple[int, ...]]) -> str:
+    image, file = Image.fromarray(indices), io.BytesIO()
+    image.thumbnail((SIDE, SIDE), Image.Resampling.NEAREST, None)
+    image.putpalette([own for colour in palette for own in colour], "RGBA")
+    image.save(file, "PNG")
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def tinted(mask: files.Indices, opacity: int = 130) -> str:
+    top = int(mask.max(initial=0, where=mask != UNLABELLED)) + 1
+    colours = [(*class_colour(label), opacity) for label in range(top)]
+    return _picture(np.minimum(mask, top), [*colours, (0, 0, 0, 0)])
+
+
+def layers_of(
+    sample: Sample, findings: list[Finding], dataset: Dataset, data: Store, cache: Store | None
+) -> dict[str, str]:
+    """Base64 PNGs, by their captions."""
+    if not dataset.coding:
+        return {}
+    given = files.load(data, dataset.coding, sample)
+    if incomplete(sample):  # thickened, or shrinking would lose them
+        layers = {"strokes": tinted(minimum_filter(given, 2 + max(given.shape) // 150), 255)}
+    else:
+        layers = {"given": tinted(given)}
+    for finding in findings:
+        if finding.layers and cache:
+            mask, doubt = (files.pixels_of(cache.read(name)) for name in finding.layers)
+            heat: list[tuple[int, ...]] = [(255, 40, 0, min(235, 60 * n)) for n in range(8)]
+            layers |= {"completed": tinted(mask), "uncertainty": _picture(doubt // 32, heat)}
+        elif finding.region:
+            own = given == dataset.classes.index(finding.given_label)
+            proposed = dataset.classes.index(finding.proposed_label)
+            region = own & files.region_of(finding.region, given.shape)
+            shown = np.where(region, proposed, UNLABELLED).astype(np.uint8)
+            layers.setdefault("proposed", tinted(minimum_filter(shown, 3), 200))
+    return layers

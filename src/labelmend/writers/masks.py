@@ -1,0 +1,43 @@
+"""Completed and corrected masks, each in the kind of file that it or its neighbour was."""
+
+import posixpath
+
+from labelmend.dataset import Finding, Sample
+from labelmend.formats.masks import ENDING
+from labelmend.formats.source import stem
+from labelmend.masks import files
+from labelmend.masks.mending import completed, edited
+from labelmend.storage import open_store
+from labelmend.writers.base import RefusedError, Writer
+
+
+class MaskWriter(Writer):
+    def apply(self, sample: Sample, changes: list[Finding]) -> str:
+        store, coding = self.source.store, self.dataset.coding
+        assert coding
+        near = sample if sample.label_file else self.neighbour(sample)
+        file = sample.label_file or self._file_like(sample, near)
+        before = files.load(store, coding, sample) if sample.label_file else None
+        mask = files.load(store, coding, edited(sample, self.dataset.classes, changes, []))
+        for change in (change for change in changes if change.layers):
+            cache = open_store(self.settings.cache, self.settings.endpoint)
+            mask = completed(mask, files.pixels_of(cache.read(change.layers[0])))
+        self.written[file] = files.rewritten(store.read(near.label_file), coding, mask, before)
+        return file
+
+    def _file_like(self, sample: Sample, near: Sample) -> str:
+        """Where the neighbour's mask lies, with what is particular to its image exchanged."""
+        own, theirs, masks = (
+            posixpath.dirname(path).split("/")
+            for path in (sample.image, near.image, near.label_file)
+        )
+        if len(own) == len(theirs):
+            masks = [dict(zip(theirs, own, strict=True)).get(part, part) for part in masks]
+        elif own[: len(theirs)] == theirs:
+            masks += own[len(theirs) :]
+        ending = stem(near.label_file) != stem(near.image) and ENDING.search(stem(near.label_file))
+        name = stem(sample.image) + (ending[0] if ending else "")
+        file = posixpath.join(*masks, name + posixpath.splitext(near.label_file)[1])
+        if file in self.source.sizes or file in self.written:
+            raise RefusedError(f"{file} could be the mask of another image")
+        return file
