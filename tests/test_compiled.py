@@ -13,6 +13,7 @@ from support import ROOT
 COMPILED = ROOT / "pipelines/compiled"
 FOLDS = {"embed", "train-fold", "predict"}
 HEAVY = {"audit": FOLDS, "mend": FOLDS | {"retrain-folds", "retrain"}, "predict": {"detect"}}
+HEAVY["select"] = {"embed", "choose"}
 NO_STORAGE = ("count-to", "split-folds", "score-fold", "merge-rankings", "gate")
 
 
@@ -41,7 +42,9 @@ def test_the_compiled_pipelines_are_not_stale(tmp_path):
 def test_the_form_is_short_and_asks_only_for_the_data(compiled):
     form = compiled[1]["root"]["inputDefinitions"]["parameters"]
     required = {name for name, field in form.items() if "defaultValue" not in field}
-    assert required == ({"model", "images"} if compiled[0] == "predict" else {"data"})
+    assert required == {"predict": {"model", "images"}, "select": {"data", "budget"}}.get(
+        compiled[0], {"data"}
+    )
     assert len(form) <= 16 and all(field["description"] for field in form.values())
     assert form["gpus"]["defaultValue"] == 0 and form["node_selector"]["defaultValue"] == {}
 
@@ -77,7 +80,7 @@ def test_tasks_are_named_uncached_retried_and_install_nothing(compiled):
         assert "pipelinechannel--image" in container["image"] and "env" not in container
         assert pod["securityContext"] == {"runAsNonRoot": True}
         assert ("secretAsEnv" in pod) != name.startswith(NO_STORAGE)
-        assert ("retryPolicy" in task) != (name in ("ingest", "find-images", "gate"))
+        assert ("retryPolicy" in task) != (name in ("ingest", "ingest-pool", "find-images", "gate"))
 
 
 def test_nothing_starts_before_the_parameters_are_checked(compiled):

@@ -100,3 +100,12 @@ def test_the_backbone_can_be_tuned_under_the_kernel_cut(scans, tmp_path, monkeyp
         ".blocks.5." in name for name in load_file(tmp_path / "out/model/weights.safetensors")
     )
     assert np.asarray(Image.open(tmp_path / "out/dataset/masks/5.png")).max() < 3
+
+
+def test_select_proposes_a_mask_to_start_from(scans, completed, tmp_path):
+    labelmend.select(scans, tmp_path, budget=5)
+    assert [row["image"] for row in table(tmp_path / "to_label.csv")] == ["images/2.png"]
+    assert (
+        least_iou(np.asarray(Image.open(tmp_path / "proposed/masks/images/2.png")), scan(2)[1])
+        > 0.8
+    )

@@ -91,3 +91,10 @@ def test_what_cannot_be_mended_is_said_at_once(tmp_path, folder, extra, message)
     files |= {name.replace("jpg", "txt"): ROW for name in files}
     with pytest.raises(InputError, match=message):
         labelmend.mend(write(tmp_path / "data", files | extra), tmp_path / "out")
+
+
+def test_select_proposes_boxes_to_start_from(partly_labelled, mended, tmp_path):
+    labelmend.select(partly_labelled[0], tmp_path, budget=3)
+    chosen = {row["image"] for row in table(tmp_path / "to_label.csv")}
+    assert len(chosen) == 3 and chosen < {f"images/{number:03}.jpg" for number in range(64, 72)}
+    assert {row["image"] for row in table(tmp_path / "proposed/predictions.csv")} == chosen

@@ -1,6 +1,6 @@
 """Find and mend the wrong labels in an image dataset."""
 
-from labelmend.api import audit, demo, doctor, mend, predict, submit
+from labelmend.api import audit, demo, doctor, mend, predict, select, submit
 from labelmend.errors import GateError, InputError, LabelmendError
 
 __all__ = [
@@ -12,5 +12,6 @@ __all__ = [
     "doctor",
     "mend",
     "predict",
+    "select",
     "submit",
 ]

@@ -11,60 +11,86 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 
 from labelmend.errors import GateError
 from labelmend.parallel import side_by_side
 from labelmend.settings import (
-    CONFIDENCE,
     MIN_CONFIDENCE,
     Average,
     ExtraColumns,
     FormatName,
     HeldOut,
+    Imbalance,
     MethodName,
     PredictSettings,
     Regularizer,
     ScoreName,
     Settings,
+    Strategy,
     TaskName,
 )
 
 if TYPE_CHECKING:
     from labelmend.cluster.doctor import Check
     from labelmend.cluster.submit import Submitted
+    from labelmend.report.selection import SelectionSummary
     from labelmend.report.summary import PredictionSummary, Summary
 
 Address = str | os.PathLike[str]
 
 
-class Options(TypedDict, total=False):
-    """What `audit` and `mend` both take."""
+class Reading(TypedDict, total=False):
+    """How a dataset is read."""
 
     task: TaskName
     format: FormatName
     extra_columns: ExtraColumns
     labels: str
     tag_separator: str
-    method: MethodName
     masks: str
     unlabelled: str | int
+    endpoint: str
+
+
+class Training(Reading, total=False):
+    """How models are made."""
+
+    method: MethodName
+    imbalance: Imbalance
     regularizer: Regularizer
+    folds: int
+    seed: int
+    backbone: Address
+    tune_blocks: int | Literal["auto"]
+    detector: Address
+    epochs: int
+    image_size: int
+    cache: Address
+
+
+class Options(Training, total=False):
+    """What `audit` takes."""
+
     score: ScoreName
     average: Average
     threshold: float
     fail_above: float
-    folds: int
     group: str
-    seed: int
-    backbone: Address
-    tune_blocks: int
-    detector: Address
-    epochs: int
-    image_size: int
     predictions: Address
-    cache: Address
-    endpoint: str
+
+
+class MendOptions(Options, total=False):
+    confidence: float
+    held_out: HeldOut
+
+
+class SelectOptions(Training, total=False):
+    strategy: Strategy
+    max_error: float
+    bound_confidence: float
+    random_share: float
+    start_from: Address
 
 
 def audit(data: Address, out: Address, **options: Unpack[Options]) -> "Summary":
@@ -75,20 +101,11 @@ def audit(data: Address, out: Address, **options: Unpack[Options]) -> "Summary":
         return _gated(steps.publish(*_judge(Settings.checked(data=data, out=out, **options), work)))
 
 
-def mend(
-    data: Address,
-    out: Address,
-    *,
-    confidence: float = CONFIDENCE,
-    held_out: HeldOut = "keep",
-    **options: Unpack[Options],
-) -> "Summary":
+def mend(data: Address, out: Address, **options: Unpack[MendOptions]) -> "Summary":
     """Audit `data`, write a corrected copy of it, and train a model on that."""
     from labelmend import steps
 
-    settings = Settings.checked(
-        verb="mend", data=data, out=out, confidence=confidence, held_out=held_out, **options
-    )
+    settings = Settings.checked(verb="mend", data=data, out=out, **options)
     with _workspace() as work:
         manifest, folds, verdict = _judge(settings, work)
         mending, model, comparisons = work / "mending", work / "model", work / "comparisons"
@@ -96,6 +113,21 @@ def mend(
         steps.pseudo_label(manifest, work / "second", mending)
         steps.retrain(manifest, mending, model, comparisons)
         return _gated(steps.publish_mended(manifest, folds, verdict, mending, model, comparisons))
+
+
+def select(
+    data: Address, out: Address, *, budget: int, **options: Unpack[SelectOptions]
+) -> "SelectionSummary":
+    """Choose `budget` images of `data` to label next, and auto-label what can be of the rest."""
+    from labelmend import steps
+
+    settings = Settings.checked(verb="select", data=data, out=out, budget=budget, **options)
+    with _workspace() as work:
+        manifest, outcome, model = work / "manifest", work / "outcome", work / "model"
+        steps.ingest(settings, manifest)
+        steps.embed(manifest, 0, work / "receipt")
+        steps.choose(manifest, [work / "receipt"], outcome, model)
+        return steps.publish_selection(manifest, outcome, model)
 
 
 def predict(

@@ -10,9 +10,10 @@ from typer import Argument, Option
 from labelmend import api
 from labelmend.cluster import commands as cluster
 from labelmend.errors import GateError, told_in_one_line
-from labelmend.settings import CONFIDENCE, MIN_CONFIDENCE, HeldOut, Settings
+from labelmend.settings import MIN_CONFIDENCE, Settings
 
 if TYPE_CHECKING:
+    from labelmend.report.selection import SelectionSummary
     from labelmend.report.summary import Summary
 
 app = typer.Typer(
@@ -30,42 +31,47 @@ def _help(option: str) -> Any:
     return Option(help=Settings.model_fields[option].description)
 
 
-def _with_options(command: Command) -> Command:
-    """Show typer the options that audit and mend share, in place of `**options`."""
-    signature = inspect.signature(command)
-    shared = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=Settings.model_fields[name].default,
-            annotation=Annotated[Settings.model_fields[name].annotation, _help(name)],
+def _with(options: type) -> Callable[[Command], Command]:
+    """Show typer the keys of one of the API's option types, in place of `**options`."""
+
+    def parameter(name: str) -> inspect.Parameter:
+        field = Settings.model_fields[name]
+        kind, default = (str, "0") if name == "tune_blocks" else (field.annotation, field.default)
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        return inspect.Parameter(
+            name, keyword, default=default, annotation=Annotated[kind, _help(name)]
         )
-        for name in api.Options.__annotations__
-    ]
-    *own, _ = signature.parameters.values()
-    command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
-    return command
+
+    def extended(command: Command) -> Command:
+        signature = inspect.signature(command)
+        *own, _ = signature.parameters.values()
+        own += map(parameter, options.__annotations__)
+        command.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+        return command
+
+    return extended
 
 
 @app.command()
-@_with_options
+@_with(api.Options)
 def audit(data: Data, out: Out, **options: Any) -> None:
     """Rank images by how likely their labels are wrong."""
     _tell(lambda: api.audit(data, out, **options))
 
 
 @app.command()
-@_with_options
-def mend(
-    data: Data,
-    out: Out,
-    confidence: Annotated[float, _help("confidence")] = CONFIDENCE,
-    held_out: Annotated[HeldOut, _help("held_out")] = "keep",
-    **options: Any,
-) -> None:
+@_with(api.MendOptions)
+def mend(data: Data, out: Out, **options: Any) -> None:
     """Audit, write a corrected and pseudo-labelled copy of the dataset, and retrain on it."""
-    _tell(lambda: api.mend(data, out, confidence=confidence, held_out=held_out, **options))
+    _tell(lambda: api.mend(data, out, **options))
+
+
+@app.command()
+@_with(api.SelectOptions)
+def select(data: Data, out: Out, budget: Annotated[int, _help("budget")], **options: Any) -> None:
+    """Choose what to label next, and auto-label what can be within an error bound."""
+    _tell(lambda: api.select(data, out, budget=budget, **options))
 
 
 @app.command()
@@ -99,10 +105,10 @@ def demo(
     print(f"Planted errors, to compare with: {out.rstrip('/')}/planted.csv")
 
 
-def _tell(run: Callable[[], "Summary"]) -> None:
+def _tell(run: Callable[[], "Summary | SelectionSummary"]) -> None:
     from labelmend.report.words import sentences
 
-    def say(summary: "Summary") -> None:
+    def say(summary: "Summary | SelectionSummary") -> None:
         places = (f"{name}: {address}" for name, address in summary.addresses().items())
         print(*sentences(summary), *places, sep="\n")
 

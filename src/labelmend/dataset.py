@@ -69,6 +69,8 @@ class Sample(BaseModel):
     """Of the whole image: one of the dataset's classes for each head that has a label here."""
     where: str = ""
     """The line that holds those."""
+    lone: dict[str, str] = {}
+    """Its cells in the columns that have too few classes to be a head yet."""
     group: str = ""
     damaged: bool = False
     """Some of its labels could not be read, so what lies outside its boxes is not background."""
@@ -136,6 +138,12 @@ class Head(BaseModel):
         return by_class[..., self.first : self.first + len(self.classes)]
 
 
+def cell_of(heads: list[Head], labels: Iterable[str]) -> str:
+    """The text in a column, from a class of each of its heads."""
+    said = [label for head, label in zip(heads, labels, strict=True) if head.tag in ("", label)]
+    return heads[0].separator.join(said) or heads[0].nothing
+
+
 class Finding(BaseModel):
     """Something to look at: a label error with its probability, or lint, which is certain."""
 
@@ -184,6 +192,8 @@ class Answer(BaseModel):
     found: list[Found]
     mask: str = ""
     """A PNG of class indices, in base64."""
+    doubt: float = 0
+    """How much a label of this image would tell the model."""
 
 
 class Dataset(BaseModel):
@@ -192,6 +202,8 @@ class Dataset(BaseModel):
     samples: list[Sample]
     heads: list[Head] = []
     """Empty unless the labels are of whole images."""
+    columns: list[str] = []
+    """Those that hold such labels, or are still empty."""
     coding: Coding | None = None
     """None unless the labels are of pixels."""
     lint: list[Finding] = []
@@ -205,7 +217,7 @@ class Dataset(BaseModel):
 
     @property
     def task(self) -> str:
-        return "classes" if self.heads else "masks" if self.coding else "boxes"
+        return "classes" if self.heads or self.columns else "masks" if self.coding else "boxes"
 
     def count_labels(self, sample: Sample) -> int:
         """A cell of tags is one label, and so is each class in a mask."""

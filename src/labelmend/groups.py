@@ -40,13 +40,42 @@ def _fingerprints(samples: list[Sample]) -> NDArray[np.float32]:
     return np.frombuffer(raw, np.uint8).reshape(-1, *[FINGERPRINT_SIDE] * 2).astype(np.float32)
 
 
+def _standardised(samples: list[Sample]) -> NDArray[np.float32]:
+    cells = _fingerprints(samples)
+    cells -= cells.mean((1, 2), keepdims=True)
+    return np.asarray(cells / (cells.std((1, 2), keepdims=True) + 1))
+
+
+class Twins:
+    """A growing set of images, that tells whether it holds a near-duplicate of another."""
+
+    def __init__(self, samples: list[Sample]) -> None:
+        self.cells, self.copies = _standardised(samples), find_groups(samples, lookalikes=False)
+        # Day and night at one camera have the same outline.
+        self.light = _fingerprints(samples).mean((1, 2))
+        self.held = np.zeros(len(samples), bool)
+        self.originals: set[int] = set()
+
+    def add(self, row: int) -> None:
+        self.held[row] = True
+        self.originals.add(self.copies[row])
+
+    def has(self, row: int) -> bool:
+        own, others = (
+            self.cells[row],
+            self.cells[self.held & (abs(self.light - self.light[row]) < BLANK)],
+        )
+        apart = (np.abs(others - view).max((1, 2), initial=0) for view in (own, own[:, ::-1]))
+        return self.copies[row] in self.originals or bool(
+            (np.minimum(*apart) < TWIN_DISTANCE).any()
+        )
+
+
 def near_duplicates(
     samples: list[Sample], within: float = TWIN_DISTANCE
 ) -> Iterator[tuple[int, int]]:
     """Pairs that look alike after rescaling, recompression, a change of exposure or a mirror."""
-    cells = _fingerprints(samples)
-    cells -= cells.mean((1, 2), keepdims=True)
-    cells /= cells.std((1, 2), keepdims=True) + 1
+    cells = _standardised(samples)
     # The sizes of the lowest frequencies are the same for an image and its mirror.
     outline = np.abs(dctn(cells, axes=(1, 2), norm="ortho")[:, :4, :4]).reshape(len(cells), -1)
     distances, neighbours = KDTree(outline).query(

@@ -18,7 +18,10 @@ def add_heads(dataset: Dataset, labels: Labels) -> None:
     for column in labels.columns:
         cells = [own.get(column.name) for own in said]
         heads = list(_heads(column, [cell for cell in cells if cell]))
-        if not heads:
+        dataset.columns.append(column.name)
+        if not heads and any(cells):
+            for sample, cell in zip(dataset.samples, cells, strict=True):
+                sample.lone |= {column.name: cell[0]} if cell else {}
             dataset.notes.append(f"{column.name} has fewer than two classes, and is left out.")
         for head in heads:
             head.first, number = len(dataset.classes), {c: i for i, c in enumerate(head.classes)}
@@ -34,7 +37,7 @@ def add_heads(dataset: Dataset, labels: Labels) -> None:
                     own = int(head.tag in cell) if head.tag else number[cell[0]]
                     sample.labels.append(head.first + own)
     for sample in dataset.samples:
-        sample.label_file *= bool(sample.labels or sample.damaged)
+        sample.label_file *= bool(sample.labels or sample.lone or sample.damaged)
     dataset.lint += _disagreeing_copies(dataset)
 
 

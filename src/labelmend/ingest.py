@@ -41,7 +41,8 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
         add_masks(dataset, labels, source, settings.unlabelled)
     dataset.class_ids, dataset.file_digests = labels.class_ids, dict(sorted(source.digests.items()))
     dataset.lint += _lookalike_classes(dataset.classes)
-    _require_labels(dataset, store, whole_or_pixels=bool(labels.columns or labels.of_pixels))
+    if settings.verb != "select" or not dataset.samples:
+        _require_labels(dataset, store, whole_or_pixels=bool(labels.columns or labels.of_pixels))
     settings.require_fitting(dataset.task)
     return dataset
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from labelmend.dataset import Head
+from labelmend.dataset import Dataset, Head
 from labelmend.errors import InputError
 from labelmend.features.backbone import Backbone
 from labelmend.features.store import Features
@@ -37,7 +37,7 @@ class Card(BaseModel):
     weights_digest: str = ""
 
 
-def to_files(card: Card, features: Features, weights: bytes) -> dict[str, bytes]:
+def to_files(card: Card, dataset: Dataset, features: Features, weights: bytes) -> dict[str, bytes]:
     """A backbone from the user's own file goes with the model; a published one is only named."""
     files, backbone = {WEIGHTS: weights}, features.backbone
     if backbone.weights:
@@ -50,7 +50,9 @@ def to_files(card: Card, features: Features, weights: bytes) -> dict[str, bytes]
             update={"weights": BACKBONE, "digest": digest(files[BACKBONE])}
         )
     card = card.model_copy(update={"backbone": backbone, "weights_digest": digest(weights)})
-    return files | {CARD: card.model_dump_json(indent=2).encode()}
+    card.deep_white = dataset.deep_white * any(sample.deep_peak for sample in dataset.samples)
+    files[CARD] = card.model_dump_json(indent=2).encode()
+    return {f"{FOLDER}/{name}": content for name, content in files.items()}
 
 
 def load(address: str, endpoint: str) -> tuple[Card, bytes]:

@@ -8,6 +8,7 @@ from platformdirs import user_cache_dir
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     ValidationError,
@@ -17,7 +18,9 @@ from pydantic import (
 
 from labelmend.errors import InputError
 
-Verb = Literal["audit", "mend"]
+Verb = Literal["audit", "mend", "select"]
+Strategy = Literal["auto", "loss", "margin", "random"]
+Imbalance = Literal["auto", "none", "weights", "undersample", "augment"]
 TaskName = Literal["auto", "boxes", "classes", "masks"]
 FormatName = Literal["auto", "yolo", "coco", "voc", "csv", "folders", "masks"]
 Regularizer = Literal["none", "ncut", "crf", "kernel-cut"]
@@ -35,7 +38,7 @@ FORMATS: dict[str, tuple[str, ...]] = {
 FORMATS["auto"] = tuple(name for names in FORMATS.values() for name in names)
 OWN_OPTIONS = {
     "boxes": ("extra_columns", "score", "average", "detector", "image_size", "predictions"),
-    "classes": ("labels", "tag_separator", "method"),
+    "classes": ("labels", "tag_separator", "method", "imbalance"),
     "masks": ("masks", "unlabelled", "regularizer"),
 }
 
@@ -46,6 +49,8 @@ FOLDS = 4
 IMAGE_SIZE = 640
 MIN_CONFIDENCE = 0.01
 THRESHOLD = 0.5
+AUTO = -1
+BLOCKS_BY_LABELS = {20_000: 99, 5000: 4, 1000: 2, 0: 0}
 
 
 def option(default: object, description: str, **limits: Any) -> Any:
@@ -88,7 +93,7 @@ class Places(Checked):
 
 
 class Settings(Places):
-    """Of an audit, or of a mend."""
+    """Of an audit, a mend or a round of select."""
 
     verb: Verb = "audit"
     cache: str = option(
@@ -102,6 +107,7 @@ class Settings(Places):
     labels: str = option("", "The CSV's label columns, with commas between. Default: recognised.")
     tag_separator: str = option("", "Between the tags in a cell, or none. Default: | or ; or ,")
     method: MethodName = option("auto", "How to learn from noisy or few class labels.")
+    imbalance: Imbalance = option("auto", "How rare classes get their due.")
     masks: str = option("", "The folder that holds the masks. Default: recognised.")
     unlabelled: str = option(
         "auto",
@@ -120,7 +126,9 @@ class Settings(Places):
     group: str = option("", "What shares a fold: a CSV column, or a regular expression for paths.")
     seed: int = option(0, "The same seed gives the same result.", ge=0, lt=2**31)
     backbone: str = option(BACKBONE, "A timm name, or a file or folder of weights.", min_length=1)
-    tune_blocks: int = option(0, "Train the backbone's last blocks too. Meant for a GPU.", ge=0)
+    tune_blocks: Annotated[int, BeforeValidator(lambda n: AUTO if n == "auto" else n)] = option(
+        0, "Train the backbone's last blocks too, or auto. Meant for a GPU.", ge=AUTO
+    )
     detector: str = option("", "Train this Ultralytics YOLO instead: a .pt or .yaml file.")
     epochs: int = option(0, "Of --detector (default: 100), --tune-blocks (10) or --method.", ge=0)
     image_size: int = option(
@@ -131,6 +139,20 @@ class Settings(Places):
     held_out: HeldOut = option(
         "keep", "Val and test splits: keep as they are, mend them too, or none (train on all)."
     )
+    budget: int = option(0, "How many images to ask labels for.", ge=0)
+    strategy: Strategy = option("auto", "How they are chosen.")
+    max_error: float = option(0.05, "Of auto-labels. With 0, there are none.", ge=0, le=0.5)
+    bound_confidence: float = option(0.9, "That this bound holds.", ge=0.5, lt=1)
+    random_share: float = option(0.25, "Of the budget, for the bound's random sample.", ge=0, le=1)
+    start_from: str = option("", "A model that was saved on a similar dataset.")
+
+    def for_labels(self, images: int) -> Self:
+        """With `--tune-blocks auto` settled: the more labelled images, the more blocks."""
+        if self.tune_blocks != AUTO:
+            return self
+        blocks = next(n for least, n in BLOCKS_BY_LABELS.items() if images >= least)
+        epochs = self.epochs * bool(blocks or self.method != "auto")
+        return self.model_copy(update={"tune_blocks": blocks, "epochs": epochs})
 
     @property
     def light(self) -> bool:
@@ -138,6 +160,8 @@ class Settings(Places):
         return not (self.detector or self.tune_blocks)
 
     def require_fitting(self, task: str) -> None:
+        if self.strategy == "loss" and task != "classes":
+            raise InputError(f"--strategy loss does not apply to {task}")
         for name in (name for other, own in OWN_OPTIONS.items() if other != task for name in own):
             if getattr(self, name) != type(self).model_fields[name].default:
                 raise InputError(f"--{name.replace('_', '-')} does not apply to {task}")
@@ -147,7 +171,7 @@ class Settings(Places):
 
     def reserves(self, split: str) -> bool:
         """Whether no model of this run may train on one of the user's splits."""
-        return self.verb == "mend" and split != "train" and self.held_out != "none"
+        return self.verb != "audit" and split != "train" and self.held_out != "none"
 
     @field_validator("cache")
     @classmethod
@@ -169,6 +193,10 @@ class Settings(Places):
             raise ValueError("--detector takes the place of --backbone and --tune-blocks")
         if self.epochs and self.light and self.method == "auto":
             raise ValueError("--epochs needs --detector or --tune-blocks, or a --method")
+        if 0 < self.max_error < 0.001:
+            raise ValueError("--max-error is 0, or at least 0.001")
+        if self.verb == "select" and self.predictions:
+            raise ValueError("--predictions does not apply to select")
         if self.format not in ("auto", *FORMATS[self.task]):
             raise ValueError(f"--format {self.format} holds no {self.task}")
         if self.image_size != IMAGE_SIZE and not self.detector:

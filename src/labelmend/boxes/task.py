@@ -133,7 +133,11 @@ def box_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], lis
             Answer(
                 found=[
                     Found(label=names[d.label], confidence=d.confidence, xyxy=d.xyxy) for d in found
-                ]
+                ],
+                # The most unsure box counts most, and a crowd of them cannot swamp it.
+                doubt=float(
+                    np.linalg.norm([d.confidence * (1 - d.confidence) for d in found] or [0], 4)
+                ),
             )
             for found in learner.detect(model, samples, features, name)
         ]

@@ -22,6 +22,7 @@ class Classifier:
     epochs: int = 0
     without: str = ""
     """One of the method's `parts`, for ablations."""
+    imbalance: str = "none"
 
     def __repr__(self) -> str:
         pool = digest("".join(sorted(sample.digest for sample in self.pool)).encode())
@@ -32,6 +33,7 @@ class Classifier:
             self.tune_blocks,
             self.epochs,
             self.without,
+            self.imbalance,
         )
         return f"Classifier{how} {pool}"
 

@@ -12,7 +12,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from labelmend.classes import auto
+from labelmend.classes import auto, imbalance
 from labelmend.classes.adapter import Adapter
 from labelmend.classes.classifier import Classifier
 from labelmend.classes.lessons import Live, Stored
@@ -30,22 +30,39 @@ LEAST_STEPS, STORED_EPOCHS, LIVE_EPOCHS = 300, 4, 10
 ADAPTED = (0.3, 1.0, 0.3, 0.3)
 """As `space.MIXED`, for adapters."""
 ROWS_AT_ONCE = 4096
+SHIFT = "log_class_weights"
 
 
 def train(
     how: Classifier, samples: list[Sample], features: Features, seed: int, name: str
 ) -> bytes:
     samples = _affordable(samples)
-    given = torch.tensor([[head.given(sample) for head in how.heads] for sample in samples])
+    labels = np.array([[head.given(sample) for head in how.heads] for sample in samples])
+    if how.imbalance == "undersample":
+        labels = imbalance.undersampled(labels)
+    given, shift = torch.from_numpy(labels), {}
+    if how.imbalance in imbalance.POWERS:
+        weights = imbalance.class_weights(labels, how.heads) ** imbalance.POWERS[how.imbalance]
+        shift[SHIFT] = torch.from_numpy(weights).log().float()
     beliefs: list[Tensor] = []
     if how.method == "auto":
         space, basis, described = _Shared.describe(how, samples, features)
+        taught = given
+        for view in STRONG_VIEWS * (how.imbalance == "augment"):
+            if rare := imbalance.lacking(labels, view):
+                some = [samples[row] for row in rare]
+                more = space.describe(
+                    _vectors(Vectors(some, how.vectors.grid), some, features, view)
+                )
+                described = {name: torch.cat([own, more[name]]) for name, own in described.items()}
+                taught = torch.cat([taught, given[rare]])
         with one_thread():
-            tensors, beliefs = auto.fit(described, basis, given, how.heads)
+            tensors, beliefs = auto.fit(described, basis, taught, how.heads)
         if not how.tune_blocks:
-            return _saved(auto.Regressions(space, tensors).state())
+            return _saved(auto.Regressions(space, tensors).state() | shift)
     nets = _adapters(how, samples, given.to(device()), beliefs, features, seed, name)
-    return _saved({f"{n}.{k}": v for n, net in enumerate(nets) for k, v in net.state().items()})
+    members = {f"{n}.{k}": v for n, net in enumerate(nets) for k, v in net.state().items()}
+    return _saved(members | shift)
 
 
 def _saved(state: dict[str, Tensor]) -> bytes:
@@ -146,16 +163,23 @@ def log_probabilities(
     sizes = [len(head.classes) for head in heads]
     if not samples:
         return np.zeros((0, sum(sizes)), np.float32)
-    if "offsets" in (state := load(model)):
+    shift = (state := load(model)).pop(SHIFT, 0)
+    logits = _logits(state, vectors, samples, features) + shift
+    return torch.cat([own.log_softmax(1) for own in logits.split(sizes, 1)], 1).numpy()
+
+
+def _logits(
+    state: dict[str, Tensor], vectors: Vectors, samples: list[Sample], features: Features
+) -> Tensor:
+    if "offsets" in state:
         regressions = auto.Regressions.from_state(state)
         parts = torch.from_numpy(vectors.of(samples, features)).split(ROWS_AT_ONCE)
-        logits = torch.cat([regressions.logits(part.float()) for part in parts])
-        return torch.cat([own.log_softmax(1) for own in logits.split(sizes, 1)], 1).numpy()
+        return torch.cat([regressions.logits(part.float()) for part in parts])
     members = defaultdict[str, dict[str, Tensor]](dict)
     for name, tensor in state.items():
         members[name.partition(".")[0]][name.partition(".")[2]] = tensor
     answers = [_of_adapter(own, vectors, samples, features) for _, own in sorted(members.items())]
-    return (torch.stack(answers).logsumexp(0) - math.log(len(answers))).numpy()
+    return torch.stack(answers).logsumexp(0)
 
 
 def _of_adapter(

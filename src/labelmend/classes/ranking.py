@@ -91,7 +91,7 @@ def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> Verdi
 
     ranking = []
     for sample, score, errors in zip(dataset.samples, worst, expected, strict=True):
-        if sample.label_file:
+        if sample.labels or sample.damaged:
             found, image = suspicions.get(sample.image, []), sample.image
             said = [f"{'' if f.score > LIKELY else 'possibly '}{f.detail}" for f in found[:1]]
             said += [twin.detail for twin in twins.get(image, ())] + notes.get(image, [])

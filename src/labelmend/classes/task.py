@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from safetensors.numpy import load, save
 
-from labelmend.classes import mending
+from labelmend.classes import imbalance, mending
 from labelmend.classes.classifier import Classifier
 from labelmend.classes.vectors import Vectors, choose_grid
 from labelmend.dataset import Answer, Dataset, Found, Sample
@@ -32,6 +32,7 @@ class ClassTask:
             settings.method,
             settings.tune_blocks,
             settings.epochs,
+            imbalance=imbalance.chosen(settings),
         )
 
     def check_inputs(self) -> str:

@@ -21,7 +21,7 @@ Namespace = Annotated[str, Option(envvar="KFP_NAMESPACE", help="Where runs take 
 
 
 def submit(
-    pipeline: Annotated[str, Argument(help="audit, mend or predict.")],
+    pipeline: Annotated[str, Argument(help="audit, mend, select or predict.")],
     more: MoreParams = None,
     params: Params = None,
     defaults: Defaults = None,

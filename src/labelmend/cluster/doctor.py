@@ -18,11 +18,10 @@ from urllib3.exceptions import HTTPError
 
 from labelmend.cluster.parameters import (
     SECRET_KEYS,
-    AuditForm,
     Form,
-    PredictForm,
     Site,
     Toleration,
+    form_for,
     in_bytes,
     read_defaults,
     read_form,
@@ -58,8 +57,7 @@ def examine(
 ) -> list[Check]:
     stated = read_defaults(defaults) if defaults else {}
     sites: list[Site] = [
-        read_form(PredictForm if "model" in read_parameters(file) else AuditForm, file, stated)
-        for file in params
+        read_form(form_for(read_parameters(file)), file, stated) for file in params
     ]
     cluster = _Cluster(_connect(), namespace, kfp_namespace, endpoint)
     probes: list[tuple[str, Callable[[], Outcome]]] = [

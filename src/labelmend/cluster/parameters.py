@@ -120,7 +120,10 @@ class Form(Site):
     @classmethod
     def in_order(cls) -> list[str]:
         """Those without a default come first."""
-        return sorted(cls.model_fields, key=lambda name: name in Site.model_fields)
+        return sorted(
+            cls.model_fields,
+            key=lambda name: (not cls.model_fields[name].is_required(), name in Site.model_fields),
+        )
 
     def settings(self) -> Places:
         raise NotImplementedError
@@ -141,13 +144,9 @@ class Form(Site):
 OUT = "Where results go. Default: a new folder under labelmend/ in the bucket of the images."
 
 
-class AuditForm(Form):
-    verb = "audit"
-
+class DatasetForm(Form):
     data: str = Field(description="The dataset, as s3://bucket/prefix.")
     out: str = option("", OUT)
-    fail_above: float = _as_on_a_laptop(Settings, "fail_above")
-    folds: int = _as_on_a_laptop(Settings, "folds")
     options: dict[str, Any] = option({}, 'Other options of the command, as {"tune_blocks": 2}.')
     cache: str = option(
         "", "Where features are kept. Default: labelmend/cache in the bucket of out."
@@ -157,13 +156,27 @@ class AuditForm(Form):
         out = self._out(self.out, self.data, f"{self.verb}s")
         if not (self.cache or (out.startswith("s3://") and self.data.startswith("s3://"))):
             raise InputError("data and out need s3:// addresses unless cache is set")
-        own = self.model_dump(include={"data", "fail_above", "folds", "shards", "endpoint"})
+        own = self.model_dump(include=Settings.model_fields.keys() - {"out", "cache"})
         own |= {"verb": self.verb, "out": out}
         own["cache"] = self.cache or f"s3://{out.split('/')[2]}/labelmend/cache"
         options = {name.replace("-", "_"): value for name, value in self.options.items()}
         if misplaced := sorted(own.keys() & options.keys()):
             raise InputError(f"{misplaced[0]} does not belong in options")
         return Settings.checked(**own, **options)
+
+
+class AuditForm(DatasetForm):
+    verb = "audit"
+
+    fail_above: float = _as_on_a_laptop(Settings, "fail_above")
+    folds: int = _as_on_a_laptop(Settings, "folds")
+
+
+class SelectForm(DatasetForm):
+    verb = "select"
+
+    budget: int = Field(ge=0, description=Settings.model_fields["budget"].description)
+    max_error: float = _as_on_a_laptop(Settings, "max_error")
 
 
 class MendForm(AuditForm):
@@ -184,7 +197,14 @@ class PredictForm(Form):
         return PredictSettings.checked(data=self.images, out=out, **own)
 
 
-FORMS: dict[str, type[Form]] = {form.verb: form for form in (AuditForm, MendForm, PredictForm)}
+FORMS: dict[str, type[Form]] = {
+    form.verb: form for form in (AuditForm, MendForm, SelectForm, PredictForm)
+}
+
+
+def form_for(stated: dict[str, Any]) -> type[Form]:
+    """The form that a file of parameters is for, as far as it tells."""
+    return PredictForm if "model" in stated else SelectForm if "budget" in stated else AuditForm
 
 
 def read_parameters(file: str | os.PathLike[str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from labelmend.cluster.parameters import FORMS
 from labelmend.errors import told_in_one_line
 from labelmend.report import words
-from labelmend.report.summary import PredictionSummary, Summary
+from labelmend.report.summary import Summary
 from labelmend.verdict import NoiseMatrix
 
 
@@ -22,7 +22,7 @@ def begin(step: Callable[..., None], output: str, verb: str, **parameters: Any) 
 
 
 def show(
-    summary: Summary | PredictionSummary, markdown: Any, metrics: Any, confusion: Any = None
+    summary: "words.AnySummary", markdown: Any, metrics: Any, confusion: Any = None
 ) -> tuple[str, str]:
     """Fill what Kubeflow draws in the run's page. Returns the results' address, and the gate."""
     Path(markdown.path).parent.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,7 @@
 from labelmend.dataset import Finding
 from labelmend.errors import InputError
 from labelmend.formats import coco, folders, masks, table, voc, yolo
-from labelmend.formats.source import Labels, Source
+from labelmend.formats.source import Column, Labels, Source
 from labelmend.settings import FORMATS, Settings
 
 READERS = {
@@ -37,6 +37,9 @@ def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
                 read[present[0]].not_images |= {*pictures} - {*read[present[0]].annotations}
             return present[0], read[present[0]]
         faults += [fault for labels in read.values() for fault in labels.lint]
+    if settings.verb == "select" and not faults:  # a pool that nobody has begun to label
+        columns = [Column(folders.COLUMN)] * (settings.task in ("auto", "classes"))
+        return "none", Labels(columns=columns, of_pixels=settings.task == "masks")
     cause = f" ({faults[0].file}: {faults[0].detail})" if faults else ""
     raise InputError(
         f"found no {' or '.join(allowed)} labels for the {len(source.images)} images"

@@ -13,7 +13,7 @@ GROUP = re.compile(r"(date|patient|subject|study|session|video|sequence|lesion|g
 LABEL = re.compile(r"(.*_)?(labels?|class(es)?|category|tags?|target)")
 NO_LABEL = re.compile(
     r"(.*_)?(id|index|url|path|age|width|height|size|fold|time|timestamp|comments?|notes?"
-    r"|annotator|author|source|licen[cs]e|confidence|score)|unnamed.*|"
+    r"|annotator|author|source|licen[cs]e|confidence|score|rank|reason)|unnamed.*|"
 )
 BOX = re.compile(r"x_?(min|1)|bbox.*")
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")

@@ -8,8 +8,8 @@ from labelmend.formats.sheet import IMAGE_COLUMNS, Row, Sheet, key, open_sheet
 from labelmend.formats.source import Annotation, Column, Labels, MalformedError, Source, stem
 from labelmend.settings import Settings
 
-NO_LABELS = ("changes", "sample_submission")
-"""mend's own record, and the made-up answers that come with a competition's data."""
+NO_LABELS = ("changes", "auto_labels", "sample_submission")
+"""What models made, and the made-up answers that come with a competition's data."""
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 Entry = tuple[Sheet, Row, str]
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from scipy import ndimage
 
 from labelmend.dataset import UNLABELLED, Xyxy
-from labelmend.masks.files import Indices, region_text
+from labelmend.masks.files import Indices, packed
 
 CELLS = 128
 """Across the image. One labelled pixel stands for each cell, so no stroke is too thin to count."""
@@ -111,7 +111,7 @@ def dispute(cells: Cells, labels: NDArray[np.integer], given: int, locate: bool 
             columns.stop / width,
             rows.stop / height,
         )
-        found.region = region_text(ndimage.binary_dilation(region, TOUCHING) & ~(own & ~region))
+        found.region = packed(ndimage.binary_dilation(region, TOUCHING) & ~(own & ~region))
     return found
 
 

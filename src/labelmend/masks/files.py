@@ -100,13 +100,17 @@ def pixels_of(content: bytes) -> Indices:
     return np.array(decode(content))
 
 
-def region_text(region: NDArray[np.bool_]) -> str:
-    """A coarse map of a part of the image, short enough to travel in a finding."""
-    return base64.b64encode(png(region)).decode()
+def packed(pixels: Indices | NDArray[np.bool_]) -> str:
+    """A mask or a coarse region as text, to travel in JSON."""
+    return base64.b64encode(png(pixels)).decode()
+
+
+def unpacked(text: str) -> bytes:
+    return base64.b64decode(text)
 
 
 def region_of(text: str, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    return np.asarray(decode(base64.b64decode(text)).resize((shape[1], shape[0])), bool)
+    return np.asarray(decode(unpacked(text)).resize((shape[1], shape[0])), bool)
 
 
 def keep(cache: Store, pixels: Indices) -> str:

@@ -63,7 +63,7 @@ def add_masks(dataset: Dataset, labels: Labels, source: Source, unlabelled: str)
 
 def _names(seen: set[int], labels: Labels, unlabelled: str) -> tuple[dict[int, str], set[int]]:
     """The class of each value, and the values that mean unlabelled."""
-    named = {int(index): name for index, name in labels.class_ids[""].items()}
+    named = {int(index): name for index, name in labels.class_ids.get("", {}).items()}
     colours = labels.colours
     if not colours and any(value >= COLOURED for value in seen):
         raise InputError(

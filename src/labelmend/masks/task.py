@@ -1,6 +1,5 @@
 """Masks behind the task protocol."""
 
-import base64
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -122,7 +121,8 @@ def mask_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], li
         present = np.flatnonzero(np.bincount(mask.ravel()))
         return Answer(
             found=[Found(label=card.classes[k], confidence=sureness.mean()) for k in present],
-            mask=base64.b64encode(files.png(mask)).decode(),
+            mask=files.packed(mask),
+            doubt=1 - sureness.mean(),
         )
 
     return lambda model, samples, features, name: learner.each(

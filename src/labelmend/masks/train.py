@@ -28,7 +28,7 @@ MAX_IMAGES = 1200
 """Bounds the memory of training on any dataset. Images with rare classes are the last to go."""
 POOL = 4096
 """Pixels kept of each image: this many labelled ones, and as many from anywhere."""
-LEAST_SHARE = 0.02
+LEAST_SHARE = 0.005
 """Of an image's labelled pixels, for each class in it, so that a speck is learned too."""
 LABELLED, ANYWHERE = 192, 512
 ANCHORS, COLUMNS = 48, 192

@@ -43,7 +43,7 @@ class Card:
         return [box for box in self.sample.boxes if box.where not in named]
 
 
-def _thumbnail(sample: Sample, pictures: Pictures, side: int) -> str:
+def thumbnail(sample: Sample, pictures: Pictures, side: int) -> str:
     image, file = pictures.load(sample), io.BytesIO()
     image.thumbnail((side, side))
     image.save(file, "JPEG", quality=70, comment=b"")
@@ -96,6 +96,16 @@ def _stopping(verdict: Verdict) -> dict[str, object]:
     }
 
 
+def templates() -> Environment:
+    return Environment(
+        loader=PackageLoader("labelmend.report", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
 def render(
     summary: Summary,
     dataset: Dataset,
@@ -111,7 +121,7 @@ def render(
 
     def cards(findings: dict[str, list[Finding]]) -> list[Card]:
         def card(image: str) -> Card:
-            jpeg = _thumbnail(samples[image], pictures, THUMBNAIL if boxes else TILE)
+            jpeg = thumbnail(samples[image], pictures, THUMBNAIL if boxes else TILE)
             rank, entry = ranked.get(image, (0, None))
             layers = layers_of(samples[image], findings[image], dataset, pictures.store, cache)
             return Card(rank, entry, samples[image], findings[image], jpeg, layers)
@@ -127,30 +137,29 @@ def render(
     )
     shown = {name: cards(findings) for name, findings in listed.items()}
     names = [name for head in dataset.heads for name in head.classes]
-    templates = Environment(
-        loader=PackageLoader("labelmend.report", ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return templates.get_template("mend.html" if mending else "audit.html").render(
-        summary=summary,
-        remarks=remarks(summary),
-        names=dataset.classes,
-        boxes=boxes,
-        key={name: class_colour(n) for n, name in enumerate(dataset.classes) if dataset.coding},
-        figures=FIGURES,
-        choices=dict.fromkeys(names or [own.name for own in summary.classes if own.labels]),
-        several_heads=len({head.column for head in dataset.heads}) > 1,
-        column_of={head.name: head.column for head in dataset.heads},
-        pairs=_pairs,
-        totals={n: Counter(map(_pair, filter(None, own.values()))) for n, own in listed.items()},
-        kinds=sorted({f.kind for own in shown.values() for card in own for f in card.findings}),
-        lint=dataset.lint[:MAX_LINT],
-        threshold=verdict.threshold,
-        max_findings=MAX_FINDINGS,
-        max_boxes=MAX_BOXES,
-        **shown,
-        **_stopping(verdict),
+    return (
+        templates()
+        .get_template("mend.html" if mending else "audit.html")
+        .render(
+            summary=summary,
+            remarks=remarks(summary),
+            names=dataset.classes,
+            boxes=boxes,
+            key={name: class_colour(n) for n, name in enumerate(dataset.classes) if dataset.coding},
+            figures=FIGURES,
+            choices=dict.fromkeys(names or [own.name for own in summary.classes if own.labels]),
+            several_heads=len({head.column for head in dataset.heads}) > 1,
+            column_of={head.name: head.column for head in dataset.heads},
+            pairs=_pairs,
+            totals={
+                n: Counter(map(_pair, filter(None, own.values()))) for n, own in listed.items()
+            },
+            kinds=sorted({f.kind for own in shown.values() for card in own for f in card.findings}),
+            lint=dataset.lint[:MAX_LINT],
+            threshold=verdict.threshold,
+            max_findings=MAX_FINDINGS,
+            max_boxes=MAX_BOXES,
+            **shown,
+            **_stopping(verdict),
+        )
     )

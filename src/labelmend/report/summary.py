@@ -149,7 +149,9 @@ def summarise(
     likely, samples = verdict.likely_errors(), dataset.samples
     counts = Counts(
         images=len(samples),
-        unlabelled_images=sum(not sample.label_file for sample in samples),
+        unlabelled_images=sum(
+            not sample.label_file or bool(sample.lone and not sample.labels) for sample in samples
+        ),
         model_labelled_images=sum(sample.model_labelled for sample in samples),
         labels=sum(map(dataset.count_labels, samples)),
         groups=folds.groups,

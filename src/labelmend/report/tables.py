@@ -6,7 +6,7 @@ import io
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
-from labelmend.dataset import Answer, Dataset, Finding, Found, Sample, Xyxy
+from labelmend.dataset import Answer, Dataset, Finding, Found, Sample, Xyxy, cell_of
 from labelmend.errors import InputError
 from labelmend.verdict import Verdict
 
@@ -45,6 +45,16 @@ def ranking_csv(verdict: Verdict) -> str:
         for rank, (entry, left) in enumerate(zip(verdict.ranking, remaining, strict=True), 1)
     )
     return _csv(("rank", "image", "score", "reason", "errors_below"), rows)
+
+
+def picks_csv(picks: Iterable[tuple[str, str]]) -> str:
+    rows = ((rank, _path(image), reason) for rank, (image, reason) in enumerate(picks, 1))
+    return _csv(("rank", "image", "reason"), rows)
+
+
+def cells_csv(columns: list[str], cells: dict[str, dict[str, str]]) -> str:
+    rows = ([_path(i), *(_text(own.get(c, "")) for c in columns)] for i, own in cells.items())
+    return _csv(["image", *map(_text, columns)], rows if columns else ())
 
 
 def _pixels(xyxy: Xyxy | None, sample: Sample | None) -> list[str]:
@@ -117,10 +127,9 @@ def _labels_csv(images: Dataset, found: dict[str, list[Found]]) -> str:
     def row(image: str) -> list[str]:
         answers, cells, confidences = list(zip(images.heads, found[image], strict=True)), [], []
         for column in columns:
-            own = [(head, one) for head, one in answers if head.column == column]
-            said = [one.label for head, one in own if head.tag in ("", one.label)]
-            cells.append(_text(own[0][0].separator.join(said) or own[0][0].nothing))
-            confidences.append(f"{min(one.confidence for _, one in own):.6f}")
+            heads, own = zip(*(pair for pair in answers if pair[0].column == column), strict=True)
+            cells.append(_text(cell_of(list(heads), (one.label for one in own))))
+            confidences.append(f"{min(one.confidence for one in own):.6f}")
         return [_path(image), *cells, *confidences]
 
     header = ["image", *columns, *(f"{column}_confidence" for column in columns)]

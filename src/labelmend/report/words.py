@@ -1,9 +1,15 @@
 """A summary in sentences: for the terminal, the report, and a run's page in Kubeflow."""
 
 import re
+from typing import TYPE_CHECKING
 
 from labelmend.history import Since
 from labelmend.report.summary import PredictionSummary, Summary
+
+if TYPE_CHECKING:
+    from labelmend.report.selection import SelectionSummary
+
+    AnySummary = Summary | PredictionSummary | SelectionSummary
 
 FIGURES = {
     "map50": "mAP50",
@@ -23,7 +29,9 @@ MAX_NAME = 100
 """Together these keep the Markdown below the 400,000 characters that Kubeflow shows."""
 
 
-def sentences(summary: Summary) -> list[str]:
+def sentences(summary: "Summary | SelectionSummary") -> list[str]:
+    if not isinstance(summary, Summary):
+        return summary.sentences()
     counts = summary.counts
     said = [
         summary.too_weak and f"The model is too weak to judge this dataset. {summary.too_weak}",
@@ -64,9 +72,11 @@ def _since(since: Since, errors: float) -> str:
     )
 
 
-def metrics(summary: Summary | PredictionSummary) -> dict[str, float]:
+def metrics(summary: "AnySummary") -> dict[str, float]:
     if isinstance(summary, PredictionSummary):
         return {"images": summary.images, "unreadable_images": len(summary.unreadable_images)}
+    if not isinstance(summary, Summary):
+        return {name: value for name, value in summary.figures().items() if value is not None}
     figures = summary.quality | summary.model_dump(include={"estimated_errors", "wrong_share"})
     figures |= summary.counts.model_dump(include={"images", "labels", "flagged_images", "lint"})
     if mended := summary.mended:
@@ -76,10 +86,12 @@ def metrics(summary: Summary | PredictionSummary) -> dict[str, float]:
     return {name: round(value, 6) for name, value in figures.items() if value is not None}
 
 
-def markdown(summary: Summary | PredictionSummary) -> str:
+def markdown(summary: "AnySummary") -> str:
     if isinstance(summary, PredictionSummary):
         said = [f"Images: {summary.images}. Unreadable: {len(summary.unreadable_images)}."]
         tables = [_table("class", "found", summary.detections)]
+    elif not isinstance(summary, Summary):
+        said, tables = summary.sentences(), []
     else:
         said = [f"The gate fails: {summary.gate}."] * bool(summary.gate) + sentences(summary)
         tables = [_table("kind", "findings", summary.counts.findings)]

@@ -16,8 +16,10 @@ from labelmend.steps.audit import (
 )
 from labelmend.steps.inference import detect, find_images, publish_predictions
 from labelmend.steps.mend import pseudo_label, publish_mended, retrain, retrain_folds
+from labelmend.steps.select import choose, publish_selection
 
 __all__ = [
+    "choose",
     "detect",
     "embed",
     "find_images",
@@ -28,6 +30,7 @@ __all__ = [
     "publish",
     "publish_mended",
     "publish_predictions",
+    "publish_selection",
     "retrain",
     "retrain_folds",
     "score",

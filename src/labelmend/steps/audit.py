@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from labelmend import history, mirror
+from labelmend.active.transfer import adopt
 from labelmend.features.backbone import find_backbone
 from labelmend.folds import Folds, require_splittable, split
 from labelmend.ingest import read_dataset
@@ -26,13 +27,17 @@ def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> None:
     step = Step("ingest")
     data = step.open(settings.data, settings.endpoint)
     open_outside(data, "--out", settings.out, settings.endpoint)
-    open_outside(data, "the cache", settings.cache, settings.endpoint)
+    cache = open_outside(data, "the cache", settings.cache, settings.endpoint)
     if settings.verb == "mend":
         mirror.require_room(data, settings)
     backbone = find_backbone(settings.backbone, settings.endpoint)
     dataset = read_dataset(data, settings)
-    require_splittable(dataset, settings)
-    inputs = task_for(dataset, settings).check_inputs()
+    settings, inputs = settings.for_labels(sum(bool(s.taught) for s in dataset.samples)), ""
+    if settings.verb != "select":
+        require_splittable(dataset, settings)
+    if settings.start_from:
+        backbone, inputs = adopt(dataset, settings, cache)
+    inputs += task_for(dataset, settings).check_inputs()
     made = Manifest(settings=settings, dataset=dataset, backbone=backbone, inputs=inputs)
     if rehearse:
         run = Run(made)

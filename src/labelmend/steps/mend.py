@@ -111,9 +111,7 @@ def publish_mended(
     settings, dataset, source = run.settings, run.dataset, _source(run)
     concluded, decided = step.parse(verdict, Verdict), step.parse(mending, Mending)
     compared = step.parse(comparisons, _Comparisons).splits
-    card = run.task.describe()
-    card.deep_white = dataset.deep_white * any(sample.deep_peak for sample in dataset.samples)
-    kept = saved.to_files(card, run.features, step.read(model))
+    kept = saved.to_files(run.task.describe(), dataset, run.features, step.read(model))
     rewritten = rewrite(source, dataset, settings, decided.changes)
     record = changes_csv(dataset, decided.changes, earlier_changes(source), rewritten.moved)
     rewritten.files[CHANGES] = record.encode()
@@ -124,6 +122,5 @@ def publish_mended(
         files = result_files(
             summary, dataset, concluded, run.features.pictures, decided, run.features.store
         )
-        files |= {f"{saved.FOLDER}/{name}": content for name, content in kept.items()}
-        step.publish(run.store(settings.out), files, summary, page, copy)
+        step.publish(run.store(settings.out), files | kept, summary, page, copy)
     return summary

@@ -1,0 +1,838 @@
+# PIPELINE DEFINITION
+# Name: labelmend-select
+# Description: Choose what to label next, and auto-label what can be within an error bound.
+# Inputs:
+#    budget: int
+#    cache: str [Default: '']
+#    data: str
+#    endpoint: str [Default: 'http://labelmend-minio:9000']
+#    gpu_type: str [Default: 'nvidia.com/gpu']
+#    gpus: int [Default: 0.0]
+#    image: str [Default: 'labelmend:0.1.0']
+#    max_error: float [Default: 0.05]
+#    memory: str [Default: '8Gi']
+#    node_selector: dict [Default: {}]
+#    options: dict [Default: {}]
+#    out: str [Default: '']
+#    secret: str [Default: 'labelmend-s3']
+#    shards: int [Default: 2.0]
+#    tolerations: list [Default: []]
+# Outputs:
+#    Output: str
+components:
+  comp-choose:
+    executorLabel: exec-choose
+    inputDefinitions:
+      artifacts:
+        manifest:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        receipts:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          isArtifactList: true
+    outputDefinitions:
+      artifacts:
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+        outcome:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+  comp-count-to:
+    executorLabel: exec-count-to
+    inputDefinitions:
+      parameters:
+        count:
+          parameterType: NUMBER_INTEGER
+    outputDefinitions:
+      parameters:
+        Output:
+          parameterType: LIST
+  comp-embed:
+    executorLabel: exec-embed
+    inputDefinitions:
+      artifacts:
+        manifest:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        shard:
+          parameterType: NUMBER_INTEGER
+    outputDefinitions:
+      artifacts:
+        receipt:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+  comp-for-loop-1:
+    dag:
+      outputs:
+        artifacts:
+          pipelinechannel--one-shard-Output:
+            artifactSelectors:
+            - outputArtifactKey: Output
+              producerSubtask: one-shard
+      tasks:
+        one-shard:
+          cachingOptions: {}
+          componentRef:
+            name: comp-one-shard
+          inputs:
+            artifacts:
+              manifest:
+                componentInputArtifact: pipelinechannel--ingest-pool-manifest
+            parameters:
+              gpu_type:
+                componentInputParameter: pipelinechannel--gpu_type
+              gpus:
+                componentInputParameter: pipelinechannel--ingest-pool-Output
+              image:
+                componentInputParameter: pipelinechannel--image
+              memory:
+                componentInputParameter: pipelinechannel--memory
+              node_selector:
+                componentInputParameter: pipelinechannel--node_selector
+              number:
+                componentInputParameter: pipelinechannel--count-to-Output-loop-item
+              secret:
+                componentInputParameter: pipelinechannel--secret
+              tolerations:
+                componentInputParameter: pipelinechannel--tolerations
+          taskInfo:
+            name: Shard
+    inputDefinitions:
+      artifacts:
+        pipelinechannel--ingest-pool-manifest:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        pipelinechannel--count-to-Output:
+          parameterType: LIST
+        pipelinechannel--count-to-Output-loop-item:
+          parameterType: NUMBER_INTEGER
+        pipelinechannel--gpu_type:
+          parameterType: STRING
+        pipelinechannel--image:
+          parameterType: STRING
+        pipelinechannel--ingest-pool-Output:
+          parameterType: STRING
+        pipelinechannel--memory:
+          parameterType: STRING
+        pipelinechannel--node_selector:
+          parameterType: STRUCT
+        pipelinechannel--secret:
+          parameterType: STRING
+        pipelinechannel--tolerations:
+          parameterType: LIST
+    outputDefinitions:
+      artifacts:
+        pipelinechannel--one-shard-Output:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+          isArtifactList: true
+  comp-ingest-pool:
+    executorLabel: exec-ingest-pool
+    inputDefinitions:
+      parameters:
+        budget:
+          parameterType: NUMBER_INTEGER
+        cache:
+          parameterType: STRING
+        data:
+          parameterType: STRING
+        endpoint:
+          parameterType: STRING
+        gpu_type:
+          parameterType: STRING
+        gpus:
+          parameterType: NUMBER_INTEGER
+        image:
+          parameterType: STRING
+        max_error:
+          parameterType: NUMBER_DOUBLE
+        memory:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        options:
+          parameterType: STRUCT
+        out:
+          parameterType: STRING
+        secret:
+          parameterType: STRING
+        shards:
+          parameterType: NUMBER_INTEGER
+        tolerations:
+          parameterType: LIST
+    outputDefinitions:
+      artifacts:
+        manifest:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        Output:
+          parameterType: STRING
+  comp-one-shard:
+    dag:
+      outputs:
+        artifacts:
+          Output:
+            artifactSelectors:
+            - outputArtifactKey: receipt
+              producerSubtask: embed
+      tasks:
+        embed:
+          cachingOptions: {}
+          componentRef:
+            name: comp-embed
+          inputs:
+            artifacts:
+              manifest:
+                componentInputArtifact: manifest
+            parameters:
+              accelerator_count:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+              accelerator_type:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              memory_limit:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              memory_request:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+              pipelinechannel--gpu_type:
+                componentInputParameter: gpu_type
+              pipelinechannel--gpus:
+                componentInputParameter: gpus
+              pipelinechannel--image:
+                componentInputParameter: image
+              pipelinechannel--memory:
+                componentInputParameter: memory
+              shard:
+                componentInputParameter: number
+          retryPolicy:
+            backoffDuration: 10s
+            backoffFactor: 2.0
+            backoffMaxDuration: 2592000s
+            maxRetryCount: 2
+          taskInfo:
+            name: Embed
+    inputDefinitions:
+      artifacts:
+        manifest:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+      parameters:
+        gpu_type:
+          parameterType: STRING
+        gpus:
+          parameterType: STRING
+        image:
+          parameterType: STRING
+        memory:
+          parameterType: STRING
+        node_selector:
+          parameterType: STRUCT
+        number:
+          parameterType: NUMBER_INTEGER
+        secret:
+          parameterType: STRING
+        tolerations:
+          parameterType: LIST
+    outputDefinitions:
+      artifacts:
+        Output:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+  comp-publish-selection:
+    executorLabel: exec-publish-selection
+    inputDefinitions:
+      artifacts:
+        manifest:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+        model:
+          artifactType:
+            schemaTitle: system.Model
+            schemaVersion: 0.0.1
+        outcome:
+          artifactType:
+            schemaTitle: system.Artifact
+            schemaVersion: 0.0.1
+    outputDefinitions:
+      artifacts:
+        metrics:
+          artifactType:
+            schemaTitle: system.Metrics
+            schemaVersion: 0.0.1
+        report:
+          artifactType:
+            schemaTitle: system.HTML
+            schemaVersion: 0.0.1
+        summary:
+          artifactType:
+            schemaTitle: system.Markdown
+            schemaVersion: 0.0.1
+      parameters:
+        Output:
+          parameterType: STRING
+deploymentSpec:
+  executors:
+    exec-choose:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - choose
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef choose(\n    manifest: Input[Artifact],\n    receipts: Input[list[Artifact]],\n\
+          \    outcome: Output[Artifact],\n    model: Output[Model],\n) -> None:\n\
+          \    from pathlib import Path\n\n    from labelmend import steps\n\n   \
+          \ stored = [Path(receipt.path) for receipt in receipts]\n    steps.choose(Path(manifest.path),\
+          \ stored, Path(outcome.path), Path(model.path))\n\n"
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--ingest-pool-Output'']}}'
+            resourceType: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+          cpuRequest: 1.0
+          resourceCpuRequest: '1'
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+    exec-count-to:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - count_to
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef count_to(count: int) -> list[int]:\n    \"\"\"The items of a\
+          \ loop. KFP's local runner cannot loop over one output among several.\"\"\
+          \"\n    return list(range(count))\n\n"
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
+    exec-embed:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - embed
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef embed(manifest: Input[Artifact], shard: int, receipt: Output[Artifact])\
+          \ -> None:\n    from pathlib import Path\n\n    from labelmend import steps\n\
+          \n    steps.embed(Path(manifest.path), int(shard), Path(receipt.path))\n\
+          \n"
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          accelerator:
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--gpus'']}}'
+            resourceType: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+          cpuRequest: 1.0
+          resourceCpuRequest: '1'
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+    exec-ingest-pool:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - ingest_pool
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef ingest_pool(\n    data: str,\n    budget: int,\n    out: str,\n\
+          \    max_error: float,\n    options: dict,\n    cache: str,\n    image:\
+          \ str,\n    gpus: int,\n    gpu_type: str,\n    node_selector: dict,\n \
+          \   tolerations: list,\n    memory: str,\n    shards: int,\n    endpoint:\
+          \ str,\n    secret: str,\n    manifest: Output[Artifact],\n) -> str:\n \
+          \   given = dict(locals())\n    from labelmend import steps\n    from labelmend.cluster.tasks\
+          \ import begin\n\n    return begin(steps.ingest, given.pop(\"manifest\"\
+          ).path, \"select\", **given)\n\n"
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryRequest: 1Gi
+    exec-publish-selection:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - publish_selection
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef publish_selection(\n    manifest: Input[Artifact],\n    outcome:\
+          \ Input[Artifact],\n    model: Input[Model],\n    report: Output[HTML],\n\
+          \    summary: Output[Markdown],\n    metrics: Output[Metrics],\n) -> str:\n\
+          \    \"\"\"Returns the address of the results.\"\"\"\n    from pathlib import\
+          \ Path\n\n    from labelmend import steps\n    from labelmend.cluster.tasks\
+          \ import show\n\n    done = steps.publish_selection(*(Path(f.path) for f\
+          \ in (manifest, outcome, model, report)))\n    return show(done, summary,\
+          \ metrics)[0]\n\n"
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 1.073741824
+          resourceCpuRequest: 250m
+          resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+          resourceMemoryRequest: 1Gi
+pipelineInfo:
+  description: Choose what to label next, and auto-label what can be within an error
+    bound.
+  name: labelmend-select
+root:
+  dag:
+    outputs:
+      parameters:
+        Output:
+          valueFromParameter:
+            outputParameterKey: Output
+            producerSubtask: publish-selection
+    tasks:
+      choose:
+        cachingOptions: {}
+        componentRef:
+          name: comp-choose
+        dependentTasks:
+        - for-loop-1
+        - ingest-pool
+        inputs:
+          artifacts:
+            manifest:
+              taskOutputArtifact:
+                outputArtifactKey: manifest
+                producerTask: ingest-pool
+            receipts:
+              taskOutputArtifact:
+                outputArtifactKey: pipelinechannel--one-shard-Output
+                producerTask: for-loop-1
+          parameters:
+            accelerator_count:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--ingest-pool-Output'']}}'
+            accelerator_type:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--gpu_type'']}}'
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+            memory_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+            pipelinechannel--gpu_type:
+              componentInputParameter: gpu_type
+            pipelinechannel--image:
+              componentInputParameter: image
+            pipelinechannel--ingest-pool-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: ingest-pool
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
+        taskInfo:
+          name: Train and choose
+      count-to:
+        cachingOptions: {}
+        componentRef:
+          name: comp-count-to
+        dependentTasks:
+        - ingest-pool
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            count:
+              componentInputParameter: shards
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
+        taskInfo:
+          name: Count shards
+      for-loop-1:
+        componentRef:
+          name: comp-for-loop-1
+        dependentTasks:
+        - count-to
+        - ingest-pool
+        inputs:
+          artifacts:
+            pipelinechannel--ingest-pool-manifest:
+              taskOutputArtifact:
+                outputArtifactKey: manifest
+                producerTask: ingest-pool
+          parameters:
+            pipelinechannel--count-to-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: count-to
+            pipelinechannel--gpu_type:
+              componentInputParameter: gpu_type
+            pipelinechannel--image:
+              componentInputParameter: image
+            pipelinechannel--ingest-pool-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: ingest-pool
+            pipelinechannel--memory:
+              componentInputParameter: memory
+            pipelinechannel--node_selector:
+              componentInputParameter: node_selector
+            pipelinechannel--secret:
+              componentInputParameter: secret
+            pipelinechannel--tolerations:
+              componentInputParameter: tolerations
+        parameterIterator:
+          itemInput: pipelinechannel--count-to-Output-loop-item
+          items:
+            inputParameter: pipelinechannel--count-to-Output
+        taskInfo:
+          name: for-loop-1
+      ingest-pool:
+        cachingOptions: {}
+        componentRef:
+          name: comp-ingest-pool
+        inputs:
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            budget:
+              componentInputParameter: budget
+            cache:
+              componentInputParameter: cache
+            data:
+              componentInputParameter: data
+            endpoint:
+              componentInputParameter: endpoint
+            gpu_type:
+              componentInputParameter: gpu_type
+            gpus:
+              componentInputParameter: gpus
+            image:
+              componentInputParameter: image
+            max_error:
+              componentInputParameter: max_error
+            memory:
+              componentInputParameter: memory
+            node_selector:
+              componentInputParameter: node_selector
+            options:
+              componentInputParameter: options
+            out:
+              componentInputParameter: out
+            pipelinechannel--image:
+              componentInputParameter: image
+            secret:
+              componentInputParameter: secret
+            shards:
+              componentInputParameter: shards
+            tolerations:
+              componentInputParameter: tolerations
+        taskInfo:
+          name: Check and ingest
+      publish-selection:
+        cachingOptions: {}
+        componentRef:
+          name: comp-publish-selection
+        dependentTasks:
+        - choose
+        - ingest-pool
+        inputs:
+          artifacts:
+            manifest:
+              taskOutputArtifact:
+                outputArtifactKey: manifest
+                producerTask: ingest-pool
+            model:
+              taskOutputArtifact:
+                outputArtifactKey: model
+                producerTask: choose
+            outcome:
+              taskOutputArtifact:
+                outputArtifactKey: outcome
+                producerTask: choose
+          parameters:
+            base_image:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+            memory_limit:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
+            pipelinechannel--image:
+              componentInputParameter: image
+            pipelinechannel--memory:
+              componentInputParameter: memory
+        retryPolicy:
+          backoffDuration: 10s
+          backoffFactor: 2.0
+          backoffMaxDuration: 2592000s
+          maxRetryCount: 2
+        taskInfo:
+          name: Publish
+  inputDefinitions:
+    parameters:
+      budget:
+        description: How many images to ask labels for.
+        parameterType: NUMBER_INTEGER
+      cache:
+        defaultValue: ''
+        description: 'Where features are kept. Default: labelmend/cache in the bucket
+          of out.'
+        isOptional: true
+        parameterType: STRING
+      data:
+        description: The dataset, as s3://bucket/prefix.
+        parameterType: STRING
+      endpoint:
+        defaultValue: http://labelmend-minio:9000
+        description: The URL of the S3 server.
+        isOptional: true
+        parameterType: STRING
+      gpu_type:
+        defaultValue: nvidia.com/gpu
+        description: The GPU resource. Choose the model of card with node_selector.
+        isOptional: true
+        parameterType: STRING
+      gpus:
+        defaultValue: 0.0
+        description: GPUs for each task that embeds, trains or predicts.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      image:
+        defaultValue: labelmend:0.1.0
+        description: The image of every task.
+        isOptional: true
+        parameterType: STRING
+      max_error:
+        defaultValue: 0.05
+        description: Of auto-labels. With 0, there are none.
+        isOptional: true
+        parameterType: NUMBER_DOUBLE
+      memory:
+        defaultValue: 8Gi
+        description: The memory limit of a task.
+        isOptional: true
+        parameterType: STRING
+      node_selector:
+        defaultValue: {}
+        description: 'Nodes for the tasks that embed, train or predict, as {"pool":
+          "gpu"}.'
+        isOptional: true
+        parameterType: STRUCT
+      options:
+        defaultValue: {}
+        description: 'Other options of the command, as {"tune_blocks": 2}.'
+        isOptional: true
+        parameterType: STRUCT
+      out:
+        defaultValue: ''
+        description: 'Where results go. Default: a new folder under labelmend/ in
+          the bucket of the images.'
+        isOptional: true
+        parameterType: STRING
+      secret:
+        defaultValue: labelmend-s3
+        description: The Secret with the S3 accesskey and secretkey.
+        isOptional: true
+        parameterType: STRING
+      shards:
+        defaultValue: 2.0
+        description: Tasks that share the backbone pass.
+        isOptional: true
+        parameterType: NUMBER_INTEGER
+      tolerations:
+        defaultValue: []
+        description: 'For the GPU nodes, as [{"key": "nvidia.com/gpu", "operator":
+          "Exists"}].'
+        isOptional: true
+        parameterType: LIST
+  outputDefinitions:
+    parameters:
+      Output:
+        parameterType: STRING
+schemaVersion: 2.1.0
+sdkVersion: kfp-2.18.2
+---
+platforms:
+  kubernetes:
+    deploymentSpec:
+      executors:
+        exec-choose:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          nodeSelector:
+            nodeSelectorJson:
+              componentInputParameter: node_selector
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: accesskey
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: secretkey
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+          tolerations:
+          - tolerationJson:
+              componentInputParameter: tolerations
+        exec-count-to:
+          securityContext:
+            runAsNonRoot: true
+        exec-embed:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            sizeLimit: 2Gi
+            volumeName: shm
+          nodeSelector:
+            nodeSelectorJson:
+              componentInputParameter: node_selector
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: accesskey
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: secretkey
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+          tolerations:
+          - tolerationJson:
+              componentInputParameter: tolerations
+        exec-ingest-pool:
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: accesskey
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: secretkey
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+        exec-publish-selection:
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: accesskey
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: secretkey
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
+            secretNameParameter:
+              componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true

@@ -1,0 +1,1 @@
+"""What to label next, and what a model may label by itself."""

@@ -1,0 +1,68 @@
+"""Loss prediction (Yoo and Kweon, 2019), learned from out-of-fold losses."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from labelmend.classes.adapter import seeded
+from labelmend.device import one_thread
+from labelmend.training import fit
+
+WIDTH = 128
+BATCH, STEPS, RATE, DROPOUT = 64, 120, 0.002, 0.3
+
+
+def ranking_loss(predicted: Tensor, true: Tensor) -> Tensor:
+    """max(0, 1 - sign(l_i - l_j)(r_i - r_j)) over pairs of rows. NaN is an unknown loss."""
+    sign = (true[:, None] - true).nan_to_num().sign()
+    hinge = F.relu(1 - sign * (predicted[:, None] - predicted))
+    return (hinge * sign.abs()).sum() / sign.abs().sum().clamp(min=1)
+
+
+class LossPredictor(nn.Module):
+    """Pooled features of several layers, each through a layer of its own, to a number per column.
+
+    The model's own doubt enters directly: a few hundred losses could not teach where it wavers.
+    """
+
+    def __init__(self, layers: int, channels: int, columns: int, generator: torch.Generator):
+        super().__init__()
+        self.branches = nn.ModuleList(
+            seeded(nn.Linear(channels, WIDTH), generator) for _ in range(layers)
+        )
+        self.last = seeded(nn.Linear(layers * WIDTH, columns), generator, 0)
+        self.of_doubt = nn.Parameter(torch.ones(columns))
+
+    def forward(self, pooled: Tensor, doubt: Tensor) -> Tensor:
+        """[images, layers, channels] and [images, columns] to [images, columns]"""
+        hidden = [F.relu(branch(pooled[:, n])) for n, branch in enumerate(self.branches)]
+        return torch.as_tensor(self.last(torch.cat(hidden, 1)).float() + self.of_doubt * doubt)
+
+
+@one_thread()
+def predicted_losses(
+    vectors: NDArray[np.float16],
+    confidence: NDArray[np.float64],
+    losses: NDArray[np.float64],
+    seed: int,
+) -> NDArray[np.float64]:
+    """[images, columns], which only rank. `losses` are NaN where they are not known."""
+    generator, true = torch.Generator().manual_seed(seed), torch.tensor(losses).float()
+    rows, pooled = (~true.isnan()).any(1).nonzero()[:, 0], torch.from_numpy(vectors)
+    doubt = -torch.tensor(confidence).float().logit(1e-5)
+    mean = pooled[rows].float().mean(0)
+    scale = (pooled[rows] - mean).norm(dim=2, keepdim=True).mean(0) + 1e-6
+    model = LossPredictor(pooled.shape[1], pooled.shape[2], true.shape[1], generator)
+
+    def step() -> dict[str, Tensor]:
+        batch = rows[torch.randperm(len(rows), generator=generator)[:BATCH]]
+        seen = (pooled[batch] - mean) / scale
+        seen = seen * (torch.rand(seen.shape, generator=generator) > DROPOUT) / (1 - DROPOUT)
+        return {"ranking": ranking_loss(model(seen, doubt[batch]), true[batch])}
+
+    fit({model: RATE}, step, STEPS, "learn the losses")
+    with torch.no_grad():
+        parts = zip(pooled.split(4096), doubt.split(4096), strict=True)
+        return torch.cat([model((own - mean) / scale, d) for own, d in parts]).double().numpy()
