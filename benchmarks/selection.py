@@ -91,7 +91,7 @@ def labels_needed(name, reference, budget, cases, work, cache):
     draws = (np.random.default_rng(n).permutation(len(pool))[:reference] for n in range(10))
     wanted = np.mean([regression().fit(pool[r], truth[r]).score(test, answers) for r in draws])
     print(f"{name}: {reference} random labels give {wanted:.3f}; rounds of {budget}")
-    runs = [list(rounds(cases, name, seed, work, cache, budget, 4)) for seed in SEEDS]
+    runs = [list(rounds(cases, name, seed, work, cache, budget, 6)) for seed in SEEDS]
     say("labelmend", [[figures["test_label_accuracy"] for figures in run] for run in runs])
     margin = partial(peers.UncertaintySampling, method="margin_sampling")
     named = {"random": peers.RandomSampling, "margin": margin, "BADGE": peers.Badge}

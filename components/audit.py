@@ -19,6 +19,7 @@ def ingest(
     folds: int,
     options: dict,
     cache: str,
+    kili_project: str,
     image: str,
     gpus: int,
     gpu_type: str,
@@ -136,6 +137,14 @@ def publish(
 
     done = steps.publish(*(Path(file.path) for file in (manifest, folds, verdict, report)))
     return show(done, summary, metrics, noise)
+
+
+@component
+def push_kili(results: str, kili_project: str, options: dict, endpoint: str) -> None:
+    given = dict(locals())
+    from labelmend.cluster.tasks import push
+
+    push(**given)
 
 
 @component

@@ -13,6 +13,7 @@ def ingest_pool(
     max_error: float,
     options: dict,
     cache: str,
+    kili_project: str,
     image: str,
     gpus: int,
     gpu_type: str,

@@ -37,10 +37,11 @@ def judge(verb: str, given: dict[str, Any]) -> tuple[Pods, dict[str, Any]]:
     return pods, {"manifest": manifest, "folds": folds, "verdict": verdict}
 
 
-def gated(pods: Pods, published: Any) -> str:
+def gated(pods: Pods, published: Any, given: dict[str, Any]) -> str:
     """End with the gate. Returns the address of the results."""
     outputs = pods.light(published, "Publish").outputs
     pods.bare(components.gate(verdict=outputs["gate"]), "Gate")
+    pods.push(outputs["results"], given)
     return outputs["results"]
 
 
@@ -48,4 +49,4 @@ def gated(pods: Pods, published: Any) -> str:
 def audit(**given: Any) -> str:
     """Rank the images of a dataset by how likely their labels are wrong."""
     pods, judged = judge("audit", given)
-    return gated(pods, components.publish(**judged))
+    return gated(pods, components.publish(**judged), given)

@@ -17,4 +17,6 @@ def mend(**given: Any) -> str:
     proposed = components.pseudo_label(manifest=manifest, verdict=second)
     mending = pods.light(proposed, "Pseudo-label").output
     retrained = pods.heavy(components.retrain(manifest=manifest, mending=mending), "Retrain")
-    return gated(pods, components.publish_mended(mending=mending, **judged, **retrained.outputs))
+    return gated(
+        pods, components.publish_mended(mending=mending, **judged, **retrained.outputs), given
+    )

@@ -17,4 +17,5 @@ def select(**given: Any) -> str:
     receipts = pods.each(shards, one_shard, "Shard", manifest=manifest)
     chosen = pods.heavy(components.choose(manifest=manifest, receipts=receipts), "Train and choose")
     published = components.publish_selection(manifest=manifest, **chosen.outputs)
-    return pods.light(published, "Publish").outputs["Output"]
+    pods.push(results := pods.light(published, "Publish").outputs["Output"], given)
+    return results

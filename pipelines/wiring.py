@@ -8,8 +8,8 @@ from typing import Any, Self, get_origin
 from kfp import dsl, kubernetes
 from kfp.dsl import Artifact, Input
 
-from labelmend.cluster.parameters import LEAST_MEMORY, SECRET_KEYS, Form
-from labelmend.components.audit import count_to
+from labelmend.cluster.parameters import KILI_SECRET, LEAST_MEMORY, SECRET_KEYS, Form
+from labelmend.components.audit import count_to, push_kili
 
 RETRIES = 2
 LONGEST_TASK = "720h"
@@ -96,6 +96,14 @@ class Pods:
         kubernetes.add_node_selector_json(task, self.node_selector)
         kubernetes.add_toleration_json(task, self.tolerations)
         return kubernetes.empty_dir_mount(task, "shm", "/dev/shm", "Memory", SHARED_MEMORY)
+
+    def push(self, results: Any, given: dict[str, Any]) -> None:
+        """Only this task sees Kili's key. Inside a condition, `memory` would resolve to nothing."""
+        own = {name: given[name] for name in ("kili_project", "options", "endpoint")}
+        with dsl.If(given["kili_project"] != ""):
+            task = self._with_secret(self.bare(push_kili(results=results, **own), "Push to queue"))
+            task.set_retry(RETRIES, backoff_duration="10s", backoff_max_duration=LONGEST_TASK)
+            kubernetes.use_secret_as_env(task, *KILI_SECRET, optional=True)
 
     def numbers(self, count: int, of: str, after: dsl.PipelineTask) -> Any:
         return self.light(count_to(count=count), f"Count {of}", storage=False).after(after).output

@@ -3,13 +3,15 @@ import shutil
 
 import pytest
 from hypothesis import settings
+from selenium import webdriver
 
 import kfp_stand_in
+import kili_stand_in
 import labelmend
 import servers
 from labelmend.drawings import draw_dataset
 from labelmend.storage import open_store
-from support import draw_shape, read, snapshot, write
+from support import draw_shape, read, require, snapshot, write
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -27,7 +29,7 @@ def private_environment(tmp_path_factory):
     """Tests use neither the developer's feature cache nor their S3 or cluster settings."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [
-            name for name in os.environ if name.startswith(("AWS_", "KFP_", "KF_", "KUBE"))
+            name for name in os.environ if name.startswith(("AWS_", "KILI_", "KFP_", "KF_", "KUBE"))
         ]:
             patch.delenv(name)
         patch.setenv("LABELMEND_CACHE", str(tmp_path_factory.mktemp("cache")))
@@ -115,6 +117,27 @@ def pipelines_api(monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def kili(monkeypatch):
+    with kili_stand_in.serve() as project:
+        monkeypatch.setenv("KILI_API_KEY", project.key)
+        yield project
+
+
+@pytest.fixture
 def bucket(minio_server, monkeypatch):
     """The address of a new bucket, with the environment set to reach it."""
     return minio_server.new_bucket(monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    require(program and driver, "chromium and chromedriver are not on the PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync window-size=1400,1000"
+    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
+        yield chrome

@@ -1,6 +1,7 @@
 """Small files and objects for tests."""
 
 import csv
+import html
 import io
 import json
 import os
@@ -147,3 +148,16 @@ def predicted(out, size, confidence):
             xyxy = np.array([row[edge] for edge in ("x1", "y1", "x2", "y2")], float) / (size * 2)
             found[row["image"]].append((row["label"], xyxy))
     return found
+
+
+def find(where, selector):
+    return where.find_elements("css selector", selector)
+
+
+def framed(browser, out, folder):
+    """As Kubeflow shows an HTML artifact."""
+    content = html.escape((out / "report.html").read_text())
+    host = f'<meta charset="utf-8"><iframe sandbox="allow-scripts" srcdoc="{content}"></iframe>'
+    (folder / "host.html").write_text(host)
+    browser.get((folder / "host.html").as_uri())
+    browser.switch_to.frame(0)

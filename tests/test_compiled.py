@@ -80,6 +80,7 @@ def test_tasks_are_named_uncached_retried_and_install_nothing(compiled):
         assert "pipelinechannel--image" in container["image"] and "env" not in container
         assert pod["securityContext"] == {"runAsNonRoot": True}
         assert ("secretAsEnv" in pod) != name.startswith(NO_STORAGE)
+        assert ("labelmend-kili" in str(pod)) == (name == "push-kili")
         assert ("retryPolicy" in task) != (name in ("ingest", "ingest-pool", "find-images", "gate"))
 
 

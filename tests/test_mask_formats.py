@@ -114,3 +114,8 @@ def test_what_is_ambiguous_is_refused(tmp_path):
     assert [s.label_file for s in read(tmp_path, masks="scribbles").samples] == ["scribbles/a.png"]
     with pytest.raises(InputError, match="would both have the mask"):
         mask_names(["a.jpg", "A.png"])
+
+
+def test_photos_in_a_class_folder_called_mask_are_no_masks(tmp_path):
+    dataset = read(tmp_path, {"mask/1.jpg": jpeg(), "bare/1.jpg": jpeg(1)})
+    assert dataset.classes == ["bare", "mask"]

@@ -1,12 +1,15 @@
 """Every verb on grey drawings with small structures, through the real backbone."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from safetensors.torch import load_file
 
 import labelmend
-from support import ROOT, encoded, snapshot, table, tiny_backbone, write
+from labelmend.masks.files import load
+from support import ROOT, encoded, read, snapshot, table, tiny_backbone, write
 
 SIZE = (150, 110)
 
@@ -109,3 +112,11 @@ def test_select_proposes_a_mask_to_start_from(scans, completed, tmp_path):
         least_iou(np.asarray(Image.open(tmp_path / "proposed/masks/images/2.png")), scan(2)[1])
         > 0.8
     )
+
+
+@pytest.mark.parametrize("tool", ["label-studio", "cvat"])
+def test_an_export_holds_the_corrected_mask(scans, completed, tmp_path, tool):
+    [file, *_] = map(Path, labelmend.export(completed, tmp_path, to=tool, top=1))
+    file.write_text(file.read_text().replace('"predictions"', '"annotations"'))
+    dataset = read(tmp_path, {"images/0.png": (scans / "images/0.png").read_bytes()})
+    assert (load(None, dataset.coding, dataset.samples[0]) == scan(0)[1]).mean() > 0.999

@@ -16,7 +16,13 @@ def test_an_audit_ranks_as_on_a_laptop_and_fails_its_gate_last(drawn, audited, b
     outputs = json.loads(shown["executor_output.json"])
     results = open_store(outputs["parameterValues"]["results"])
     assert results.address.startswith(f"{bucket}/labelmend/audits/shapes/")
-    assert set(results.sizes()) == {"ranking.csv", "findings.csv", "summary.json", "report.html"}
+    assert set(results.sizes()) == {
+        "ranking.csv",
+        "findings.csv",
+        "summary.json",
+        "report.html",
+        "proposals.json",
+    }
     for name in ("ranking.csv", "findings.csv"):
         assert results.read(name) == (audited[0] / name).read_bytes()
     assert remote.sizes() == source.sizes()

@@ -1,11 +1,6 @@
 """The tables, and the page in a real browser."""
 
-import html
-import os
-import shutil
-
 import pytest
-from selenium import webdriver
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
@@ -17,24 +12,10 @@ from labelmend.report.summary import summarise
 from labelmend.settings import Settings
 from labelmend.storage import open_store
 from labelmend.verdict import Assessment, Quality, Verdict
-from support import MIDDLE, ROW, jpeg, read, require, table, write
+from support import MIDDLE, ROW, find, framed, jpeg, read, table, write
 
 NAME = "=1+1\"><img src=x onerror=document.title='ran'>"
 IMAGE = "=<b>a.jpg"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    require(program and driver, "chromium and chromedriver are not on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync window-size=1400,1000"
-    for flag in flags.split() + ["no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as chrome:
-        yield chrome
 
 
 @pytest.fixture
@@ -64,10 +45,6 @@ def awkward(tmp_path):
         return write(tmp_path / "out", result_files(summary, dataset, verdict, pictures))
 
     return publish
-
-
-def find(where, selector):
-    return where.find_elements("css selector", selector)
 
 
 def visible(browser):
@@ -160,15 +137,6 @@ def test_class_labels_are_shown_in_a_gallery_for_each_pair(browser, classes_mend
     Select(find(browser, "#kind")[0]).select_by_visible_text("wrong_class")
     assert sum(gallery.is_displayed() for gallery in find(browser, ".gallery")) == 3
     assert browser.get_log("browser") == []
-
-
-def framed(browser, out, folder):
-    """As Kubeflow shows an HTML artifact."""
-    content = html.escape((out / "report.html").read_text())
-    host = f'<meta charset="utf-8"><iframe sandbox="allow-scripts" srcdoc="{content}"></iframe>'
-    (folder / "host.html").write_text(host)
-    browser.get((folder / "host.html").as_uri())
-    browser.switch_to.frame(0)
 
 
 def test_the_pages_work_in_a_sandboxed_frame(browser, audited, mended, tmp_path):

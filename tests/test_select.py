@@ -145,12 +145,15 @@ def test_records_of_format_1_still_open():
     assert record.load([(stored, "rounds-1.json")], keys, keys).model_dump() == stated
 
 
-def test_the_pipeline_asks_for_what_python_does(pool, bucket, tmp_path):
+def test_the_pipeline_asks_for_what_python_does(pool, bucket, kili, tmp_path):
     data, out, _ = pool
     upload(data, f"{bucket}/pool"), upload(out, f"{bucket}/out")
     done = labelmend.select(data, out, budget=4, max_error=0.25)
     places = {"data": f"{bucket}/pool", "out": f"{bucket}/out", "cache": done.settings.cache}
-    _, shown = run_pipeline("select", tmp_path, budget=4, max_error=0.25, shards=1, **places)
+    kili.assets = {f"id{n}": f"{n}.png" for n in range(IMAGES)}
+    places |= {"kili_project": "p", "options": {"kili_url": kili.url}}
+    log, shown = run_pipeline("select", tmp_path, budget=4, max_error=0.25, shards=1, **places)
     for name in ("to_label.csv", "auto_labels.csv"):
         assert open_store(places["out"]).read(name) == (out / name).read_bytes()
-    assert "Round 2" in shown["summary"]
+    assert "Round 2" in shown["summary"] and kili.key not in log
+    assert {kili.assets[asset] for asset in kili.priorities} == {*asked(out)}

@@ -10,6 +10,7 @@
 #    gpu_type: str [Default: 'nvidia.com/gpu']
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'labelmend:0.1.0']
+#    kili_project: str [Default: '']
 #    memory: str [Default: '8Gi']
 #    node_selector: dict [Default: {}]
 #    options: dict [Default: {}]
@@ -20,6 +21,49 @@
 # Outputs:
 #    Output: str
 components:
+  comp-condition-3:
+    dag:
+      tasks:
+        push-kili:
+          cachingOptions: {}
+          componentRef:
+            name: comp-push-kili
+          inputs:
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              endpoint:
+                componentInputParameter: pipelinechannel--endpoint
+              kili_project:
+                componentInputParameter: pipelinechannel--kili_project
+              options:
+                componentInputParameter: pipelinechannel--options
+              pipelinechannel--image:
+                componentInputParameter: pipelinechannel--image
+              results:
+                componentInputParameter: pipelinechannel--publish-results
+          retryPolicy:
+            backoffDuration: 10s
+            backoffFactor: 2.0
+            backoffMaxDuration: 2592000s
+            maxRetryCount: 2
+          taskInfo:
+            name: Push to queue
+    inputDefinitions:
+      parameters:
+        pipelinechannel--endpoint:
+          parameterType: STRING
+        pipelinechannel--image:
+          parameterType: STRING
+        pipelinechannel--kili_project:
+          parameterType: STRING
+        pipelinechannel--options:
+          parameterType: STRUCT
+        pipelinechannel--publish-results:
+          parameterType: STRING
+        pipelinechannel--secret:
+          parameterType: STRING
   comp-count-to:
     executorLabel: exec-count-to
     inputDefinitions:
@@ -224,6 +268,8 @@ components:
         gpus:
           parameterType: NUMBER_INTEGER
         image:
+          parameterType: STRING
+        kili_project:
           parameterType: STRING
         memory:
           parameterType: STRING
@@ -580,6 +626,18 @@ components:
           parameterType: STRING
         results:
           parameterType: STRING
+  comp-push-kili:
+    executorLabel: exec-push-kili
+    inputDefinitions:
+      parameters:
+        endpoint:
+          parameterType: STRING
+        kili_project:
+          parameterType: STRING
+        options:
+          parameterType: STRUCT
+        results:
+          parameterType: STRING
   comp-score-fold:
     executorLabel: exec-score-fold
     inputDefinitions:
@@ -781,14 +839,15 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef ingest(\n    verb: str,\n    data: str,\n    out: str,\n    fail_above:\
-          \ float,\n    folds: int,\n    options: dict,\n    cache: str,\n    image:\
-          \ str,\n    gpus: int,\n    gpu_type: str,\n    node_selector: dict,\n \
-          \   tolerations: list,\n    memory: str,\n    shards: int,\n    endpoint:\
-          \ str,\n    secret: str,\n    manifest: Output[Artifact],\n) -> str:\n \
-          \   \"\"\"Returns the number of GPUs as text, which alone KFP can put into\
-          \ a pod's limits.\"\"\"\n    given = dict(locals())\n    from labelmend\
-          \ import steps\n    from labelmend.cluster.tasks import begin\n\n    return\
-          \ begin(steps.ingest, given.pop(\"manifest\").path, **given)\n\n"
+          \ float,\n    folds: int,\n    options: dict,\n    cache: str,\n    kili_project:\
+          \ str,\n    image: str,\n    gpus: int,\n    gpu_type: str,\n    node_selector:\
+          \ dict,\n    tolerations: list,\n    memory: str,\n    shards: int,\n  \
+          \  endpoint: str,\n    secret: str,\n    manifest: Output[Artifact],\n)\
+          \ -> str:\n    \"\"\"Returns the number of GPUs as text, which alone KFP\
+          \ can put into a pod's limits.\"\"\"\n    given = dict(locals())\n    from\
+          \ labelmend import steps\n    from labelmend.cluster.tasks import begin\n\
+          \n    return begin(steps.ingest, given.pop(\"manifest\").path, **given)\n\
+          \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -892,6 +951,34 @@ deploymentSpec:
           resourceCpuRequest: 250m
           resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
           resourceMemoryRequest: 1Gi
+    exec-push-kili:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - push_kili
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef push_kili(results: str, kili_project: str, options: dict, endpoint:\
+          \ str) -> None:\n    given = dict(locals())\n    from labelmend.cluster.tasks\
+          \ import push\n\n    push(**given)\n\n"
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 0.268435456
+          resourceCpuRequest: 250m
+          resourceMemoryRequest: 256Mi
     exec-score-fold:
       container:
         args:
@@ -996,6 +1083,31 @@ root:
             outputParameterKey: results
             producerSubtask: publish
     tasks:
+      condition-3:
+        componentRef:
+          name: comp-condition-3
+        dependentTasks:
+        - publish
+        inputs:
+          parameters:
+            pipelinechannel--endpoint:
+              componentInputParameter: endpoint
+            pipelinechannel--image:
+              componentInputParameter: image
+            pipelinechannel--kili_project:
+              componentInputParameter: kili_project
+            pipelinechannel--options:
+              componentInputParameter: options
+            pipelinechannel--publish-results:
+              taskOutputParameter:
+                outputParameterKey: results
+                producerTask: publish
+            pipelinechannel--secret:
+              componentInputParameter: secret
+        taskInfo:
+          name: condition-3
+        triggerPolicy:
+          condition: inputs.parameter_values['pipelinechannel--kili_project'] != ''
       count-to:
         cachingOptions: {}
         componentRef:
@@ -1177,6 +1289,8 @@ root:
               componentInputParameter: gpus
             image:
               componentInputParameter: image
+            kili_project:
+              componentInputParameter: kili_project
             memory:
               componentInputParameter: memory
             node_selector:
@@ -1350,6 +1464,11 @@ root:
         description: The image of every task.
         isOptional: true
         parameterType: STRING
+      kili_project:
+        defaultValue: ''
+        description: At the end, set priorities in this Kili project.
+        isOptional: true
+        parameterType: STRING
       memory:
         defaultValue: 8Gi
         description: The memory limit of a task.
@@ -1487,6 +1606,28 @@ platforms:
             optional: true
             secretNameParameter:
               componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+        exec-push-kili:
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: accesskey
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: secretkey
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          - keyToEnv:
+            - envVar: KILI_API_KEY
+              secretKey: api-key
+            optional: true
+            secretName: labelmend-kili
+            secretNameParameter:
+              runtimeValue:
+                constant: labelmend-kili
           securityContext:
             runAsNonRoot: true
         exec-score-fold:

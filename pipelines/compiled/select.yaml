@@ -9,6 +9,7 @@
 #    gpu_type: str [Default: 'nvidia.com/gpu']
 #    gpus: int [Default: 0.0]
 #    image: str [Default: 'labelmend:0.1.0']
+#    kili_project: str [Default: '']
 #    max_error: float [Default: 0.05]
 #    memory: str [Default: '8Gi']
 #    node_selector: dict [Default: {}]
@@ -43,6 +44,49 @@ components:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
+  comp-condition-2:
+    dag:
+      tasks:
+        push-kili:
+          cachingOptions: {}
+          componentRef:
+            name: comp-push-kili
+          inputs:
+            parameters:
+              base_image:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+              endpoint:
+                componentInputParameter: pipelinechannel--endpoint
+              kili_project:
+                componentInputParameter: pipelinechannel--kili_project
+              options:
+                componentInputParameter: pipelinechannel--options
+              pipelinechannel--image:
+                componentInputParameter: pipelinechannel--image
+              results:
+                componentInputParameter: pipelinechannel--publish-selection-Output
+          retryPolicy:
+            backoffDuration: 10s
+            backoffFactor: 2.0
+            backoffMaxDuration: 2592000s
+            maxRetryCount: 2
+          taskInfo:
+            name: Push to queue
+    inputDefinitions:
+      parameters:
+        pipelinechannel--endpoint:
+          parameterType: STRING
+        pipelinechannel--image:
+          parameterType: STRING
+        pipelinechannel--kili_project:
+          parameterType: STRING
+        pipelinechannel--options:
+          parameterType: STRUCT
+        pipelinechannel--publish-selection-Output:
+          parameterType: STRING
+        pipelinechannel--secret:
+          parameterType: STRING
   comp-count-to:
     executorLabel: exec-count-to
     inputDefinitions:
@@ -155,6 +199,8 @@ components:
         gpus:
           parameterType: NUMBER_INTEGER
         image:
+          parameterType: STRING
+        kili_project:
           parameterType: STRING
         max_error:
           parameterType: NUMBER_DOUBLE
@@ -293,6 +339,18 @@ components:
       parameters:
         Output:
           parameterType: STRING
+  comp-push-kili:
+    executorLabel: exec-push-kili
+    inputDefinitions:
+      parameters:
+        endpoint:
+          parameterType: STRING
+        kili_project:
+          parameterType: STRING
+        options:
+          parameterType: STRUCT
+        results:
+          parameterType: STRING
 deploymentSpec:
   executors:
     exec-choose:
@@ -409,13 +467,13 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef ingest_pool(\n    data: str,\n    budget: int,\n    out: str,\n\
-          \    max_error: float,\n    options: dict,\n    cache: str,\n    image:\
-          \ str,\n    gpus: int,\n    gpu_type: str,\n    node_selector: dict,\n \
-          \   tolerations: list,\n    memory: str,\n    shards: int,\n    endpoint:\
-          \ str,\n    secret: str,\n    manifest: Output[Artifact],\n) -> str:\n \
-          \   given = dict(locals())\n    from labelmend import steps\n    from labelmend.cluster.tasks\
-          \ import begin\n\n    return begin(steps.ingest, given.pop(\"manifest\"\
-          ).path, \"select\", **given)\n\n"
+          \    max_error: float,\n    options: dict,\n    cache: str,\n    kili_project:\
+          \ str,\n    image: str,\n    gpus: int,\n    gpu_type: str,\n    node_selector:\
+          \ dict,\n    tolerations: list,\n    memory: str,\n    shards: int,\n  \
+          \  endpoint: str,\n    secret: str,\n    manifest: Output[Artifact],\n)\
+          \ -> str:\n    given = dict(locals())\n    from labelmend import steps\n\
+          \    from labelmend.cluster.tasks import begin\n\n    return begin(steps.ingest,\
+          \ given.pop(\"manifest\").path, \"select\", **given)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -456,6 +514,34 @@ deploymentSpec:
           resourceCpuRequest: 250m
           resourceMemoryLimit: '{{$.inputs.parameters[''pipelinechannel--memory'']}}'
           resourceMemoryRequest: 1Gi
+    exec-push-kili:
+      container:
+        args:
+        - --executor_input
+        - '{{$}}'
+        - --function_to_execute
+        - push_kili
+        command:
+        - sh
+        - -ec
+        - 'program_path=$(mktemp -d)
+
+
+          printf "%s" "$0" > "$program_path/ephemeral_component.py"
+
+          _KFP_RUNTIME=true python3 -m kfp.dsl.executor_main                         --component_module_path                         "$program_path/ephemeral_component.py"                         "$@"
+
+          '
+        - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
+          \ *\n\ndef push_kili(results: str, kili_project: str, options: dict, endpoint:\
+          \ str) -> None:\n    given = dict(locals())\n    from labelmend.cluster.tasks\
+          \ import push\n\n    push(**given)\n\n"
+        image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
+        resources:
+          cpuRequest: 0.25
+          memoryRequest: 0.268435456
+          resourceCpuRequest: 250m
+          resourceMemoryRequest: 256Mi
 pipelineInfo:
   description: Choose what to label next, and auto-label what can be within an error
     bound.
@@ -519,6 +605,31 @@ root:
           maxRetryCount: 2
         taskInfo:
           name: Train and choose
+      condition-2:
+        componentRef:
+          name: comp-condition-2
+        dependentTasks:
+        - publish-selection
+        inputs:
+          parameters:
+            pipelinechannel--endpoint:
+              componentInputParameter: endpoint
+            pipelinechannel--image:
+              componentInputParameter: image
+            pipelinechannel--kili_project:
+              componentInputParameter: kili_project
+            pipelinechannel--options:
+              componentInputParameter: options
+            pipelinechannel--publish-selection-Output:
+              taskOutputParameter:
+                outputParameterKey: Output
+                producerTask: publish-selection
+            pipelinechannel--secret:
+              componentInputParameter: secret
+        taskInfo:
+          name: condition-2
+        triggerPolicy:
+          condition: inputs.parameter_values['pipelinechannel--kili_project'] != ''
       count-to:
         cachingOptions: {}
         componentRef:
@@ -608,6 +719,8 @@ root:
               componentInputParameter: gpus
             image:
               componentInputParameter: image
+            kili_project:
+              componentInputParameter: kili_project
             max_error:
               componentInputParameter: max_error
             memory:
@@ -699,6 +812,11 @@ root:
       image:
         defaultValue: labelmend:0.1.0
         description: The image of every task.
+        isOptional: true
+        parameterType: STRING
+      kili_project:
+        defaultValue: ''
+        description: At the end, set priorities in this Kili project.
         isOptional: true
         parameterType: STRING
       max_error:
@@ -834,5 +952,27 @@ platforms:
             optional: true
             secretNameParameter:
               componentInputParameter: secret
+          securityContext:
+            runAsNonRoot: true
+        exec-push-kili:
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: AWS_ACCESS_KEY_ID
+              secretKey: accesskey
+            - envVar: AWS_SECRET_ACCESS_KEY
+              secretKey: secretkey
+            - envVar: LABELMEND_CA
+              secretKey: ca.crt
+            optional: true
+            secretNameParameter:
+              componentInputParameter: pipelinechannel--secret
+          - keyToEnv:
+            - envVar: KILI_API_KEY
+              secretKey: api-key
+            optional: true
+            secretName: labelmend-kili
+            secretNameParameter:
+              runtimeValue:
+                constant: labelmend-kili
           securityContext:
             runAsNonRoot: true

@@ -1,6 +1,17 @@
 """Find and mend the wrong labels in an image dataset."""
 
-from labelmend.api import audit, demo, doctor, mend, predict, select, submit
+from labelmend.api import (
+    audit,
+    check,
+    demo,
+    doctor,
+    export,
+    mend,
+    predict,
+    push_kili,
+    select,
+    submit,
+)
 from labelmend.errors import GateError, InputError, LabelmendError
 
 __all__ = [
@@ -8,10 +19,13 @@ __all__ = [
     "InputError",
     "LabelmendError",
     "audit",
+    "check",
     "demo",
     "doctor",
+    "export",
     "mend",
     "predict",
+    "push_kili",
     "select",
     "submit",
 ]

@@ -18,10 +18,12 @@ from labelmend.parallel import side_by_side
 from labelmend.settings import (
     MIN_CONFIDENCE,
     Average,
+    ExportSettings,
     ExtraColumns,
     FormatName,
     HeldOut,
     Imbalance,
+    KiliSettings,
     MethodName,
     PredictSettings,
     Regularizer,
@@ -29,13 +31,16 @@ from labelmend.settings import (
     Settings,
     Strategy,
     TaskName,
+    Tool,
 )
 
 if TYPE_CHECKING:
+    from labelmend.checking import CheckSummary
     from labelmend.cluster.doctor import Check
     from labelmend.cluster.submit import Submitted
     from labelmend.report.selection import SelectionSummary
     from labelmend.report.summary import PredictionSummary, Summary
+    from labelmend.review.kili import Pushed
 
 Address = str | os.PathLike[str]
 
@@ -45,6 +50,7 @@ class Reading(TypedDict, total=False):
 
     task: TaskName
     format: FormatName
+    images: Address
     extra_columns: ExtraColumns
     labels: str
     tag_separator: str
@@ -78,6 +84,7 @@ class Options(Training, total=False):
     fail_above: float
     group: str
     predictions: Address
+    decisions: Address
 
 
 class MendOptions(Options, total=False):
@@ -91,6 +98,29 @@ class SelectOptions(Training, total=False):
     bound_confidence: float
     random_share: float
     start_from: Address
+
+
+class QueueOptions(TypedDict, total=False):
+    top: int
+    endpoint: str
+
+
+class ExportOptions(QueueOptions, total=False):
+    data: Address
+    url_prefix: str
+
+
+class KiliOptions(QueueOptions, total=False):
+    url: str
+    dry_run: bool
+    add_to_review: bool
+
+
+def check(data: Address, out: Address, **options: Unpack[Reading]) -> "CheckSummary":
+    """Find all that needs no model: corrupt files, malformed labels, duplicates and leaks."""
+    from labelmend.checking import check
+
+    return check(Settings.checked(verb="check", data=data, out=out, **options))
 
 
 def audit(data: Address, out: Address, **options: Unpack[Options]) -> "Summary":
@@ -154,6 +184,22 @@ def predict(
         steps.find_images(settings, work / "job")
         steps.detect(work / "job", 0, work / "found")
         return steps.publish_predictions(work / "job", [work / "found"])
+
+
+def export(
+    results: Address, out: Address, *, to: Tool, **options: Unpack[ExportOptions]
+) -> list[str]:
+    """Write a ranking or a selection as a labelling tool imports it. Returns the files."""
+    from labelmend.review.export import export
+
+    return export(ExportSettings.checked(results=results, out=out, to=to, **options))
+
+
+def push_kili(results: Address, *, project: str, **options: Unpack[KiliOptions]) -> "Pushed":
+    """Set the priority of a Kili project's assets from a ranking. The key is in KILI_API_KEY."""
+    from labelmend.review.kili import push
+
+    return push(KiliSettings.checked(results=results, project=project, **options))
 
 
 def demo(out: Address, *, seed: int = 0) -> "Summary":

@@ -10,11 +10,14 @@ from typer import Argument, Option
 from labelmend import api
 from labelmend.cluster import commands as cluster
 from labelmend.errors import GateError, told_in_one_line
-from labelmend.settings import MIN_CONFIDENCE, Settings
+from labelmend.settings import MIN_CONFIDENCE, Checked, ExportSettings, KiliSettings, Settings, Tool
 
 if TYPE_CHECKING:
+    from labelmend.checking import CheckSummary
     from labelmend.report.selection import SelectionSummary
     from labelmend.report.summary import Summary
+
+    Told = Summary | SelectionSummary | CheckSummary
 
 app = typer.Typer(
     help="Find and mend the wrong labels in an image dataset.",
@@ -22,7 +25,10 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-Data = Annotated[str, Argument(help="The dataset: a folder or an s3:// address.")]
+push = typer.Typer(help="Send a ranking to a labelling tool's queue.", no_args_is_help=True)
+app.add_typer(push, name="push")
+Results = Annotated[str, Argument(help="The results of audit, mend or select.")]
+Data = Annotated[str, Argument(help="The dataset: a folder, a zip or an s3:// address.")]
 Out = Annotated[str, Option(help="Where results go: a folder or an s3:// address.")]
 Command = Callable[..., None]
 
@@ -31,15 +37,20 @@ def _help(option: str) -> Any:
     return Option(help=Settings.model_fields[option].description)
 
 
-def _with(options: type) -> Callable[[Command], Command]:
+def _with(options: type, settings: type[Checked] = Settings) -> Callable[[Command], Command]:
     """Show typer the keys of one of the API's option types, in place of `**options`."""
 
     def parameter(name: str) -> inspect.Parameter:
-        field = Settings.model_fields[name]
+        field = settings.model_fields[name]
         kind, default = (str, "0") if name == "tune_blocks" else (field.annotation, field.default)
         keyword = inspect.Parameter.KEYWORD_ONLY
         return inspect.Parameter(
-            name, keyword, default=default, annotation=Annotated[kind, _help(name)]
+            name,
+            keyword,
+            default=default,
+            annotation=Annotated[
+                kind, Option(f"--{name.replace('_', '-')}", help=field.description)
+            ],
         )
 
     def extended(command: Command) -> Command:
@@ -51,6 +62,13 @@ def _with(options: type) -> Callable[[Command], Command]:
         return command
 
     return extended
+
+
+@app.command()
+@_with(api.Reading)
+def check(data: Data, out: Out, **options: Any) -> None:
+    """Find all that needs no model: corrupt files, malformed labels, duplicates and leaks."""
+    _tell(lambda: api.check(data, out, **options))
 
 
 @app.command()
@@ -96,6 +114,26 @@ def predict(
 
 
 @app.command()
+@_with(api.ExportOptions, ExportSettings)
+def export(
+    results: Results, to: Annotated[Tool, Option(help="The tool.")], out: Out, **options: Any
+) -> None:
+    """Write a ranking or a selection for a labelling tool, with proposals as pre-annotations."""
+    print(*api.export(results, out, to=to, **options), sep="\n")
+
+
+@push.command()
+@_with(api.KiliOptions, KiliSettings)
+def kili(
+    results: Results, project: Annotated[str, Option(help="The project's id.")], **options: Any
+) -> None:
+    """Set the priority of each asset. The API key is read from KILI_API_KEY."""
+    print(
+        *api.push_kili(results, project=project, **options).sentences(options["dry_run"]), sep="\n"
+    )
+
+
+@app.command()
 def demo(
     out: Annotated[str, Option(help="Where the dataset and its audit go.")] = "demo",
     seed: Annotated[int, Option(help="Another seed draws another dataset.")] = 0,
@@ -105,10 +143,10 @@ def demo(
     print(f"Planted errors, to compare with: {out.rstrip('/')}/planted.csv")
 
 
-def _tell(run: Callable[[], "Summary | SelectionSummary"]) -> None:
+def _tell(run: Callable[[], "Told"]) -> None:
     from labelmend.report.words import sentences
 
-    def say(summary: "Summary | SelectionSummary") -> None:
+    def say(summary: "Told") -> None:
         places = (f"{name}: {address}" for name, address in summary.addresses().items())
         print(*sentences(summary), *places, sep="\n")
 

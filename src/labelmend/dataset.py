@@ -41,6 +41,8 @@ class Mask(BaseModel):
     pixels: dict[int, int]
     """How many each class has."""
     edits: list[Edit] = []
+    drawn: str = ""
+    """The pixels themselves, packed, where the label file holds only shapes."""
 
 
 class Coding(BaseModel):
@@ -207,6 +209,8 @@ class Dataset(BaseModel):
     coding: Coding | None = None
     """None unless the labels are of pixels."""
     lint: list[Finding] = []
+    copies: list[list[int]] = []
+    """Sets of samples that hold one picture."""
     notes: list[str] = []
     deep_white: int = 65535
     """The pixel value that stands for white in the images of more than 8 bits."""

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from labelmend.dataset import Dataset, Finding, Head
+from labelmend.dataset import Dataset, Head
 from labelmend.errors import InputError
 from labelmend.formats.source import Column, Labels
-from labelmend.groups import copies
 
 MAX_CLASSES = 5000
 NOTHING = re.compile(r"no[ _-]?(findings?|tags?|labels?)|none|normal|negative|healthy", re.I)
@@ -38,7 +37,6 @@ def add_heads(dataset: Dataset, labels: Labels) -> None:
                     sample.labels.append(head.first + own)
     for sample in dataset.samples:
         sample.label_file *= bool(sample.labels or sample.lone or sample.damaged)
-    dataset.lint += _disagreeing_copies(dataset)
 
 
 def _heads(column: Column, cells: list[list[str]]) -> Iterator[Head]:
@@ -57,21 +55,3 @@ def _heads(column: Column, cells: list[list[str]]) -> Iterator[Head]:
             separator=column.separator,
             nothing=nothing,
         )
-
-
-def _disagreeing_copies(dataset: Dataset) -> Iterator[Finding]:
-    for members in copies(dataset.samples):
-        twins = [dataset.samples[member] for member in members]
-        for head in dataset.heads:
-            by_class = {head.given(twin): twin for twin in twins if head.given(twin) >= 0}
-            for twin in (twin for twin in twins if len(by_class) > 1 and head.given(twin) >= 0):
-                label, other = next(p for p in by_class.items() if p[0] != head.given(twin))
-                yield Finding(
-                    image=twin.image,
-                    kind="conflicting_duplicate",
-                    file=twin.label_file,
-                    where=twin.where,
-                    head=head.name,
-                    given_label=head.classes[head.given(twin)],
-                    detail=f"the same picture as {other.image}, which is {head.classes[label]}",
-                )

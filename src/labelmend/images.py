@@ -6,7 +6,7 @@ import io
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from labelmend.dataset import Sample
 from labelmend.errors import LabelmendError
@@ -16,6 +16,8 @@ EXTENSIONS = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif",
 FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "PNG", "TIFF", "WEBP")
 MAX_PIXELS = 80_000_000
 FINGERPRINT_SIDE = 16
+TRUE_SIZE = (0, 0)
+"""A key of `Image.info` that no file can set."""
 
 
 class UnreadableImageError(Exception):
@@ -37,11 +39,16 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def decode(content: bytes) -> Image.Image:
+def decode(content: bytes, enough: int = 0) -> Image.Image:
+    """With `enough`, a JPEG is read whole but may come out that small, and says its true size."""
     try:
         image = Image.open(io.BytesIO(content), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"more than {MAX_PIXELS:,} pixels")
+        size = image.size
+        if enough and image.draft(None, (enough, enough)):
+            turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            image.info[TRUE_SIZE] = size[::-1] if turned else size
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
     except UnidentifiedImageError as error:
@@ -68,10 +75,10 @@ def _to_rgb(image: Image.Image, deep_white: int) -> Image.Image:
 
 
 def probe(content: bytes) -> Probe:
-    image = decode(content)
-    peak = _deep_peak(image)
+    image = decode(content, 8 * FINGERPRINT_SIDE)
+    peak, (width, height) = _deep_peak(image), image.info.get(TRUE_SIZE, image.size)
     small = _to_rgb(image, peak).resize((FINGERPRINT_SIDE,) * 2, Image.Resampling.BOX).convert("L")
-    return Probe(digest(content), *image.size, base64.b64encode(small.tobytes()).decode(), peak)
+    return Probe(digest(content), width, height, base64.b64encode(small.tobytes()).decode(), peak)
 
 
 @dataclass(frozen=True)

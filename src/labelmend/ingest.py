@@ -8,14 +8,17 @@ from labelmend.errors import InputError
 from labelmend.formats import read_labels
 from labelmend.formats.source import Annotation, MalformedError, Source
 from labelmend.formats.splits import find_splits
+from labelmend.groups import copies
 from labelmend.heads import add_heads
 from labelmend.images import Probe, UnreadableImageError, probe
 from labelmend.masks.ingest import add_masks
+from labelmend.masks.strokes import add_strokes
 from labelmend.parallel import prefetch
 from labelmend.progress import track
 from labelmend.provenance import model_labelled
 from labelmend.settings import Settings
 from labelmend.storage import Store
+from labelmend.twins import twin_lint
 
 OVERHANG = 0.1
 """A box may pass the image's edge by this share of the image, and is then clipped."""
@@ -37,11 +40,14 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
     dataset.notes = labels.notes
     if labels.columns and dataset.samples:
         add_heads(dataset, labels)
-    if labels.of_pixels:
+    if labels.drawn:
+        add_strokes(dataset, labels)
+    elif labels.of_pixels:
         add_masks(dataset, labels, source, settings.unlabelled)
     dataset.class_ids, dataset.file_digests = labels.class_ids, dict(sorted(source.digests.items()))
-    dataset.lint += _lookalike_classes(dataset.classes)
-    if settings.verb != "select" or not dataset.samples:
+    dataset.copies = copies(dataset.samples) if dataset.samples else []
+    dataset.lint += [*twin_lint(dataset, dataset.copies), *_lookalike_classes(dataset.classes)]
+    if settings.verb in ("audit", "mend") or not dataset.samples:
         _require_labels(dataset, store, whole_or_pixels=bool(labels.columns or labels.of_pixels))
     settings.require_fitting(dataset.task)
     return dataset
@@ -52,7 +58,8 @@ def open_source(store: Store) -> Source:
     if not source.sizes:
         raise InputError(f"{store.address} does not exist, is empty, or is not a folder")
     if not source.images:
-        raise InputError(f"found no images in {store.address}")
+        hint = "; if its labels only link to them, say where they are with --images"
+        raise InputError(f"found no images in {store.address}{hint}")
     return source
 
 

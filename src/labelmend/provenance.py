@@ -7,6 +7,8 @@ from labelmend.errors import InputError
 from labelmend.formats.source import Labels, MalformedError, Source
 
 CHANGES = "changes.csv"
+ACCEPTED = "accepted in review"
+"""A change whose detail begins so is a person's."""
 Row = dict[str, str]
 
 
@@ -27,7 +29,8 @@ def earlier_changes(source: Source) -> list[Row]:
 
 def model_labelled(source: Source, labels: Labels) -> set[str]:
     try:
-        return {row["image"].removeprefix("./") for row in earlier_changes(source)}
+        rows = (r for r in earlier_changes(source) if not r.get("detail", "").startswith(ACCEPTED))
+        return {row["image"].removeprefix("./") for row in rows}
     except InputError as error:  # only mend, which adds to the file, has to refuse it
         labels.report("unreadable_changes", CHANGES, str(error))
         return set()

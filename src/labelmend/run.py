@@ -8,11 +8,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from labelmend.containers import open_data
 from labelmend.dataset import Dataset, Sample
 from labelmend.features.backbone import Backbone
 from labelmend.features.store import Features
 from labelmend.images import Pictures, digest
 from labelmend.report.summary import PACKAGES
+from labelmend.review.decisions import Decision, Review
 from labelmend.settings import Settings
 from labelmend.storage import Store, open_store
 from labelmend.task import Learner, task_for
@@ -22,6 +24,7 @@ class Manifest(BaseModel):
     settings: Settings
     dataset: Dataset
     backbone: Backbone
+    decisions: list[Decision] = []
     inputs: str = ""
     """A digest of the other files that the options name."""
     run: str = Field(default_factory=lambda: uuid.uuid4().hex)
@@ -32,8 +35,10 @@ class Run:
         self.settings, self.dataset = settings, dataset = manifest.settings, manifest.dataset
         self.name = manifest.run
         self.stores: dict[str, Store] = {}
+        self.data = self.stores[""] = open_data(settings.data, settings.endpoint, settings.images)
+        self.review = Review(manifest.decisions, dataset)
         self.task = task_for(dataset, settings)
-        pictures = Pictures(self.store(settings.data), dataset.deep_white)
+        pictures = Pictures(self.data, dataset.deep_white)
         self.features = Features(
             self.store(settings.cache), pictures, manifest.backbone, settings.endpoint
         )

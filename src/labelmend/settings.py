@@ -18,11 +18,24 @@ from pydantic import (
 
 from labelmend.errors import InputError
 
-Verb = Literal["audit", "mend", "select"]
+Verb = Literal["audit", "mend", "select", "check"]
 Strategy = Literal["auto", "loss", "margin", "random"]
 Imbalance = Literal["auto", "none", "weights", "undersample", "augment"]
 TaskName = Literal["auto", "boxes", "classes", "masks"]
-FormatName = Literal["auto", "yolo", "coco", "voc", "csv", "folders", "masks"]
+FormatName = Literal[
+    "auto",
+    "yolo",
+    "coco",
+    "voc",
+    "csv",
+    "folders",
+    "masks",
+    "cvat",
+    "label-studio",
+    "labelme",
+    "kili",
+]
+Tool = Literal["label-studio", "cvat", "fiftyone"]
 Regularizer = Literal["none", "ncut", "crf", "kernel-cut"]
 MethodName = Literal["auto", "dual", "anti-curriculum", "teacher-student", "negative"]
 ScoreName = Literal["tide", "map"]
@@ -36,6 +49,7 @@ FORMATS: dict[str, tuple[str, ...]] = {
     "masks": ("masks",),
 }
 FORMATS["auto"] = tuple(name for names in FORMATS.values() for name in names)
+FORMATS = {task: (*own, "cvat", "label-studio", "labelme", "kili") for task, own in FORMATS.items()}
 OWN_OPTIONS = {
     "boxes": ("extra_columns", "score", "average", "detector", "image_size", "predictions"),
     "classes": ("labels", "tag_separator", "method", "imbalance"),
@@ -81,14 +95,17 @@ class Checked(BaseModel):
             raise InputError("; ".join(faults).replace("Value error, ", "")) from None
 
 
-class Places(Checked):
-    """What every verb is given."""
-
-    data: str
-    out: str
+class Served(Checked):
     endpoint: Endpoint = option(
         "", "The URL of the S3 server. Default: AWS_ENDPOINT_URL or Amazon S3."
     )
+
+
+class Places(Served):
+    """What every verb on images is given."""
+
+    data: str
+    out: str
     shards: int = Field(default=1, ge=1, le=500)
 
 
@@ -103,6 +120,7 @@ class Settings(Places):
     )
     task: TaskName = option("auto", "What the labels are.")
     format: FormatName = option("auto", "How the labels are stored.")
+    images: str = option("", "Where the images are, if the labels only link to them.")
     extra_columns: ExtraColumns = option("auto", "What YOLO rows of more than five values hold.")
     labels: str = option("", "The CSV's label columns, with commas between. Default: recognised.")
     tag_separator: str = option("", "Between the tags in a cell, or none. Default: | or ; or ,")
@@ -135,6 +153,7 @@ class Settings(Places):
         IMAGE_SIZE, "The longer side, in pixels, for --detector.", ge=64, le=4096, multiple_of=32
     )
     predictions: str = option("", "Judge by these held-out COCO results, and train no folds.")
+    decisions: str = option("", "A decisions.json that the report saved.")
     confidence: float = option(CONFIDENCE, "The probability that a change needs.", ge=0.5, le=1)
     held_out: HeldOut = option(
         "keep", "Val and test splits: keep as they are, mend them too, or none (train on all)."
@@ -210,3 +229,32 @@ class PredictSettings(Places):
     min_confidence: float = option(
         MIN_CONFIDENCE, "Boxes of less confidence are left out.", ge=0, le=1
     )
+
+
+class QueueSettings(Served):
+    results: str
+    top: int = option(0, "Only this many images, from the first. Default: all.", ge=0)
+
+
+class ExportSettings(QueueSettings):
+    to: Tool
+    out: str
+    data: str = option("", "The dataset, if it has moved since the run.")
+    url_prefix: str = option("/data/local-files/?d=", "Before each image's path, for Label Studio.")
+
+
+class KiliSettings(QueueSettings):
+    project: str = Field(min_length=1, description="The id of the Kili project.")
+    url: str = option(
+        "https://cloud.kili-technology.com/api/label/v2/graphql",
+        "Kili's GraphQL endpoint.",
+        pattern=r"^https?://[^\s@]+$",
+    )
+    dry_run: bool = option(False, "Only read, and say what would be set.")
+    add_to_review: bool = option(False, "Send finished assets to review, to give them a priority.")
+
+    @model_validator(mode="after")
+    def _not_everything(self) -> Self:
+        if self.add_to_review and not self.top:
+            raise ValueError("--add-to-review needs --top, or every finished asset would reopen")
+        return self

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Any, Protocol
 from urllib.parse import urlsplit
 
 import certifi
@@ -48,6 +48,9 @@ class Store(Protocol):
 
     def read(self, name: str) -> bytes:
         """Raises FileNotFoundError when there is no such file."""
+
+    def stream(self, name: str) -> IO[bytes]:
+        """To read parts of a large file."""
 
     def write(self, name: str, content: bytes) -> None:
         """The file appears whole or not at all."""
@@ -93,6 +96,9 @@ class Folder:
 
     def read(self, name: str) -> bytes:
         return _counted(self, (self.root / name).read_bytes())
+
+    def stream(self, name: str) -> IO[bytes]:
+        return (self.root / name).open("rb")
 
     def write(self, name: str, content: bytes) -> None:
         path = self.root / name
@@ -156,15 +162,20 @@ class Bucket:
             if all(part and not is_hidden(part) for part in name.split("/"))
         }
 
-    def read(self, name: str) -> bytes:
+    def stream(self, name: str) -> IO[bytes]:
+        with self._explained():
+            size = self.client.stat_object(self.bucket, self.prefix + name).size or 0
+        return io.BufferedReader(_Ranges(self, name, size), 1 << 18)
+
+    def read(self, name: str, offset: int = 0, length: int = 0) -> bytes:
         with self._explained():
             for _ in range(READS - 1):  # urllib3 retries a request, but not a body that breaks off
                 with suppress(ProtocolError, ReadTimeoutError, SSLError):
-                    return self._download(name)
-            return self._download(name)
+                    return self._download(name, offset, length)
+            return self._download(name, offset, length)
 
-    def _download(self, name: str) -> bytes:
-        response = self.client.get_object(self.bucket, self.prefix + name)
+    def _download(self, name: str, offset: int, length: int) -> bytes:
+        response = self.client.get_object(self.bucket, self.prefix + name, offset, length)
         try:
             return _counted(self, response.read())
         finally:
@@ -192,6 +203,27 @@ class Bucket:
     def require_writable(self) -> None:
         with self._explained():
             next(self.client.list_objects(self.bucket, self.prefix), None)
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, bucket: Bucket, name: str, size: int) -> None:
+        self.bucket, self.name, self.size, self.place = bucket, name, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self.place = max(0, (0, self.place, self.size)[whence] + offset)
+        return self.place
+
+    def readinto(self, buffer: Any) -> int:
+        if (length := min(len(buffer), self.size - self.place)) <= 0:
+            return 0
+        buffer[:length] = self.bucket.read(self.name, self.place, length)
+        self.place += length
+        return length
 
 
 @cache
@@ -239,7 +271,7 @@ def lies_within(inner: Store, outer: Store) -> bool:
 def open_outside(data: Store, option: str, address: str, endpoint: str) -> Store:
     """A place to write to, checked before any work."""
     store = open_store(address, endpoint)
-    if lies_within(store, data):
+    if any(lies_within(store, own) for own in (data, getattr(data, "images", None)) if own):
         raise InputError(f"{option} ({address}) lies inside the dataset, which is never written to")
     store.require_writable()
     return store

@@ -4,7 +4,6 @@ from pydantic import BaseModel
 
 from labelmend.active.record import Record
 from labelmend.dataset import Answer
-from labelmend.saved import Card
 
 
 class Pick(BaseModel):
@@ -48,6 +47,8 @@ class Outcome(BaseModel):
     """By image, then by column."""
     columns: list[ColumnOutcome]
     proposals: dict[str, Answer]
+    guesses: dict[str, dict[str, str]]
+    """Both are for the chosen images. The random sample gets none, which could sway its labels."""
     outliers: list[str]
     borderline: list[str]
-    card: Card | None
+    has_model: bool

@@ -55,9 +55,12 @@ def play(standing: Standing, found: Survey, settings: Settings) -> Outcome:
         auto_labels=auto,
         columns=columns,
         proposals={samples[r].image: found.proposals[r] for r in chosen if found.proposals},
+        guesses={
+            samples[r].image: {n: g.cells[r] for n, g in found.guesses.items()} for r in chosen
+        },
         outliers=[samples[row].image for row in lonely],
         borderline=[samples[row].image for row in torn if samples[row].image in auto][:SHOWN],
-        card=found.card if found.model else None,
+        has_model=bool(found.model),
     )
 
 

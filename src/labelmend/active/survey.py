@@ -13,7 +13,6 @@ from labelmend.classes.classifier import Classifier
 from labelmend.classes.vectors import Vectors, choose_grid
 from labelmend.dataset import Answer, Sample, cell_of
 from labelmend.run import Run
-from labelmend.saved import Card
 from labelmend.task import finder_for
 
 POINT_WIDTH = 96
@@ -38,7 +37,6 @@ class Survey:
     worth: Points
     model: bytes = b""
     """Trained on every label, the sample's too. Empty while there is too little to learn from."""
-    card: Card | None = None
     guesses: dict[str, Guesses] = field(default_factory=dict)
     proposals: list[Answer] = field(default_factory=list)
 
@@ -60,8 +58,9 @@ def survey(run: Run, standing: Standing) -> Survey:
             _classify(found, run, standing, learner, vectors)
     elif any(sample.taught for sample in standing.lessons()):
         found.model = run.train(learner, standing.lessons(), settings.seed, "train")
-        found.card = run.task.describe()
-        found.proposals = finder_for(found.card)(found.model, samples, run.features, "predict")
+        found.proposals = finder_for(run.task.describe())(
+            found.model, samples, run.features, "predict"
+        )
     if settings.start_from and not found.model:
         found.proposals = transfer.answers(run)
     if found.proposals:
@@ -82,7 +81,7 @@ def _classify(
         lessons = guided(standing.lessons(without))
         return run.train(how, lessons, settings.seed, name) if _learnable(lessons) else b""
 
-    found.model, found.card = trained(None, learner, "train"), run.task.describe()
+    found.model = trained(None, learner, "train")
     if not (model := trained(standing.sample, learner, "train without the sample")):
         return
     logs = learner.run(model, samples, run.features).astype(float)

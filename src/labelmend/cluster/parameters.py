@@ -13,7 +13,15 @@ import yaml
 from pydantic import AfterValidator, Field, model_validator
 
 from labelmend.errors import InputError
-from labelmend.settings import Checked, Endpoint, Places, PredictSettings, Settings, option
+from labelmend.settings import (
+    Checked,
+    Endpoint,
+    KiliSettings,
+    Places,
+    PredictSettings,
+    Settings,
+    option,
+)
 
 IMAGE = f"labelmend:{version('labelmend')}"
 SECRET_KEYS = {
@@ -21,6 +29,7 @@ SECRET_KEYS = {
     "secretkey": "AWS_SECRET_ACCESS_KEY",
     "ca.crt": "LABELMEND_CA",
 }
+KILI_SECRET = "labelmend-kili", {"api-key": "KILI_API_KEY"}
 LEAST_MEMORY = "1Gi"
 UNITS = {"M": 10**6, "G": 10**9, "T": 10**12, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 NAME = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
@@ -151,15 +160,28 @@ class DatasetForm(Form):
     cache: str = option(
         "", "Where features are kept. Default: labelmend/cache in the bucket of out."
     )
+    kili_project: str = option("", "At the end, set priorities in this Kili project.")
+
+    def _options(self, of_kili: bool) -> dict[str, Any]:
+        named = {name.replace("-", "_"): value for name, value in self.options.items()}
+        return {
+            n.removeprefix("kili_"): v for n, v in named.items() if n.startswith("kili_") == of_kili
+        }
+
+    def kili(self, results: str) -> KiliSettings:
+        own = {"results": results, "project": self.kili_project, "endpoint": self.endpoint}
+        return KiliSettings.checked(**self._options(of_kili=True) | own)
 
     def settings(self) -> Settings:
+        if self.kili_project or self._options(of_kili=True):
+            self.kili("")
         out = self._out(self.out, self.data, f"{self.verb}s")
         if not (self.cache or (out.startswith("s3://") and self.data.startswith("s3://"))):
             raise InputError("data and out need s3:// addresses unless cache is set")
         own = self.model_dump(include=Settings.model_fields.keys() - {"out", "cache"})
         own |= {"verb": self.verb, "out": out}
         own["cache"] = self.cache or f"s3://{out.split('/')[2]}/labelmend/cache"
-        options = {name.replace("-", "_"): value for name, value in self.options.items()}
+        options = self._options(of_kili=False)
         if misplaced := sorted(own.keys() & options.keys()):
             raise InputError(f"{misplaced[0]} does not belong in options")
         return Settings.checked(**own, **options)

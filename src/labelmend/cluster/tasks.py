@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from labelmend.cluster.parameters import FORMS
+from labelmend.cluster.parameters import FORMS, DatasetForm
 from labelmend.errors import told_in_one_line
 from labelmend.report import words
 from labelmend.report.summary import Summary
@@ -19,6 +19,14 @@ def begin(step: Callable[..., None], output: str, verb: str, **parameters: Any) 
         form.require_served(settings.data, settings.out)
         step(settings, Path(output), rehearse=True)
     return str(form.gpus)
+
+
+def push(results: str, **parameters: Any) -> None:
+    from labelmend.review import kili
+
+    with told_in_one_line():
+        settings = DatasetForm.checked(data="", **parameters).kili(results)
+        print(*kili.push(settings).sentences(settings.dry_run), sep="\n")
 
 
 def show(

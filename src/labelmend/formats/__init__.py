@@ -1,20 +1,24 @@
 """Recognise a dataset's format from its files, and read its labels."""
 
+from collections.abc import Callable
+from functools import partial
+
 from labelmend.dataset import Finding
 from labelmend.errors import InputError
-from labelmend.formats import coco, folders, masks, table, voc, yolo
+from labelmend.formats import coco, folders, masks, table, tools, voc, yolo
 from labelmend.formats.source import Column, Labels, Source
 from labelmend.settings import FORMATS, Settings
 
-READERS = {
+READERS: dict[str, Callable[[Source, Settings], Labels]] = {
     "yolo": yolo.read,
     "coco": coco.read,
     "voc": voc.read,
     "csv": table.read,
     "masks": masks.read,
     "folders": folders.read,
+    **{tool: partial(tools.read, tool) for tool in tools.TOOLS},
 }
-PRECEDENCE = (("yolo", "coco", "voc"), ("csv",), ("masks",), ("folders",))
+PRECEDENCE = (("yolo", "coco", "voc"), tuple(tools.TOOLS), ("csv",), ("masks",), ("folders",))
 """Boxes often come with a table of other facts, and any images may lie in folders."""
 
 
@@ -26,7 +30,7 @@ def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
         if faults and rivals == ("folders",):  # labels that cannot be read are no class folders
             break
         read = {name: READERS[name](source, settings) for name in rivals if name in allowed}
-        if present := [name for name in read if read[name].annotations]:
+        if present := [name for name in read if read[name].annotations or read[name].awaiting]:
             boxed = [n for n in present if any(a.boxes for a in read[n].annotations.values())]
             if len(present := boxed or present) > 1:
                 held = " and ".join(present)
@@ -37,11 +41,14 @@ def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
                 read[present[0]].not_images |= {*pictures} - {*read[present[0]].annotations}
             return present[0], read[present[0]]
         faults += [fault for labels in read.values() for fault in labels.lint]
-    if settings.verb == "select" and not faults:  # a pool that nobody has begun to label
+    if settings.verb in ("select", "check") and not faults:  # a pool that nobody has begun to label
         columns = [Column(folders.COLUMN)] * (settings.task in ("auto", "classes"))
         return "none", Labels(columns=columns, of_pixels=settings.task == "masks")
-    cause = f" ({faults[0].file}: {faults[0].detail})" if faults else ""
+    # Every reader of JSON reports a broken file, and each orphan says less than a refusal.
+    fault = min(faults, key=lambda fault: fault.kind == "orphan_label", default=None)
+    cause = f" ({fault.file}: {fault.detail})" if fault else ""
+    asked = "".join(f"{own} " for own in (settings.format, settings.task) if own != "auto")
     raise InputError(
-        f"found no {' or '.join(allowed)} labels for the {len(source.images)} images"
+        f"found no {asked}labels for the {len(source.images)} images"
         f" in {source.store.address}{cause}"
     )

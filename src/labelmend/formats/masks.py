@@ -4,10 +4,14 @@ import csv
 import posixpath
 import re
 from collections import defaultdict
+from itertools import islice
+
+import numpy as np
 
 from labelmend.errors import InputError
 from labelmend.formats.source import Annotation, Labels, MalformedError, Source, stem
 from labelmend.formats.yolo_config import read_configs
+from labelmend.images import UnreadableImageError, decode
 from labelmend.masks.files import colour
 from labelmend.settings import Settings
 
@@ -36,7 +40,7 @@ def _kind(file: str, chosen: str) -> str:
 
 
 def mask_sets(source: Source, chosen: str = "") -> dict[str, dict[str, list[str]]]:
-    """Each set's files, with the images that each may be of. A set fits at least one image."""
+    """Each set's files, with the images that each may be of. Most of them have an image."""
     kinds = {file: kind for file in source.images if (kind := _kind(file, chosen))}
     kinds |= {file: INSTANCES for file in source.images if INSTANCES in file.split("/")}
     sets = defaultdict[str, dict[str, list[str]]](dict)
@@ -46,7 +50,21 @@ def mask_sets(source: Source, chosen: str = "") -> dict[str, dict[str, list[str]
         names = ("/".join([*within, f"{n}.png"]) for n in (ENDING.sub("", stem(file)), stem(file)))
         meant = (source.find_images(name, file, kinds, any_extension=True) for name in names)
         sets[kind][file] = next(filter(None, meant), [])
-    return {k: own for k, own in sets.items() if 2 * sum(map(bool, own.values())) >= len(own)}
+    paired = {k: own for k, own in sets.items() if 2 * sum(map(bool, own.values())) >= len(own)}
+    return {
+        k: own
+        for k, own in paired.items()
+        if k == chosen or any(_flat(source, f) for f in islice(own, 5))
+    }
+
+
+def _flat(source: Source, file: str) -> bool:
+    """Tells a mask from a photo in a class folder called `mask`: most pixels repeat the last."""
+    try:
+        pixels = np.asarray(decode(source.read(file)).convert("RGB"))
+    except (UnreadableImageError, MalformedError):
+        return False
+    return bool(2 * (pixels[:, 1:] != pixels[:, :-1]).any(2).sum() < pixels[..., 0].size)
 
 
 def read(source: Source, settings: Settings) -> Labels:

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from labelmend.formats.source import MalformedError, Source, suffix
-from labelmend.images import EXTENSIONS
+from labelmend.formats.source import MalformedError, Source
 
 IMAGE_COLUMNS = (
     *("image", "image_path", "file_path", "filepath", "path", "file_name", "filename", "file"),
@@ -53,11 +52,6 @@ class Sheet:
             named = self.cell(row, self.image_key)
             if "".join(row.cells).strip() and key(named) != self.image_key:
                 yield row, named
-
-    def images_named(self, source: Source, named: str) -> list[str]:
-        if suffix(named) in EXTENSIONS:
-            return source.find_images(named, self.file)
-        return source.find_images(f"{named}.jpg", self.file, any_extension=True)
 
     def put(self, row: Row, column: str, value: str) -> None:
         row.cells += [""] * (len(self.keys) - len(row.cells))

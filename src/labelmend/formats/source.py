@@ -6,6 +6,10 @@ from collections import defaultdict
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from labelmend.dataset import Finding
 from labelmend.errors import LabelmendError
@@ -13,6 +17,8 @@ from labelmend.images import EXTENSIONS, digest
 from labelmend.storage import Store
 
 MAX_FILE_BYTES = 1 << 30
+Point = tuple[float, float]
+ShapeKind = Literal["box", "polygon", "line", "points", "brush"]
 
 
 class MalformedError(ValueError):
@@ -25,6 +31,26 @@ class RawBox:
     xyxy: tuple[float, ...]
     where: str
     ignore: bool = False
+
+
+@dataclass
+class Shape:
+    """What someone drew in a labelling tool."""
+
+    kind: ShapeKind
+    name: str
+    points: list[Point]
+    plain: bool = False
+    """An upright box and no more, so that another box can take its place."""
+    painted: NDArray[np.bool_] | None = None
+    """A brush's pixels, between the two points."""
+    rings: list[int] = field(default_factory=list)
+    """The number of points in each, for a polygon of several."""
+    where: str = ""
+
+    def hull(self) -> tuple[float, ...]:
+        xs, ys = zip(*self.points, strict=True)
+        return min(xs), min(ys), max(xs), max(ys)
 
 
 @dataclass(frozen=True)
@@ -46,6 +72,7 @@ class Annotation:
     in_pixels: bool = False
     declared_size: tuple[float, float] | None = None
     boxes: list[RawBox] = field(default_factory=list)
+    shapes: list[Shape] = field(default_factory=list)
     faults: list[tuple[str, str, str]] = field(default_factory=list)
     """The kind, the place and the cause of each label that could not be read."""
     id: str = ""
@@ -70,7 +97,11 @@ class Labels:
     split_words: dict[str, list[str]] = field(default_factory=dict)
     """What may name an image's split, where that is not just its folders."""
     notes: list[str] = field(default_factory=list)
+    awaiting: bool = False
+    """A tool's export lists images that nobody has labelled yet."""
     of_pixels: bool = False
+    drawn: bool = False
+    """Those are shapes, and not mask files."""
     colours: dict[int, str] = field(default_factory=dict)
     """The class of each colour in masks. That of an unlabelled colour is empty."""
 
@@ -155,6 +186,12 @@ class Source:
             return self.read(name).decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise MalformedError("not UTF-8 text; save it as UTF-8") from error
+
+    def images_named(self, named: str, near: str) -> list[str]:
+        """As `find_images`, for a name that may lack its extension."""
+        if suffix(named) in EXTENSIONS:
+            return self.find_images(named, near)
+        return self.find_images(f"{named}.jpg", near, any_extension=True)
 
     def find_images(
         self, named: str, near: str, skip: Container[str] = (), any_extension: bool = False

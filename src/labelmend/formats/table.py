@@ -10,6 +10,8 @@ from labelmend.settings import Settings
 
 NO_LABELS = ("changes", "auto_labels", "sample_submission")
 """What models made, and the made-up answers that come with a competition's data."""
+ROBOFLOW = "_classes"
+"""Its multi-label export: each column but the first is a class, whatever it is called."""
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 Entry = tuple[Sheet, Row, str]
 
@@ -34,7 +36,7 @@ def _resolved(sheet: Sheet, source: Source, labels: Labels) -> list[Entry]:
         raise MalformedError(f"two columns are called {twice[0]}")
     found = []
     for row, named in sheet.entries():
-        meant = sheet.images_named(source, named)
+        meant = source.images_named(named, sheet.file)
         if image := labels.image_for(
             named or "an empty cell", meant, sheet.file, f"line {row.line}"
         ):
@@ -50,10 +52,14 @@ def read(source: Source, settings: Settings) -> Labels:
         for name, heading in zip(sheet.keys, sheet.headings, strict=True):
             headings.setdefault(name, heading)
             values[name] += [cell] if (cell := sheet.cell(row, name)) else []
-    if not (rows and (chosen := columns.label_columns(values, settings))):
+    chosen = columns.label_columns(values, settings) if rows else []
+    if not settings.labels and all(stem(sheet.file) == ROBOFLOW for sheet, *_ in rows):
+        chosen = [name for name in values if name and name != rows[0][0].image_key]
+    if not chosen:
         return labels
     described = {name: columns.describe(headings[name], values[name], settings) for name in chosen}
-    labels.columns, group = list(described.values()), columns.group_column(values, settings)
+    others = {name: own for name, own in values.items() if settings.group or name not in chosen}
+    labels.columns, group = list(described.values()), columns.group_column(others, settings)
     for sheet, row, image in rows:
         stated = [sheet.cell(row, name) for name in columns.SPLITS if name in sheet.keys]
         words = [*stated, *re.split(r"[-_.]", stem(sheet.file)), *image.split("/")[:-1]]

@@ -59,9 +59,12 @@ def indices_of(values: Values, coding: Coding) -> Indices:
 def load(store: Store, coding: Coding, sample: Sample) -> Indices:
     if not (mask := sample.mask):
         return np.full((sample.height, sample.width), UNLABELLED, np.uint8)
-    if digest(content := store.read(sample.label_file)) != mask.digest:
+    if mask.drawn:
+        indices = pixels_of(unpacked(mask.drawn))
+    elif digest(content := store.read(sample.label_file)) == mask.digest:
+        indices = indices_of(values_of(content, coding.coloured), coding)
+    else:
         raise LabelmendError(f"{sample.label_file} changed during the run; start it again")
-    indices = indices_of(values_of(content, coding.coloured), coding)
     for edit in mask.edits:
         indices[(indices == edit.given) & region_of(edit.region, indices.shape)] = edit.label
     return indices

@@ -6,6 +6,7 @@ from labelmend.provenance import CHANGES
 from labelmend.report.page import render
 from labelmend.report.summary import Summary
 from labelmend.report.tables import changes_csv, findings_csv, ranking_csv
+from labelmend.review import queue
 from labelmend.storage import Store
 from labelmend.verdict import Mending, Verdict
 
@@ -23,6 +24,7 @@ def result_files(
         "ranking.csv": ranking_csv(verdict),
         "findings.csv": findings_csv(dataset, verdict.likely_errors() + dataset.lint),
         "report.html": render(summary, dataset, verdict, pictures, mending, cache),
+        queue.FILE: queue.Proposals(findings=verdict.likely_errors()).model_dump_json(),
     }
     if mending:
         files[CHANGES] = changes_csv(dataset, mending.changes, [])

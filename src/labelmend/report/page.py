@@ -13,6 +13,7 @@ from labelmend.parallel import prefetch
 from labelmend.report.layers import class_colour, layers_of
 from labelmend.report.summary import Summary
 from labelmend.report.words import FIGURES, remarks
+from labelmend.review import decisions
 from labelmend.storage import Store
 from labelmend.verdict import Assessment, Mending, Verdict
 
@@ -130,6 +131,10 @@ def render(
         images = list(findings) if boxes else _some_of_each_pair(findings)
         return list(prefetch(card, images[:most]))
 
+    def subject(finding: Finding) -> str:
+        found = decisions.Subject.of(finding, samples[finding.image], dataset.classes)
+        return found.model_dump_json(exclude_defaults=True)
+
     listed: dict[str, dict[str, list[Finding]]] = (
         {"changed": by_image(mending.changes), "doubted": by_image(mending.doubts)}
         if mending
@@ -151,6 +156,8 @@ def render(
             several_heads=len({head.column for head in dataset.heads}) > 1,
             column_of={head.name: head.column for head in dataset.heads},
             pairs=_pairs,
+            subject=subject,
+            decisions_version=decisions.FORMAT_VERSION,
             totals={
                 n: Counter(map(_pair, filter(None, own.values()))) for n, own in listed.items()
             },

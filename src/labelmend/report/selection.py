@@ -12,6 +12,7 @@ from labelmend.report import tables
 from labelmend.report.layers import tinted
 from labelmend.report.page import MAX_LINT, TILE, templates, thumbnail
 from labelmend.report.summary import Costed
+from labelmend.review import queue
 from labelmend.settings import Settings
 
 MAX_TILES = 400
@@ -48,7 +49,7 @@ class SelectionSummary(Costed):
             to_label=len(outcome.picks),
             waiting=len(outcome.waiting),
             lint=len(dataset.lint),
-            has_model=bool(outcome.card),
+            has_model=outcome.has_model,
             columns=outcome.columns,
             notes=dataset.notes,
             settings=settings,
@@ -113,6 +114,9 @@ def selection_files(
         "auto_labels.csv": tables.cells_csv(dataset.columns, outcome.auto_labels),
         "findings.csv": tables.findings_csv(dataset, dataset.lint),
         "report.html": _page(summary, dataset, outcome, pictures),
+        queue.FILE: queue.Proposals(
+            answers=outcome.proposals, cells=outcome.guesses
+        ).model_dump_json(),
     }
     files = {name: text.encode() for name, text in texts.items()}
     if outcome.proposals:

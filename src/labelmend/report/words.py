@@ -7,6 +7,7 @@ from labelmend.history import Since
 from labelmend.report.summary import PredictionSummary, Summary
 
 if TYPE_CHECKING:
+    from labelmend.checking import CheckSummary
     from labelmend.report.selection import SelectionSummary
 
     AnySummary = Summary | PredictionSummary | SelectionSummary
@@ -29,7 +30,7 @@ MAX_NAME = 100
 """Together these keep the Markdown below the 400,000 characters that Kubeflow shows."""
 
 
-def sentences(summary: "Summary | SelectionSummary") -> list[str]:
+def sentences(summary: "Summary | SelectionSummary | CheckSummary") -> list[str]:
     if not isinstance(summary, Summary):
         return summary.sentences()
     counts = summary.counts

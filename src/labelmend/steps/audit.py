@@ -11,10 +11,11 @@ from labelmend.folds import Folds, require_splittable, split
 from labelmend.ingest import read_dataset
 from labelmend.report import result_files
 from labelmend.report.summary import Summary, summarise
+from labelmend.review import decisions
 from labelmend.run import Manifest, Run
 from labelmend.settings import Settings
 from labelmend.steps.files import Step
-from labelmend.storage import open_outside
+from labelmend.storage import open_outside, read_file
 from labelmend.task import task_for
 from labelmend.verdict import Verdict
 
@@ -25,7 +26,7 @@ def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> None:
     With `rehearse` that includes the network, which later steps would load on a costlier machine.
     """
     step = Step("ingest")
-    data = step.open(settings.data, settings.endpoint)
+    data = step.open_data(settings.data, settings.endpoint, settings.images)
     open_outside(data, "--out", settings.out, settings.endpoint)
     cache = open_outside(data, "the cache", settings.cache, settings.endpoint)
     if settings.verb == "mend":
@@ -39,6 +40,10 @@ def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> None:
         backbone, inputs = adopt(dataset, settings, cache)
     inputs += task_for(dataset, settings).check_inputs()
     made = Manifest(settings=settings, dataset=dataset, backbone=backbone, inputs=inputs)
+    if data.exists(decisions.FILE):
+        made.decisions += decisions.parse(data.read(decisions.FILE), decisions.FILE)
+    if file := settings.decisions:
+        made.decisions += decisions.parse(read_file(file, settings.endpoint), file)
     if rehearse:
         run = Run(made)
         (run.task.learner if settings.verb == "mend" else run.task.judge).rehearse(run.features)
@@ -85,7 +90,7 @@ def score(manifest: Path, fold: int, predictions: Path, scores: Path) -> None:
 def merge_rankings(manifest: Path, scores: Iterable[Path], verdict: Path) -> None:
     step = Step("merge_rankings")
     run = step.join(manifest)
-    step.write(verdict, run.task.merge(step.gather(scores, run.settings.folds)))
+    step.write(verdict, run.review.quieted(run.task.merge(step.gather(scores, run.settings.folds))))
 
 
 def publish(manifest: Path, folds: Path, verdict: Path, page: Path | None = None) -> Summary:
@@ -102,7 +107,7 @@ def publish(manifest: Path, folds: Path, verdict: Path, page: Path | None = None
 def summarised(run: Run, folds: Folds, verdict: Verdict) -> Iterator[Summary]:
     """Once its results are written, the run is what the next on this dataset is compared with."""
     summary = summarise(run.task.name, run.settings, run.dataset, folds, verdict)
-    cache, address = run.features.store, run.store(run.settings.data).address
+    cache, address = run.features.store, run.data.address
     record = history.compared(cache, address, run.name, run.settings, run.dataset, verdict)
     summary.since_last_run = record.since
     yield summary

@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from labelmend.containers import open_data
 from labelmend.errors import LabelmendError
 from labelmend.parallel import TRANSFERS, prefetch
 from labelmend.report.summary import Cost, Costed
@@ -41,6 +42,10 @@ class Step:
     def open(self, address: str, endpoint: str) -> Store:
         """What is read from it counts among this step's costs."""
         self.stores.append(store := open_store(address, endpoint))
+        return store
+
+    def open_data(self, address: str, endpoint: str, images: str = "") -> Store:
+        self.stores.append(store := open_data(address, endpoint, images))
         return store
 
     def read(self, path: Path) -> bytes:

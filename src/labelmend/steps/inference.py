@@ -34,7 +34,7 @@ class _Shard(BaseModel):
 
 def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) -> None:
     step = Step("ingest")
-    data = step.open(settings.data, settings.endpoint)
+    data = step.open_data(settings.data, settings.endpoint)
     open_outside(data, "--out", settings.out, settings.endpoint)
     if settings.cache:
         open_outside(data, "the cache", settings.cache, settings.endpoint)
@@ -65,7 +65,7 @@ def detect(job: Path, shard: int, found: Path) -> None:
     card, weights = saved.load(settings.model, settings.endpoint)
     if card.weights_digest != asked.model_digest:
         raise LabelmendError(f"{settings.model} changed during the run; start it again")
-    data, find = step.open(settings.data, settings.endpoint), finder_for(card)
+    data, find = step.open_data(settings.data, settings.endpoint), finder_for(card)
     pictures = Pictures(data, asked.images.deep_white)
     samples = [s for s in asked.images.samples if s.shard(settings.shards) == shard]
     for first in range(0, len(samples), IMAGES_AT_ONCE):

@@ -1,6 +1,7 @@
 """From a ranking to a corrected dataset, and a model trained on it."""
 
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -11,10 +12,11 @@ from labelmend.folds import Folds
 from labelmend.formats.source import Source
 from labelmend.groups import find_groups
 from labelmend.parallel import side_by_side
-from labelmend.provenance import CHANGES, earlier_changes
+from labelmend.provenance import ACCEPTED, CHANGES, earlier_changes
 from labelmend.report import result_files
 from labelmend.report.summary import Summary, summarise_mending
 from labelmend.report.tables import changes_csv
+from labelmend.review import decisions
 from labelmend.run import Run
 from labelmend.steps.audit import summarised
 from labelmend.steps.files import Step
@@ -29,7 +31,7 @@ class _Comparisons(BaseModel):
 
 
 def _source(run: Run) -> Source:
-    return Source(run.store(run.settings.data), run.dataset.file_digests)
+    return Source(run.data, run.dataset.file_digests)
 
 
 def retrain_folds(manifest: Path, folds: Path, verdict: Path, second: Path) -> None:
@@ -44,16 +46,17 @@ def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
     step = Step("pseudo_label")
     run, concluded = step.join(manifest), step.parse(verdict, Verdict)
     settings = run.settings
-    proposed = run.task.propose(concluded, settings.confidence)
+    proposed = run.review.obeyed(run.task.propose(concluded, settings.confidence))
     kept = {
         sample.image
         for sample in run.dataset.samples
         if settings.reserves(sample.split) and settings.held_out == "keep"
     }
-    wanted = [change for change in proposed.changes if change.image not in kept]
+    held = [c.image in kept and not c.detail.startswith(ACCEPTED) for c in proposed.changes]
+    wanted = [change for change, back in zip(proposed.changes, held, strict=True) if not back]
     rewritten = rewrite(_source(run), run.dataset, settings, wanted)
     doubts = proposed.doubts + rewritten.refused
-    doubts += [change.because(KEPT) for change in proposed.changes if change.image in kept]
+    doubts += [change.because(KEPT) for change in compress(proposed.changes, held)]
     decided = Mending(
         changes=sorted(rewritten.made, key=lambda change: change.certainty),
         doubts=sorted(doubts, key=lambda doubt: -doubt.score),
@@ -115,6 +118,8 @@ def publish_mended(
     rewritten = rewrite(source, dataset, settings, decided.changes)
     record = changes_csv(dataset, decided.changes, earlier_changes(source), rewritten.moved)
     rewritten.files[CHANGES] = record.encode()
+    if rejections := run.review.kept():
+        rewritten.files[decisions.FILE] = rejections
     copy = partial(mirror.write, source, dataset, rewritten, settings)
 
     with summarised(run, step.parse(folds, Folds), concluded) as summary:

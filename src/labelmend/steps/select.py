@@ -17,7 +17,7 @@ from labelmend.storage import Store
 
 def _records(run: Run) -> list[tuple[Store, str]]:
     """Beside the results, and in the cache for a next round whose results go elsewhere."""
-    address = run.store(run.settings.data).address
+    address = run.data.address
     return [
         (run.store(run.settings.out), record.FILE),
         (run.features.store, record.cached_name(address)),
@@ -44,8 +44,8 @@ def publish_selection(
     run, concluded = step.join(manifest), step.parse(outcome, Outcome)
     summary = SelectionSummary.of(run.settings, run.dataset, concluded)
     files = selection_files(summary, run.dataset, concluded, run.features.pictures)
-    if concluded.card:
-        files |= saved.to_files(concluded.card, run.dataset, run.features, step.read(model))
+    if concluded.has_model:
+        files |= saved.to_files(run.task.describe(), run.dataset, run.features, step.read(model))
 
     def remember() -> None:
         """First, so that no auto-label is ever out without its record."""

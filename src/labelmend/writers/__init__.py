@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, field
 
+from labelmend import twins
 from labelmend.dataset import Dataset, Finding, by_image
 from labelmend.formats.source import Source
+from labelmend.formats.tools import TOOLS
 from labelmend.settings import Settings
 from labelmend.writers.base import RefusedError, Writer
 from labelmend.writers.coco import CocoWriter
 from labelmend.writers.folders import FolderWriter
 from labelmend.writers.masks import MaskWriter
 from labelmend.writers.table import TableWriter
+from labelmend.writers.tools import ToolWriter
 from labelmend.writers.voc import VocWriter
 from labelmend.writers.yolo import YoloWriter
 
@@ -19,7 +22,7 @@ WRITERS: dict[str, type[Writer]] = {
     "voc": VocWriter,
     "csv": TableWriter,
     "folders": FolderWriter,
-    "masks": MaskWriter,
+    **dict.fromkeys(TOOLS, ToolWriter),
 }
 
 
@@ -38,9 +41,10 @@ def rewrite(
     source: Source, dataset: Dataset, settings: Settings, changes: list[Finding]
 ) -> Rewritten:
     """An image gets all of its changes or none. Nothing is written: the files are returned."""
-    writer, result = WRITERS[dataset.format](source, dataset, settings), Rewritten()
+    kind = MaskWriter if dataset.coding else WRITERS[dataset.format]
+    writer, result = kind(source, dataset, settings), Rewritten()
     samples = {sample.image: sample for sample in dataset.samples}
-    linted = {finding.image for finding in dataset.lint if finding.kind != "conflicting_duplicate"}
+    linted = {finding.image for finding in dataset.lint if finding.kind not in twins.KINDS}
     for image, own in sorted(by_image(changes).items()):
         try:
             if image in linted:

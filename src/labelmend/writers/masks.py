@@ -1,6 +1,7 @@
 """Completed and corrected masks, each in the kind of file that it or its neighbour was."""
 
 import posixpath
+from functools import cached_property
 
 from labelmend.dataset import Finding, Sample
 from labelmend.formats.masks import ENDING
@@ -15,15 +16,30 @@ class MaskWriter(Writer):
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         store, coding = self.source.store, self.dataset.coding
         assert coding
-        near = sample if sample.label_file else self.neighbour(sample)
-        file = sample.label_file or self._file_like(sample, near)
-        before = files.load(store, coding, sample) if sample.label_file else None
         mask = files.load(store, coding, edited(sample, self.dataset.classes, changes, []))
         for change in (change for change in changes if change.layers):
             cache = open_store(self.settings.cache, self.settings.endpoint)
             mask = completed(mask, files.pixels_of(cache.read(change.layers[0])))
+        if self.dataset.format != "masks":
+            return self._beside_the_shapes(sample, mask)
+        near = sample if sample.label_file else self.neighbour(sample)
+        file = sample.label_file or self._file_like(sample, near)
+        before = files.load(store, coding, sample) if sample.label_file else None
         self.written[file] = files.rewritten(store.read(near.label_file), coding, mask, before)
         return file
+
+    def _beside_the_shapes(self, sample: Sample, mask: files.Indices) -> str:
+        """A tool's export keeps its strokes, so that people can go on drawing."""
+        file = f"masks/{posixpath.splitext(sample.image.removeprefix('images/'))[0]}.png"
+        if file in self.written or file in self._images:
+            raise RefusedError(f"{file} could be the mask of another image")
+        self.written[file] = files.png(mask)
+        self.written["masks/classes.txt"] = "".join(f"{c}\n" for c in self.dataset.classes).encode()
+        return file
+
+    @cached_property
+    def _images(self) -> set[str]:
+        return {sample.image for sample in self.dataset.samples}
 
     def _file_like(self, sample: Sample, near: Sample) -> str:
         """Where the neighbour's mask lies, with what is particular to its image exchanged."""

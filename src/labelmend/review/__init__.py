@@ -1,0 +1,1 @@
+"""From a ranking to a reviewer's queue, and the reviewer's answers back."""
