@@ -40,9 +40,8 @@ class Project:
                 result = "failed"
             else:
                 self.priorities[asset] = variables["priority"]
-            outcome[result].append(
-                {"assetId": asset, "externalId": self.assets[asset], "details": "busy"}
-            )
+            details = {"details": "busy"} if result == "failed" else {}
+            outcome[result].append({"assetId": asset, "externalId": self.assets[asset]} | details)
         return outcome
 
 

@@ -136,7 +136,7 @@ def test_class_labels_are_exported_by_column(classified, classes_mended, tmp_pat
     for task in json.loads((tmp_path / "tasks.json").read_text()):
         true = classified[1][int(task["data"]["image"].partition("=")[2][:-4])]
         said = {r["from_name"]: r["value"]["choices"] for r in task["predictions"][0]["result"]}
-        assert said["shape"] == [true["shape"]]
+        assert said == {"shape": [true["shape"]], "marks": true["marks"].split("|")}
     assert (
         'name="marks" toName="image" choice="multiple"'
         in (tmp_path / "label_config.xml").read_text()

@@ -239,6 +239,7 @@ def test_a_bad_shape_is_a_finding_with_its_place(tmp_path):
     [
         ({"x.xml": "<annotations><track/></annotations>"}, "export it as CVAT for images"),
         ({"x.json": '[{"image": "a.jpg", "annotation_id": 1}]'}, "JSON-MIN is unsupported"),
+        (labelme({"label": "\ud800", "points": [[1, 1]]}), "surrogates not allowed"),
         ({"x.json": {"JOB": {"normalizedVertices": []}}}, "name no asset"),
     ],
 )

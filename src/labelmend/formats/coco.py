@@ -12,6 +12,7 @@ from labelmend.formats.source import (
     Source,
     declared_size,
     number,
+    parse_json,
     stem,
 )
 from labelmend.settings import Settings
@@ -89,7 +90,7 @@ def read(source: Source, settings: Settings) -> Labels:
         files = [file for file in files if not stem(file).startswith("person_keypoints_")]
     for file in files:
         try:
-            document = json.loads(source.read(file))
+            document = parse_json(source.read(file))
             if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
                 _read_document(document, file, source, labels)
         except json.JSONDecodeError as error:

@@ -1,12 +1,14 @@
 """What format readers work on and what they hand back."""
 
+import json
 import math
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -130,6 +132,13 @@ def stem(path: str) -> str:
 
 def suffix(path: str) -> str:
     return posixpath.splitext(path)[1].lower()
+
+
+def parse_json(content: bytes) -> Any:
+    parsed = json.loads(content)
+    if re.search(rb"\\u[dD]|\xed|\0", content):  # half a character could never be written again
+        json.dumps(parsed, ensure_ascii=False).encode()
+    return parsed
 
 
 def number(value: object) -> float:

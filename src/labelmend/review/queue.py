@@ -129,4 +129,5 @@ def _cells(
             cells[head.column] += [label] * (head.tag in ("", label))
         elif cell := guessed.get(head.column):
             cells[head.column] = cell.split(head.separator) if head.separator else [cell]
-    return {column: labels for column, labels in cells.items() if labels}
+    nothing = {head.column: [head.nothing] for head in dataset.heads if head.nothing}
+    return {c: said for c, labels in cells.items() if (said := labels or nothing.get(c))}

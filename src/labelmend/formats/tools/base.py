@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from xml.etree.ElementTree import ParseError
 
 from labelmend.dataset import Sample, Xyxy
-from labelmend.formats.source import MalformedError, Point, Shape, Source, number
+from labelmend.formats.source import MalformedError, Point, Shape, Source, number, parse_json
 
 UNEXPECTED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ParseError)
 """What a tree raises that is not laid out as its tool lays it out."""
@@ -100,7 +100,7 @@ class Document(ABC):
 
     @staticmethod
     def load(content: bytes) -> Any:
-        return json.loads(content)
+        return parse_json(content)
 
     def content(self) -> bytes:
         return json.dumps(self.root, indent=2).encode()
