@@ -38,7 +38,7 @@ KINDS = {
     "grey RGB": (png(np.dstack([INDICES] * 3)), NAMES),
     "CVAT": (png(LAYER), {"labelmap.txt": "# label\nground:0,0,0::\ncat:128,0,0::\ndog:0,128,0::"}),
     "CamVid": (png(LAYER), {"label_colors.txt": "0 0 0\tground\r\n128 0 0 cat\r\n0 128 0 dog"}),
-    "table": (png(LAYER), {"class_dict.csv": "name;r;g;b\nground;0;0;0\ncat;128;0;0\ndog;0;128;0"}),
+    "table": (png(LAYER), {"class_dict.csv": "Name;b;g;r\nground;0;0;0\ncat;0;0;128\ndog;0;128;0"}),
 }
 
 

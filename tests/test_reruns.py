@@ -55,7 +55,7 @@ def test_two_runs_at_once_leave_one_whole_result(drawn, audited, tmp_path):
     assert [done.returncode for done in ends] == [0, 0]
     last = json.loads((tmp_path / "summary.json").read_text())["settings"]["score"]
     same = table(tmp_path / "ranking.csv") == table(audited[0] / "ranking.csv")
-    assert same == (last == "tide") and len(list(tmp_path.iterdir())) == 4
+    assert same == (last == "tide") and len(open_store(str(tmp_path)).sizes()) == 5
 
 
 def test_a_writer_that_is_overtaken_writes_again(tmp_path):

@@ -2,6 +2,7 @@
 
 from labelmend.api import (
     audit,
+    cache,
     check,
     demo,
     doctor,
@@ -19,6 +20,7 @@ __all__ = [
     "InputError",
     "LabelmendError",
     "audit",
+    "cache",
     "check",
     "demo",
     "doctor",

@@ -18,6 +18,7 @@ from labelmend.parallel import side_by_side
 from labelmend.settings import (
     MIN_CONFIDENCE,
     Average,
+    CacheSettings,
     ExportSettings,
     ExtraColumns,
     FormatName,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from labelmend.checking import CheckSummary
     from labelmend.cluster.doctor import Check
     from labelmend.cluster.submit import Submitted
+    from labelmend.pruning import CacheSummary
     from labelmend.report.selection import SelectionSummary
     from labelmend.report.summary import PredictionSummary, Summary
     from labelmend.review.kili import Pushed
@@ -114,6 +116,20 @@ class KiliOptions(QueueOptions, total=False):
     url: str
     dry_run: bool
     add_to_review: bool
+
+
+class CacheOptions(TypedDict, total=False):
+    cache: Address
+    keep_days: float | None
+    keep_gb: float | None
+    endpoint: str
+
+
+def cache(**options: Unpack[CacheOptions]) -> "CacheSummary":
+    """Tell what the cache holds. With `keep_days` or `keep_gb`, prune it first."""
+    from labelmend.pruning import survey
+
+    return survey(CacheSettings.checked(**options))
 
 
 def check(data: Address, out: Address, **options: Unpack[Reading]) -> "CheckSummary":

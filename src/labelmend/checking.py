@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from labelmend import results
 from labelmend.boxes.geometry import as_array, iou
 from labelmend.containers import open_data
 from labelmend.dataset import Dataset, Finding
@@ -77,7 +78,8 @@ def check(settings: Settings) -> CheckSummary:
         dataset_digest=dataset.digest(),
         seconds={"check": round(time.perf_counter() - started, 2)},
     )
-    out.write("findings.csv", findings_csv(dataset, findings).encode())
+    results.make_room(out, files := {"findings.csv": findings_csv(dataset, findings).encode()})
+    results.write(out, files)
     out.write("summary.json", summary.model_dump_json(indent=2).encode())
     return summary
 

@@ -10,7 +10,15 @@ from typer import Argument, Option
 from labelmend import api
 from labelmend.cluster import commands as cluster
 from labelmend.errors import GateError, told_in_one_line
-from labelmend.settings import MIN_CONFIDENCE, Checked, ExportSettings, KiliSettings, Settings, Tool
+from labelmend.settings import (
+    MIN_CONFIDENCE,
+    CacheSettings,
+    Checked,
+    ExportSettings,
+    KiliSettings,
+    Settings,
+    Tool,
+)
 
 if TYPE_CHECKING:
     from labelmend.checking import CheckSummary
@@ -131,6 +139,13 @@ def kili(
     print(
         *api.push_kili(results, project=project, **options).sentences(options["dry_run"]), sep="\n"
     )
+
+
+@app.command()
+@_with(api.CacheOptions, CacheSettings)
+def cache(**options: Any) -> None:
+    """Tell what the cache holds, and prune it if asked."""
+    print(*api.cache(**options).sentences(), sep="\n")
 
 
 @app.command()

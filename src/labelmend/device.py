@@ -1,13 +1,18 @@
 """Where networks run: on CUDA when there is one, and in mixed precision wherever that is faster."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
 import torch
 
+from labelmend.errors import LabelmendError
+
 THREADS = torch.get_num_threads()
+MAX_PIECES = 1024
+Result = TypeVar("Result")
 
 
 @cache
@@ -40,3 +45,23 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(THREADS)
+
+
+class Memory:
+    """Into how many pieces a batch is cut for the backbone. It doubles when the GPU runs out."""
+
+    pieces = 1
+
+    @classmethod
+    def sparing(cls, work: Callable[[], Result]) -> Result:
+        while True:
+            try:
+                return work()
+            except torch.OutOfMemoryError as error:
+                if cls.pieces >= MAX_PIECES:
+                    raise LabelmendError(
+                        "the GPU has too little memory even for one image at a time;"
+                        " try a smaller --backbone, or fewer --tune-blocks"
+                    ) from error
+            cls.pieces *= 2
+            torch.cuda.empty_cache()

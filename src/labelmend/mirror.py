@@ -7,7 +7,6 @@ it was written, which a hidden list of digests tells.
 import json
 import posixpath
 
-from labelmend import saved
 from labelmend.dataset import Dataset
 from labelmend.errors import InputError, LabelmendError
 from labelmend.formats.source import Source
@@ -16,7 +15,7 @@ from labelmend.parallel import TRANSFERS, prefetch
 from labelmend.progress import track
 from labelmend.provenance import earlier_changes
 from labelmend.settings import Settings
-from labelmend.storage import Store, lies_within, open_outside, open_store
+from labelmend.storage import Store, open_store
 from labelmend.writers import Rewritten
 
 FOLDER = "dataset"
@@ -28,10 +27,6 @@ DERIVED = ".cache"
 
 def require_room(data: Store, settings: Settings) -> None:
     earlier_changes(Source(data))
-    for folder in (FOLDER, saved.FOLDER):
-        address = posixpath.join(settings.out, folder)
-        if lies_within(data, open_outside(data, "--out", address, settings.endpoint)):
-            raise InputError(f"mend would write over {data.address}; choose another --out")
     _require_untouched(_store(settings))
 
 

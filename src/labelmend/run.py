@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -10,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from labelmend.containers import open_data
 from labelmend.dataset import Dataset, Sample
+from labelmend.errors import LabelmendError
 from labelmend.features.backbone import Backbone
 from labelmend.features.store import Features
 from labelmend.images import Pictures, digest
@@ -51,6 +53,18 @@ class Run:
             self.stores[address] = open_store(address, self.settings.endpoint)
         return self.stores[address]
 
+    def embed(self, samples: list[Sample]) -> None:
+        """A note that it was done spares a rerun even the import of torch.
+
+        Should entries be lost later, whichever step needs them makes them again.
+        """
+
+        def embed() -> bytes:
+            self.task.judge.embed(samples, self.features)
+            return b""
+
+        self._reused(self._name("embedded", repr(self.task.judge), samples), embed, "embed")
+
     def train(self, learner: Learner, samples: list[Sample], seed: int, name: str) -> bytes:
         """On those of the samples that may be trained on."""
         samples = [s for s in samples if not s.damaged and not self.settings.reserves(s.split)]
@@ -59,7 +73,7 @@ class Run:
             self.trained += 1
             return learner.train(samples, self.features, seed, name)
 
-        return self._reused("models", f"{learner!r} {seed}", samples, train)
+        return self._reused(self._name("models", f"{learner!r} {seed}", samples), train, name)
 
     def predict(self, model: bytes, samples: list[Sample], name: str) -> bytes:
         def predict() -> bytes:
@@ -67,17 +81,29 @@ class Run:
 
         if not model:  # the user's own predictions, which are quicker read again
             return predict()
-        return self._reused("predictions", f"{self.task.judge!r} {digest(model)}", samples, predict)
+        return self._reused(
+            self._name("predictions", f"{self.task.judge!r} {digest(model)}", samples),
+            predict,
+            name,
+        )
 
-    def _reused(self, kind: str, how: str, of: list[Sample], make: Callable[[], bytes]) -> bytes:
-        """Stored under all that decides the result, which a threshold or the score does not."""
+    def _name(self, kind: str, how: str, of: list[Sample]) -> str:
+        """Of all that decides a result, which a threshold or the score does not."""
         samples = (sample.model_dump_json() for sample in of)
-        name = f"{kind}/{digest(' '.join([code_digest(), self._context, how, *samples]).encode())}"
+        return f"{kind}/{digest(' '.join([code_digest(), self._context, how, *samples]).encode())}"
+
+    def _reused(self, stored: str, make: Callable[[], bytes], name: str) -> bytes:
+        """An entry begins with the digest of the rest. A damaged one is made again."""
+        with suppress(FileNotFoundError):
+            stated, _, content = self.features.store.read(stored).partition(b"\n")
+            if stated == digest(content).encode():
+                return content
         try:
-            return self.features.store.read(name)
-        except FileNotFoundError:
-            self.features.store.write(name, made := make())
-            return made
+            made = make()
+        except (RuntimeError, MemoryError, ArithmeticError) as error:  # as torch and NumPy raise
+            raise LabelmendError(f"{name} failed: {error!r}") from error
+        self.features.store.write(stored, digest(made).encode() + b"\n" + made)
+        return made
 
 
 @cache

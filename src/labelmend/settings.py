@@ -109,15 +109,28 @@ class Places(Served):
     shards: int = Field(default=1, ge=1, le=500)
 
 
-class Settings(Places):
-    """Of an audit, a mend or a round of select."""
-
-    verb: Verb = "audit"
+class Cached(Served):
     cache: str = option(
         "",
         "Where features are kept. Default: LABELMEND_CACHE or the user cache.",
         validate_default=True,
     )
+
+    @field_validator("cache")
+    @classmethod
+    def _default_cache(cls, address: str) -> str:
+        return address or os.environ.get("LABELMEND_CACHE") or user_cache_dir("labelmend")
+
+
+class CacheSettings(Cached):
+    keep_days: float | None = option(None, "Remove what was written longer ago.", ge=0)
+    keep_gb: float | None = option(None, "Remove the oldest, until this much is left.", ge=0)
+
+
+class Settings(Places, Cached):
+    """Of an audit, a mend or a round of select."""
+
+    verb: Verb = "audit"
     task: TaskName = option("auto", "What the labels are.")
     format: FormatName = option("auto", "How the labels are stored.")
     images: str = option("", "Where the images are, if the labels only link to them.")
@@ -191,11 +204,6 @@ class Settings(Places):
     def reserves(self, split: str) -> bool:
         """Whether no model of this run may train on one of the user's splits."""
         return self.verb != "audit" and split != "train" and self.held_out != "none"
-
-    @field_validator("cache")
-    @classmethod
-    def _default_cache(cls, address: str) -> str:
-        return address or os.environ.get("LABELMEND_CACHE") or user_cache_dir("labelmend")
 
     @field_validator("group")
     @classmethod

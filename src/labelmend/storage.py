@@ -5,6 +5,7 @@ import mimetypes
 import os
 import posixpath
 import ssl
+import stat
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -35,6 +36,8 @@ RETRIES = Retry(
     status_forcelist=(429, 500, 502, 503, 504),
 )
 READS = 3
+Listing = dict[str, tuple[int, float]]
+"""The size of each file, and when it was written."""
 
 
 class Store(Protocol):
@@ -79,20 +82,29 @@ class Folder:
         self.address, self.bytes_read = str(self.root), 0
 
     def sizes(self) -> dict[str, int]:
-        return dict(self._walk(self.root, frozenset())) if self.root.is_dir() else {}
+        return {name: size for name, (size, _) in self.listing().items()}
 
-    def _walk(self, folder: Path, above: frozenset[Path]) -> Iterator[tuple[str, int]]:
+    def listing(self) -> Listing:
+        return dict(self._walk(self.root, "", frozenset())) if self.root.is_dir() else {}
+
+    def _walk(
+        self, folder: Path, prefix: str, above: frozenset[Path]
+    ) -> Iterator[tuple[str, tuple[int, float]]]:
         """Links are followed, since datasets are often put together from them, but not in loops."""
         if (real := folder.resolve()) in above:
             return
-        for path in folder.iterdir():
-            if is_hidden(path.name) or path.name == "lost+found":
+        for entry in list(os.scandir(folder)):
+            if is_hidden(entry.name) or entry.name == "lost+found":
                 continue
-            if path.is_dir():
-                yield from self._walk(path, above | {real})
-            elif path.is_file() or not path.exists():  # a broken link is reported when it is read
-                size = path.stat().st_size if path.exists() else 0
-                yield path.relative_to(self.root).as_posix(), size
+            try:
+                found = entry.stat()
+            except OSError:  # a broken link is reported when it is read
+                yield prefix + entry.name, (0, 0)
+                continue
+            if stat.S_ISDIR(found.st_mode):
+                yield from self._walk(folder / entry.name, f"{prefix}{entry.name}/", above | {real})
+            elif stat.S_ISREG(found.st_mode):
+                yield prefix + entry.name, (found.st_size, found.st_mtime)
 
     def read(self, name: str) -> bytes:
         return _counted(self, (self.root / name).read_bytes())
@@ -107,6 +119,8 @@ class Folder:
         try:
             draft.write_bytes(content)
             draft.replace(path)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(path)) from error
         finally:
             draft.unlink(missing_ok=True)
 
@@ -153,12 +167,21 @@ class Bucket:
             raise LabelmendError(f"cannot reach {self.endpoint}: {error}") from error
 
     def sizes(self) -> dict[str, int]:
+        return {name: size for name, (size, _) in self.listing().items()}
+
+    def listing(self) -> Listing:
         with self._explained():
             listed = self.client.list_objects(self.bucket, self.prefix, recursive=True)
-            found = {str(o.object_name).removeprefix(self.prefix): o.size or 0 for o in listed}
+            found = {
+                str(o.object_name).removeprefix(self.prefix): (
+                    o.size or 0,
+                    o.last_modified.timestamp() if o.last_modified else 0,
+                )
+                for o in listed
+            }
         return {
-            name: size
-            for name, size in found.items()
+            name: facts
+            for name, facts in found.items()
             if all(part and not is_hidden(part) for part in name.split("/"))
         }
 
@@ -242,7 +265,7 @@ def _client(endpoint: str, *variables: str | None) -> Minio:
     return Minio(url.netloc, key, secret, token, bool(tls), region, pool)
 
 
-def open_store(address: str, endpoint: str = "") -> Store:
+def open_store(address: str, endpoint: str = "") -> Folder | Bucket:
     if address.startswith("s3://"):
         return Bucket(address, endpoint)
     if not address or "://" in address:

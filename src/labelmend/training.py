@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from labelmend.device import autocast, device, precision
+from labelmend.device import Memory, autocast, device, precision
 from labelmend.progress import track
 
 WEIGHT_DECAY = 0.05
@@ -22,11 +22,15 @@ def fit(
         optimizer, list(rates.values()), steps, pct_start=WARM_UP, cycle_momentum=False
     )
     scaler = torch.GradScaler(device().type, enabled=precision() == torch.float16)
-    for _ in track(range(steps), name, steps):
+
+    def gradients() -> None:
+        optimizer.zero_grad()
         with autocast():
             loss = torch.stack(list(losses().values())).sum()
-        optimizer.zero_grad()
         scaler.scale(loss).backward()
+
+    for _ in track(range(steps), name, steps):
+        Memory.sparing(gradients)
         scaler.step(optimizer)
         scaler.update()
         schedule.step()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 import torch
@@ -61,9 +62,9 @@ def tune(
     def example(turn: int) -> _Example:
         level = plan.levels[turn // IMAGES_PER_BATCH % len(plan.levels)]
         own = np.random.default_rng([seed, turn])
-        return _example(samples[order[turn]], level, plan, features, own)
+        return _example(samples[order[turn % len(order)]], level, plan, features, own)
 
-    examples = prefetch(example, range(len(order)))
+    examples = prefetch(example, count())  # a step may be repeated
     background = model.recognise.out_features - 1
 
     def look(batch: list[_Example], view: str, mosaic: float) -> tuple[Tensor, dict[str, Tensor]]:

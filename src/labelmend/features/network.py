@@ -12,8 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
-from labelmend.device import autocast, device, precision
+from labelmend.device import Memory, autocast, device, precision
 from labelmend.errors import InputError, LabelmendError
 from labelmend.features.backbone import Backbone
 from labelmend.features.views import PATCH
@@ -45,6 +46,13 @@ class Network(nn.Module):
 
         The first token sums up the view. The patches follow, row by row.
         """
+        if Memory.pieces == 1:
+            return self._tokens(pixels)
+        # In training each piece is computed again for its gradient, so only one is held at a time.
+        pieces = pixels.chunk(Memory.pieces)
+        return torch.cat([checkpoint(self._tokens, own, use_reentrant=False) for own in pieces])
+
+    def _tokens(self, pixels: Tensor) -> Tensor:
         views, grid = len(pixels), pixels.shape[1] // PATCH
         across = grid // TILE if grid % TILE == 0 else 1
         side = grid // across
@@ -92,7 +100,8 @@ class Network(nn.Module):
         # Kernels are chosen by shape. Full batches keep a crop's tokens the same in any shard.
         batch = np.zeros((self.batch_size(len(crops[0]) // PATCH), *crops[0].shape), np.uint8)
         batch[: len(crops)] = crops
-        return np.asarray(self(torch.from_numpy(batch).to(device()))[: len(crops)].half().cpu())
+        tokens = Memory.sparing(lambda: self(torch.from_numpy(batch).to(device())))
+        return np.asarray(tokens[: len(crops)].half().cpu())
 
 
 def frozen(backbone: Backbone, endpoint: str) -> Network:

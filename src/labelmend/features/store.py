@@ -1,6 +1,7 @@
 """Tokens in a folder or a bucket, named by the pixels and the network that made them."""
 
 import hashlib
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -46,6 +47,10 @@ def _crops(image: Image, views: Views) -> list[NDArray[np.uint8]]:
         return [crop(image, window, views.grid) for window in views.windows]
     rng = np.random.default_rng([int(views.sample.digest, 16), views.distortion])
     return [strong(image, views.grid, rng)]
+
+
+def _entry(tokens: Tokens) -> bytes:
+    return save({"tokens": tokens, "crc": np.array([zlib.crc32(tokens.tobytes())], np.uint32)})
 
 
 def _pooled(tokens: Tokens) -> Tokens:
@@ -137,7 +142,7 @@ class Features:
         if (tokens := self._stored(file)) is None:
             self.ensure(([views] for views in wanted), name, len(wanted))
             tokens = np.concatenate(list(self.load(wanted)))
-            self.store.write(file, save({"tokens": tokens}))
+            self.store.write(file, _entry(tokens))
         return tokens
 
     def _absent(self, of_image: list[Views]) -> list[Views]:
@@ -155,12 +160,14 @@ class Features:
 
     def _stored(self, file: str) -> Tokens | None:
         try:
-            return load(self.store.read(file))["tokens"]
-        except (FileNotFoundError, SafetensorError):
+            entry = load(self.store.read(file))
+            tokens: Tokens = entry["tokens"]
+        except (FileNotFoundError, SafetensorError, KeyError):
             return None
+        return None if "crc" in entry and entry["crc"] != zlib.crc32(tokens.data) else tokens
 
     def _write(self, job: _Job) -> int:
-        self.store.write(self._name(job.views), save({"tokens": np.stack(job.done)}))
+        self.store.write(self._name(job.views), _entry(np.stack(job.done)))
         return len(job.done)
 
     def _embed(self, jobs: Iterable[_Job]) -> Iterator[_Job]:

@@ -4,6 +4,7 @@ import csv
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -27,6 +28,7 @@ VOC_CLASSES = [
     *("cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa"),
     *("train", "tvmonitor"),
 ]
+CHANNELS = {"red": "r", "green": "g", "blue": "b"}
 COLOUR_MAPS = ("labelmap.txt", "label_colors.txt", "class_dict.csv")
 
 
@@ -103,10 +105,9 @@ def _colour_map(source: Source) -> dict[int, str]:
     for file in (f for f in source.sizes if posixpath.basename(f).lower() in COLOUR_MAPS):
         try:
             lines = [line.strip() for line in source.text(file).splitlines()]
-            for number, line in enumerate(lines, 1):
-                if line.startswith("#") or not re.search(r"\d", line):
-                    continue
-                name, *channels = _cells(line)
+            for number, (name, *channels) in (_table if file.lower().endswith("csv") else _lines)(
+                lines
+            ):
                 if len(channels) != 3 or not all(c.isdecimal() and int(c) < 256 for c in channels):
                     raise MalformedError(f"line {number} is no name with a red, green and blue")
                 if found.setdefault(colour(*map(int, channels)), name) != name:
@@ -116,10 +117,24 @@ def _colour_map(source: Source) -> dict[int, str]:
     return found
 
 
-def _cells(line: str) -> list[str]:
-    if first := re.fullmatch(r"(\d+)\s+(\d+)\s+(\d+)\s+(.+)", line):
-        return [first[4], first[1], first[2], first[3]]
-    if middle := re.fullmatch(r"([^:]+):([\d ,]+)(:.*)?", line):
-        return [cell.strip() for cell in (middle[1], *middle[2].split(","))]
-    delimiter = max(",;\t", key=line.count)
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))[:4]]
+def _lines(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+    for number, line in enumerate(lines, 1):
+        if first := re.fullmatch(r"(\d+)\s+(\d+)\s+(\d+)\s+(.+)", line):
+            yield number, [first[4], first[1], first[2], first[3]]
+        elif not line.startswith("#") and re.search(r"\d", line):
+            name, channels, *_ = *line.split(":"), ""
+            yield number, [cell.strip() for cell in (name, *channels.split(","))]
+
+
+def _table(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+    columns: list[int] = []
+    rows = csv.reader(lines, delimiter=max(",;\t", key="".join(lines).count))
+    for row in rows:
+        cells = [cell.strip() for cell in row]
+        keys = [CHANNELS.get(cell.lower(), cell.lower()) for cell in cells]
+        if {"name", "r", "g", "b"} <= {*keys}:
+            columns = [keys.index(key) for key in ("name", "r", "g", "b")]
+        elif columns and sum(map(bool, cells)) > 1:
+            yield rows.line_num, [cells[column] for column in columns if column < len(cells)]
+    if not columns:
+        raise MalformedError("it has no header with name, r, g and b")

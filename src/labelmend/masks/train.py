@@ -158,7 +158,7 @@ def _tune(
     generator = torch.Generator().manual_seed(seed)
 
     def example(turn: int) -> tuple[Example, Tensor]:
-        sample, rng = samples[order[turn]], np.random.default_rng([seed, turn])
+        sample, rng = samples[order[turn % len(order)]], np.random.default_rng([seed, turn])
         image, mask = features.pictures.load(sample), how.mask(sample, features)
         x1, y1, x2, y2 = map(round, sample.in_pixels(window(SMALLEST_WINDOW, rng)))
         if (mask[y1:y2, x1:x2] != UNLABELLED).any():
@@ -166,7 +166,7 @@ def _tune(
         image = relit(image, 0.2, rng)
         return Example.of(image, mask, how.grid, rng), torch.tensor(crop(image, WHOLE, how.grid))
 
-    examples = prefetch(example, range(len(order)))
+    examples = prefetch(example, count())  # a step may be repeated
 
     def step() -> dict[str, Tensor]:
         batch, pixels = zip(*(next(examples) for _ in range(LIVE_BATCH)), strict=True)

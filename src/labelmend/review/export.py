@@ -14,6 +14,7 @@ from labelmend.formats.tools.base import Entry, Record
 from labelmend.formats.tools.cvat import Cvat
 from labelmend.formats.tools.label_studio import LabelStudio
 from labelmend.formats.tools.runs import Painted, brush_code, run_lengths
+from labelmend.results import make_room
 from labelmend.review.queue import Item, Results, queued
 from labelmend.settings import ExportSettings
 from labelmend.storage import open_outside, open_store
@@ -160,6 +161,7 @@ def export(settings: ExportSettings) -> list[str]:
     )
     out = open_outside(data, "--out", settings.out, settings.endpoint)
     files = EXPORTS[settings.to](*queued(results, data, settings.top), settings.url_prefix)
+    make_room(out, files)
     for name, content in files.items():
         out.write(name, content)
     return [f"{out.address}/{name}" for name in files]

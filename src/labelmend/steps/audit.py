@@ -4,13 +4,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from labelmend import history, mirror
+from labelmend import history, mirror, saved
 from labelmend.active.transfer import adopt
 from labelmend.features.backbone import find_backbone
 from labelmend.folds import Folds, require_splittable, split
 from labelmend.ingest import read_dataset
 from labelmend.report import result_files
+from labelmend.report.selection import PROPOSED
 from labelmend.report.summary import Summary, summarise
+from labelmend.results import open_results
 from labelmend.review import decisions
 from labelmend.run import Manifest, Run
 from labelmend.settings import Settings
@@ -18,6 +20,8 @@ from labelmend.steps.files import Step
 from labelmend.storage import open_outside, read_file
 from labelmend.task import task_for
 from labelmend.verdict import Verdict
+
+FOLDERS = {"mend": (mirror.FOLDER, saved.FOLDER), "select": (saved.FOLDER, PROPOSED)}
 
 
 def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> None:
@@ -27,7 +31,7 @@ def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> None:
     """
     step = Step("ingest")
     data = step.open_data(settings.data, settings.endpoint, settings.images)
-    open_outside(data, "--out", settings.out, settings.endpoint)
+    open_results(data, settings.out, settings.endpoint, FOLDERS.get(settings.verb, ()))
     cache = open_outside(data, "the cache", settings.cache, settings.endpoint)
     if settings.verb == "mend":
         mirror.require_room(data, settings)
@@ -55,7 +59,7 @@ def embed(manifest: Path, shard: int, receipt: Path) -> None:
     step = Step(f"embed {shard}")
     run = step.join(manifest)
     samples = [s for s in run.dataset.samples if s.shard(run.settings.shards) == shard]
-    run.task.judge.embed(samples, run.features)
+    run.embed(samples)
     step.write(receipt, b"")
 
 

@@ -12,9 +12,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from labelmend import results
 from labelmend.containers import open_data
 from labelmend.errors import LabelmendError
-from labelmend.parallel import TRANSFERS, prefetch
 from labelmend.report.summary import Cost, Costed
 from labelmend.run import Manifest, Run, code_digest
 from labelmend.storage import Store, open_store
@@ -96,16 +96,17 @@ class Step:
         files: dict[str, bytes],
         summary: Costed,
         page: Path | None = None,
-        first: Callable[[], None] = lambda: None,
+        last: Callable[[], None] = lambda: None,
     ) -> None:
         """The summary is written last, so that it vouches for the files beside it."""
 
         def write() -> None:
-            first()
-            list(prefetch(lambda file: out.write(*file), files.items(), TRANSFERS))
+            results.write(out, files)
+            last()
             summary.set_costs(self.finish())
-            out.write("summary.json", summary.model_dump_json(indent=2).encode())
+            out.write(results.SUMMARY, summary.model_dump_json(indent=2).encode())
 
+        results.make_room(out, files)
         undisturbed(out, write)
         if page:
             _put(page, files["report.html"])

@@ -13,6 +13,7 @@ from labelmend.images import Pictures
 from labelmend.ingest import open_source, read_images
 from labelmend.report.summary import PredictionSummary
 from labelmend.report.tables import mask_names, prediction_files
+from labelmend.results import open_results
 from labelmend.settings import PredictSettings
 from labelmend.steps.files import Step
 from labelmend.storage import open_outside, open_store
@@ -35,10 +36,10 @@ class _Shard(BaseModel):
 def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) -> None:
     step = Step("ingest")
     data = step.open_data(settings.data, settings.endpoint)
-    open_outside(data, "--out", settings.out, settings.endpoint)
     if settings.cache:
         open_outside(data, "the cache", settings.cache, settings.endpoint)
     card, weights = saved.load(settings.model, settings.endpoint)
+    open_results(data, settings.out, settings.endpoint, ["masks"] * (card.task == "masks"))
     source, images = (
         open_source(data),
         Dataset(format="", classes=card.classes, heads=card.heads, samples=[]),

@@ -47,10 +47,8 @@ def publish_selection(
     if concluded.has_model:
         files |= saved.to_files(run.task.describe(), run.dataset, run.features, step.read(model))
 
-    def remember() -> None:
-        """First, so that no auto-label is ever out without its record."""
-        for store, name in _records(run):
-            store.write(name, concluded.record.model_dump_json().encode())
-
-    step.publish(run.store(run.settings.out), files, summary, page, remember)
+    # First, so that no auto-label is ever out without its record.
+    files[record.FILE] = concluded.record.model_dump_json().encode()
+    run.features.store.write(record.cached_name(run.data.address), files[record.FILE])
+    step.publish(run.store(run.settings.out), files, summary, page)
     return summary

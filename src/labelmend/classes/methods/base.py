@@ -59,7 +59,7 @@ class Method(ABC):
 
         def next_losses() -> Losses:
             nonlocal stage
-            if (now := next(schedule)) > stage:
+            if (now := next(schedule, stage)) > stage:
                 self.begin(stage := now)
             return self.losses() if stage else self.warm_up()
 
