@@ -41,7 +41,9 @@ def test_the_files_agree_and_the_dataset_is_untouched(drawn, audited):
     (data, _, before), (out, summary) = drawn, audited
     assert snapshot(data) == before
     assert {path.name for path in out.iterdir()} == {
-        *("ranking.csv", "findings.csv", "summary.json", "report.html")
+        ".labelmend-results.json",
+        "proposals.json",
+        *("ranking.csv", "findings.csv", "summary.json", "report.html"),
     }
     rows = table(out / "ranking.csv")
     assert [int(row["rank"]) for row in rows] == list(range(1, 65))

@@ -20,7 +20,7 @@ FOUR = {
         (
             {"a.jpg": jpeg()},
             [],
-            "found no yolo or coco or voc or csv or folders labels for the 1 images",
+            "found no labels for the 1 images",
         ),
         ({"a.jpg": jpeg(), "a.txt": "0;1;2"}, [], "a.txt line 1: expected 5 values"),
         (FOUR, ["--folds", "5"], "5 folds need 5 different labelled images"),

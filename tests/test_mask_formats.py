@@ -66,6 +66,7 @@ def test_every_kind_of_file_is_read_and_completed_in_its_kind(tmp_path, kind):
         ("images/val/a.jpg", "annotations/val/a.png"),
         ("train/img/a.JPG", "train/Masks/a.PNG"),
         ("benign/a (1).png", "benign/a (1)_mask.png"),
+        ("labels_v2/images/a.jpg", "labels_v2/masks/a.png"),
         ("train_images/a.png", "train_masks/a.png"),
     ],
 )

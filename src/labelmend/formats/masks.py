@@ -43,7 +43,8 @@ def _kind(file: str, chosen: str) -> str:
 
 def mask_sets(source: Source, chosen: str = "") -> dict[str, dict[str, list[str]]]:
     """Each set's files, with the images that each may be of. Most of them have an image."""
-    kinds = {file: kind for file in source.images if (kind := _kind(file, chosen))}
+    around = posixpath.commonpath([posixpath.dirname(image) for image in source.images] or [""])
+    kinds = {f: kind for f in source.images if (kind := _kind(f.removeprefix(around), chosen))}
     kinds |= {file: INSTANCES for file in source.images if INSTANCES in file.split("/")}
     sets = defaultdict[str, dict[str, list[str]]](dict)
     for file, kind in kinds.items():

@@ -105,6 +105,12 @@ def _affinity(points: Points, reduced: Tensor) -> Affinity:
 
 def train(how: Learner, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
     samples = sorted((sample for sample in samples if sample.taught), key=lambda s: s.digest)
+    # Doubts may have left an image with no stroke.
+    samples = [
+        s
+        for s in samples
+        if not (s.mask and s.mask.edits) or how.mask(s, features).min() < UNLABELLED
+    ]
     samples = rarest_first(samples, lambda sample: sample.taught)[:MAX_IMAGES]
     model = _on_stored_tokens(how, samples, features, seed, name)
     if how.tune_blocks:
