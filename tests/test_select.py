@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -128,6 +129,10 @@ def test_a_bare_folder_with_copies_and_an_earlier_model(tmp_path):
         truth(row["image"]) == row["label"] for row in table(tmp_path / "found/predictions.csv")
     )
     assert done.labelled_images == 0
+    [tasks, _] = labelmend.export(tmp_path / "out", tmp_path / "queue", to="label-studio")
+    for task in json.loads(Path(tasks).read_text()):
+        [result] = task["predictions"][0]["result"]
+        assert result["value"]["choices"] == [truth(task["data"]["image"].partition("=")[2])]
 
 
 def test_the_command_line_takes_a_pool_with_one_class_so_far(tmp_path):

@@ -223,6 +223,12 @@ class Dataset(BaseModel):
     def task(self) -> str:
         return "classes" if self.heads or self.columns else "masks" if self.coding else "boxes"
 
+    def borrow(self, heads: list[Head], classes: list[str]) -> None:
+        """Take a model's classes, if it has none of its own yet."""
+        if heads and not self.heads:
+            self.heads, self.classes = heads, classes
+            self.columns = list(dict.fromkeys(head.column for head in heads))
+
     def count_labels(self, sample: Sample) -> int:
         """A cell of tags is one label, and so is each class in a mask."""
         columns = {head.column for head in self.heads if head.given(sample) >= 0}

@@ -17,7 +17,7 @@ from labelmend.storage import Store, lies_within, open_outside
 RECORD = ".labelmend-results.json"
 SUMMARY = "summary.json"
 COMMON = (SUMMARY, "report.html", "findings.csv", "ranking.csv", "predictions.csv")
-OF_ONE_RUN = "proposed/"
+PROPOSED = "proposed/"
 """Files here would pass for the next run's, so they go when select next writes."""
 REMEMBERED = 3
 Record = dict[str, list[str]]
@@ -69,8 +69,8 @@ def open_results(data: Store, address: str, endpoint: str, folders: Iterable[str
 
 def make_room(out: Store, files: dict[str, bytes]) -> None:
     present, record = require_replaceable(out, [*files, SUMMARY])
-    rewritten = "to_label.csv" in files
-    present |= _present(out, (name for name in record if rewritten and name.startswith(OF_ONE_RUN)))
+    if "to_label.csv" in files:
+        present |= _present(out, (name for name in record if name.startswith(PROPOSED)))
     for name, found in present.items():
         if found not in record[name] and name != SUMMARY and found != _short(files.get(name, b"")):
             stem, extension = posixpath.splitext(name)

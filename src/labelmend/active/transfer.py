@@ -31,9 +31,7 @@ def adopt(dataset: Dataset, settings: Settings, cache: Store) -> tuple[Backbone,
             f"--start-from needs a model for {dataset.task} on a backbone,"
             " and takes the place of --backbone"
         )
-    if card.heads and not dataset.heads:
-        dataset.heads, dataset.classes = card.heads, card.classes
-        dataset.columns = list(dict.fromkeys(head.column for head in card.heads))
+    dataset.borrow(card.heads, card.classes)
     if b"backbone.model." not in weights:
         return card.backbone, card.weights_digest
     from safetensors.torch import load, save

@@ -20,6 +20,7 @@ READERS: dict[str, Callable[[Source, Settings], Labels]] = {
 }
 PRECEDENCE = (("yolo", "coco", "voc"), tuple(tools.TOOLS), ("csv",), ("masks",), ("folders",))
 """Boxes often come with a table of other facts, and any images may lie in folders."""
+NO_LABELS = "No labels were found. Beside class folders, the other images belong in unlabelled/."
 
 
 def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
@@ -30,7 +31,7 @@ def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
         if faults and rivals == ("folders",):  # labels that cannot be read are no class folders
             break
         read = {name: READERS[name](source, settings) for name in rivals if name in allowed}
-        if present := [name for name in read if read[name].annotations or read[name].awaiting]:
+        if present := [name for name in read if read[name].annotations]:
             boxed = [n for n in present if any(a.boxes for a in read[n].annotations.values())]
             if len(present := boxed or present) > 1:
                 held = " and ".join(present)
@@ -43,7 +44,9 @@ def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
         faults += [fault for labels in read.values() for fault in labels.lint]
     if settings.verb in ("select", "check") and not faults:  # a pool that nobody has begun to label
         columns = [Column(folders.COLUMN)] * (settings.task in ("auto", "classes"))
-        return "none", Labels(columns=columns, of_pixels=settings.task == "masks")
+        return "none", Labels(
+            columns=columns, of_pixels=settings.task == "masks", notes=[NO_LABELS]
+        )
     # Every reader of JSON reports a broken file, and each orphan says less than a refusal.
     fault = min(faults, key=lambda fault: fault.kind == "orphan_label", default=None)
     cause = f" ({fault.file}: {fault.detail})" if fault else ""

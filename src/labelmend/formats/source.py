@@ -99,8 +99,6 @@ class Labels:
     split_words: dict[str, list[str]] = field(default_factory=dict)
     """What may name an image's split, where that is not just its folders."""
     notes: list[str] = field(default_factory=list)
-    awaiting: bool = False
-    """A tool's export lists images that nobody has labelled yet."""
     of_pixels: bool = False
     drawn: bool = False
     """Those are shapes, and not mask files."""

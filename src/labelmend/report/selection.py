@@ -12,11 +12,11 @@ from labelmend.report import tables
 from labelmend.report.layers import tinted
 from labelmend.report.page import MAX_LINT, TILE, templates, thumbnail
 from labelmend.report.summary import Costed
+from labelmend.results import PROPOSED
 from labelmend.review import queue
 from labelmend.settings import Settings
 
 MAX_TILES = 400
-PROPOSED = "proposed"
 LEAST_CONFIDENCE = 0.3
 """Of a box that is worth starting from."""
 
@@ -115,7 +115,10 @@ def selection_files(
         "findings.csv": tables.findings_csv(dataset, dataset.lint),
         "report.html": _page(summary, dataset, outcome, pictures),
         queue.FILE: queue.Proposals(
-            answers=outcome.proposals, cells=outcome.guesses
+            answers=outcome.proposals,
+            cells=outcome.guesses,
+            heads=dataset.heads,
+            classes=dataset.classes,
         ).model_dump_json(),
     }
     files = {name: text.encode() for name, text in texts.items()}
@@ -124,7 +127,7 @@ def selection_files(
         proposed = tables.prediction_files(
             dataset.model_copy(update={"samples": chosen}), outcome.proposals
         )
-        files |= {f"{PROPOSED}/{name}": content for name, content in proposed.items()}
+        files |= {PROPOSED + name: content for name, content in proposed.items()}
     return files
 
 

@@ -10,7 +10,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from labelmend.dataset import Answer, Dataset, Finding, Sample, Xyxy, by_image
+from labelmend.dataset import Answer, Dataset, Finding, Head, Sample, Xyxy, by_image
 from labelmend.errors import InputError
 from labelmend.ingest import read_dataset
 from labelmend.masks import files
@@ -28,6 +28,9 @@ class Proposals(BaseModel):
     findings: list[Finding] = []
     answers: dict[str, Answer] = {}
     cells: dict[str, dict[str, str]] = {}
+    heads: list[Head] = []
+    classes: list[str] = []
+    """These two are select's, which may have them from an earlier model."""
 
 
 @dataclass(frozen=True)
@@ -88,13 +91,15 @@ class Item:
 
 def queued(results: Results, store: Store, top: int) -> tuple[Dataset, Iterator[Item]]:
     settings = results.settings
-    if (dataset := read_dataset(store, settings)).digest() != results.dataset_digest:
-        raise InputError(
-            f"{store.address} has changed since these results; run {settings.verb} again"
-        )
+    dataset = read_dataset(store, settings)
     if not results.store.exists(FILE):
         raise InputError(f"{results.store.address} has no {FILE}; run {settings.verb} again")
     proposals = Proposals.model_validate_json(results.store.read(FILE))
+    dataset.borrow(proposals.heads, proposals.classes)
+    if dataset.digest() != results.dataset_digest:
+        raise InputError(
+            f"{store.address} has changed since these results; run {settings.verb} again"
+        )
     samples, fixes = {s.image: s for s in dataset.samples}, by_image(proposals.findings)
 
     def item(place: Place) -> Item:

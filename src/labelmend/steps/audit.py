@@ -10,9 +10,8 @@ from labelmend.features.backbone import find_backbone
 from labelmend.folds import Folds, require_splittable, split
 from labelmend.ingest import read_dataset
 from labelmend.report import result_files
-from labelmend.report.selection import PROPOSED
 from labelmend.report.summary import Summary, summarise
-from labelmend.results import open_results
+from labelmend.results import PROPOSED, open_results
 from labelmend.review import decisions
 from labelmend.run import Manifest, Run
 from labelmend.settings import Settings

@@ -51,7 +51,6 @@ def read(tool: str, source: Source, settings: Settings) -> Labels:
             labels.split_words.setdefault(image, [entry.subset(), *image.split("/")[:-1]])
             several += entry.rivals() > 0
             if not entry.labelled():
-                labels.awaiting = True
                 continue
             annotation.declared_size, annotation.cells = entry.size(), entry.cells()
             _add_shapes(annotation, entry)
