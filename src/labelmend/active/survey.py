@@ -82,6 +82,8 @@ def _classify(
         return run.train(how, lessons, settings.seed, name) if _learnable(lessons) else b""
 
     found.model = trained(None, learner, "train")
+    if learner.imbalance == "softened":  # auto-labels are held to plain errors, not balanced ones
+        learner = replace(learner, imbalance="faint")
     if not (model := trained(standing.sample, learner, "train without the sample")):
         return
     logs = learner.run(model, samples, run.features).astype(float)

@@ -7,7 +7,7 @@ from labelmend.dataset import Head
 from labelmend.settings import Settings
 
 Labels = NDArray[np.int64]
-POWERS = {"weights": 1.0, "softened": 0.75}
+POWERS = {"weights": 1.0, "softened": 0.75, "faint": 0.5}
 
 
 def chosen(settings: Settings) -> str:

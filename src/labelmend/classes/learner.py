@@ -3,6 +3,7 @@
 import math
 import threading
 from collections import defaultdict
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -92,7 +93,9 @@ class _Shared:
         cls, how: Classifier, samples: list[Sample], features: Features
     ) -> tuple[Space, Tensor, auto.Described]:
         with cls.lock:
-            if cls.key != (key := f"{features.context()} {how!r}"):
+            if cls.key != (
+                key := f"{features.context()} {replace(how, imbalance='none', tune_blocks=0)!r}"
+            ):
                 pool = sorted({s.digest: s for s in how.pool}.items())[:MAX_IMAGES]
                 space, described = Space.fit(_vectors(how.vectors, [s for _, s in pool], features))
                 rows = {digest: row for row, (digest, _) in enumerate(pool)}
