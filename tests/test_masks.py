@@ -1,5 +1,6 @@
 """Every verb on grey drawings with small structures, through the real backbone."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from safetensors.torch import load_file
 
 import labelmend
 from labelmend.masks.files import load
-from support import ROOT, encoded, read, snapshot, table, tiny_backbone, write
+from support import ROOT, encoded, find, read, snapshot, table, tiny_backbone, write
 
 SIZE = (150, 110)
 
@@ -120,3 +121,12 @@ def test_an_export_holds_the_corrected_mask(scans, completed, tmp_path, tool):
     file.write_text(file.read_text().replace('"predictions"', '"annotations"'))
     dataset = read(tmp_path, {"images/0.png": (scans / "images/0.png").read_bytes()})
     assert (load(None, dataset.coding, dataset.samples[0]) == scan(0)[1]).mean() > 0.999
+
+
+def test_a_region_accepted_in_the_report_gets_its_class(browser, scans, completed, tmp_path):
+    browser.get((completed / "report.html").as_uri())
+    subject = json.loads(find(browser, "#doubted li")[0].get_attribute("data-subject"))
+    stated = {"format_version": 1, "decisions": [subject | {"decision": "accept"}]}
+    write(tmp_path, {"decisions.json": stated})
+    labelmend.mend(scans, tmp_path / "out", folds=2, decisions=tmp_path / "decisions.json")
+    assert (np.asarray(Image.open(tmp_path / "out/dataset/masks/0.png")) == scan(0)[1]).all()

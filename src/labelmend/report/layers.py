@@ -47,6 +47,7 @@ def layers_of(
         layers = {"strokes": tinted(minimum_filter(given, 2 + max(given.shape) // 150), 255)}
     else:
         layers = {"given": tinted(given)}
+    fixes = np.full_like(given, UNLABELLED)
     for finding in findings:
         if finding.layers and cache:
             mask, doubt = (files.pixels_of(cache.read(name)) for name in finding.layers)
@@ -54,8 +55,8 @@ def layers_of(
             layers |= {"completed": tinted(mask), "uncertainty": _picture(doubt // 32, heat)}
         elif finding.region:
             own = given == dataset.classes.index(finding.given_label)
-            proposed = dataset.classes.index(finding.proposed_label)
             region = own & files.region_of(finding.region, given.shape)
-            shown = np.where(region, proposed, UNLABELLED).astype(np.uint8)
-            layers.setdefault("proposed", tinted(minimum_filter(shown, 3), 200))
+            fixes[region] = dataset.classes.index(finding.proposed_label)
+    if fixes.min() < UNLABELLED:
+        layers["proposed"] = tinted(minimum_filter(fixes, 3), 200)
     return layers
