@@ -18,6 +18,8 @@ from labelmend.task import finder_for
 POINT_WIDTH = 96
 RARITY = 0.5
 """An image is worth its doubt, times the rarity of the classes that it may be of to this power."""
+FOCUS = (0.2, 0.35), (3, 0)
+"""Mean doubts, and the further power of its doubt that an image's worth has there."""
 
 
 @dataclass
@@ -115,6 +117,10 @@ def _classify(
         cells.append(
             np.array([cell_of(column.heads, own) for own in zip(*named, strict=True)], object)
         )
+    # Once the model is sure of most, only what it wavers on can teach it. Before that, doubt is
+    # often the labels' own, and covering the pool does more.
+    focus = np.interp(found.doubt.mean(), *FOCUS)
+    found.worth = found.worth * (found.doubt + np.float32(1e-3)) ** np.float32(focus)
     predicted = -confidence
     if not np.isnan(losses).all():
         predicted = predicted_losses(vectors, confidence, losses, settings.seed)
