@@ -9,6 +9,7 @@ from typing import TypeVar
 import torch
 
 from labelmend.errors import LabelmendError
+from labelmend.settings import BACKBONE, FLOAT32
 
 THREADS = torch.get_num_threads()
 MAX_PIECES = 1024
@@ -26,9 +27,19 @@ def device() -> torch.device:
 
 @cache
 def precision() -> torch.dtype:
+    if os.environ.get(FLOAT32):
+        return torch.float32
     if device().type == "cpu":
         return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
+
+
+def frozen_precision(backbone: str) -> torch.dtype:
+    """Integers only for the network, and on the processors, for which they were measured."""
+    measured = backbone.partition(".")[0] == BACKBONE.partition(".")[0]
+    measured &= torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    quicker = precision() == torch.float32 and not os.environ.get(FLOAT32)
+    return torch.int8 if measured and quicker else precision()
 
 
 def autocast() -> torch.autocast:
@@ -38,9 +49,9 @@ def autocast() -> torch.autocast:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """For networks too small to share out. Their result is then the same on any number of cores."""
-    torch.set_num_threads(1)
+def on_threads(count: int) -> Iterator[None]:
+    """Small networks take one. Their result is then the same on any number of cores."""
+    torch.set_num_threads(count)
     try:
         yield
     finally:

@@ -14,13 +14,15 @@ TRANSFERS = 16
 TRAININGS_AT_ONCE = 4
 
 
-def prefetch(function: Callable[[T], R], items: Iterable[T], threads: int = THREADS) -> Iterator[R]:
+def prefetch(
+    function: Callable[[T], R], items: Iterable[T], threads: int = THREADS, ahead: int = 2 * THREADS
+) -> Iterator[R]:
     """`map` on threads, in order, holding only a few results ahead of the consumer."""
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[R]] = deque()
         for item in items:
             waiting.append(pool.submit(function, item))
-            if len(waiting) > max(threads, 2 * THREADS):
+            if len(waiting) > max(threads, ahead):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -1,5 +1,6 @@
 """What each step of an audit or a mend works with, and the results that runs share."""
 
+import os
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +18,7 @@ from labelmend.features.store import Features
 from labelmend.images import Pictures, digest
 from labelmend.report.summary import PACKAGES
 from labelmend.review.decisions import Decision, Review
-from labelmend.settings import Settings
+from labelmend.settings import FLOAT32, Settings
 from labelmend.storage import Store, open_store
 from labelmend.task import Learner, task_for
 
@@ -47,6 +48,7 @@ class Run:
         self.trained = 0
         """How many models were trained, as opposed to being found in the cache."""
         self._context = f"{manifest.backbone.folder} {manifest.inputs} {dataset.deep_white}"
+        self._context += os.environ.get(FLOAT32, "")
 
     def store(self, address: str) -> Store:
         if address not in self.stores:

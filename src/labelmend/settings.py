@@ -64,6 +64,8 @@ IMAGE_SIZE = 640
 MIN_CONFIDENCE = 0.01
 THRESHOLD = 0.5
 AUTO = -1
+FLOAT32 = "LABELMEND_FLOAT32"
+"""With this variable set, networks run in full precision."""
 BLOCKS_BY_LABELS = {20_000: 99, 5000: 4, 1000: 2, 0: 0}
 
 

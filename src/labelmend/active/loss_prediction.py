@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from labelmend.classes.adapter import seeded
-from labelmend.device import one_thread
+from labelmend.device import on_threads
 from labelmend.training import fit
 
 WIDTH = 128
@@ -41,7 +41,7 @@ class LossPredictor(nn.Module):
         return torch.as_tensor(self.last(torch.cat(hidden, 1)).float() + self.of_doubt * doubt)
 
 
-@one_thread()
+@on_threads(1)
 def predicted_losses(
     vectors: NDArray[np.float16],
     confidence: NDArray[np.float64],

@@ -13,7 +13,7 @@ from labelmend.boxes.head import REDUCED, Head
 from labelmend.boxes.losses import detection_losses, targets, tile
 from labelmend.boxes.plan import CLOSE_GRID, Plan, close
 from labelmend.dataset import Box, Sample, rarest_first
-from labelmend.device import device, one_thread
+from labelmend.device import device, on_threads
 from labelmend.features.projection import principal_projection
 from labelmend.features.store import Features
 from labelmend.features.views import Views
@@ -60,7 +60,7 @@ def augmented_losses(
     return detection_losses(head(tokens, mirror), target)
 
 
-@one_thread()
+@on_threads(1)
 def train(
     samples: list[Sample], classes: int, plan: Plan, features: Features, seed: int, name: str
 ) -> Detector:

@@ -20,7 +20,7 @@ from labelmend.classes.lessons import Live, Stored
 from labelmend.classes.space import MIXED_WIDTH, Space, principal_axes, project
 from labelmend.classes.vectors import STRONG_VIEWS, Vectors
 from labelmend.dataset import Head, Sample, rarest_first
-from labelmend.device import device, one_thread
+from labelmend.device import device, on_threads
 from labelmend.features.network import Network
 from labelmend.features.store import Features
 
@@ -57,7 +57,7 @@ def train(
                 )
                 described = {name: torch.cat([own, more[name]]) for name, own in described.items()}
                 taught = torch.cat([taught, given[rare]])
-        with one_thread():
+        with on_threads(1):
             tensors, beliefs = auto.fit(described, basis, taught, how.heads)
         if not how.tune_blocks:
             return _saved(auto.Regressions(space, tensors).state() | shift)
@@ -132,7 +132,7 @@ def _adapters(
     def steps_of(epochs: int, batch: int) -> int:
         return math.ceil(epochs * len(samples) / batch)
 
-    with one_thread():
+    with on_threads(1):
         views = [_vectors(how.vectors, samples, features, view) for view in how.views()]
         mixed = views[0][torch.randperm(len(samples), generator=generator)]
         mean, axes = mixed.mean(0), principal_axes(mixed, ADAPTED, MIXED_WIDTH, 0)

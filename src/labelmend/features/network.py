@@ -14,7 +14,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
-from labelmend.device import Memory, autocast, device, precision
+from labelmend.device import (
+    THREADS,
+    Memory,
+    autocast,
+    device,
+    frozen_precision,
+    on_threads,
+    precision,
+)
 from labelmend.errors import InputError, LabelmendError
 from labelmend.features.backbone import Backbone
 from labelmend.features.views import PATCH
@@ -28,6 +36,8 @@ _LOADING = threading.Lock()
 
 class Network(nn.Module):
     """Tokens join the last block with the one at three quarters of the depth."""
+
+    batches_at_once = 1
 
     def __init__(self, backbone: Backbone, endpoint: str = "") -> None:
         super().__init__()
@@ -91,17 +101,35 @@ class Network(nn.Module):
         for _, module in modules[max(within) + 1 :]:
             module.requires_grad_(True)
 
-    @staticmethod
-    def batch_size(grid: int) -> int:
+    def batch_size(self, grid: int) -> int:
         return max(1, TOKENS_PER_BATCH[device().type] // grid**2)
 
     @torch.inference_mode()
-    def embed(self, crops: list[NDArray[np.uint8]]) -> NDArray[np.float16]:
+    def embed(self, crops: list[NDArray[np.uint8]], pooled: bool = False) -> NDArray[np.float16]:
+        """If `pooled`, only each crop's first token and the mean of its others."""
         # Kernels are chosen by shape. Full batches keep a crop's tokens the same in any shard.
         batch = np.zeros((self.batch_size(len(crops[0]) // PATCH), *crops[0].shape), np.uint8)
         batch[: len(crops)] = crops
-        tokens = Memory.sparing(lambda: self(torch.from_numpy(batch).to(device())))
-        return np.asarray(tokens[: len(crops)].half().cpu())
+        with on_threads(THREADS // self.batches_at_once):
+            tokens = Memory.sparing(lambda: self(torch.from_numpy(batch).to(device())))
+            if pooled:
+                tokens = torch.stack([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+            return np.asarray(tokens[: len(crops)].half().cpu())
+
+
+class Quantized(Network):
+    """Each core takes a view of its own, so that no other view bears on its tokens."""
+
+    batches_at_once = THREADS
+
+    def __init__(self, backbone: Backbone, endpoint: str = "") -> None:
+        from labelmend.features.quantized import Block
+
+        super().__init__(backbone, endpoint)
+        self.model.blocks = nn.Sequential(*map(Block, self.model.blocks))
+
+    def batch_size(self, grid: int) -> int:
+        return 1
 
 
 def frozen(backbone: Backbone, endpoint: str) -> Network:
@@ -112,6 +140,8 @@ def frozen(backbone: Backbone, endpoint: str) -> Network:
 
 @cache
 def _frozen(backbone: Backbone, endpoint: str) -> Network:
+    if frozen_precision(backbone.name) == torch.int8:
+        return Quantized(backbone, endpoint)
     network = Network(backbone, endpoint)
     for layer in network.modules():
         if isinstance(layer, nn.Linear):  # once, where autocast would for every batch

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Self
 
@@ -41,6 +41,20 @@ class _Job:
     done: list[Tokens] = field(default_factory=list)
 
 
+_Batch = list[tuple[_Job, NDArray[np.uint8]]]
+
+
+def _batches(jobs: Iterable[_Job], network: "Network") -> Iterator[_Batch]:
+    """Each of one kind of crop, across images."""
+    filling = defaultdict[tuple[int, bool], _Batch](list)
+    for job in jobs:
+        for pixels in job.crops:
+            filling[kind := (job.views.grid, job.views.pooled)].append((job, pixels))
+            if len(filling[kind]) == network.batch_size(job.views.grid):
+                yield filling.pop(kind)
+    yield from filling.values()
+
+
 def _crops(image: Image, views: Views) -> list[NDArray[np.uint8]]:
     image = squared(image) if views.pooled else image
     if not views.distortion:
@@ -51,10 +65,6 @@ def _crops(image: Image, views: Views) -> list[NDArray[np.uint8]]:
 
 def _entry(tokens: Tokens) -> bytes:
     return save({"tokens": tokens, "crc": np.array([zlib.crc32(tokens.tobytes())], np.uint32)})
-
-
-def _pooled(tokens: Tokens) -> Tokens:
-    return np.stack([tokens[0], tokens[1:].mean(0, np.float32)], dtype=np.float16)
 
 
 @dataclass
@@ -93,9 +103,10 @@ class Features:
 
     @cached_property
     def _folder(self) -> str:
-        from labelmend.device import precision  # imports torch, which not every run needs
+        from labelmend.device import frozen_precision  # imports torch, which not every run needs
 
-        return f"features/{self.backbone.folder}/{str(precision()).removeprefix('torch.')}"
+        numbers = str(frozen_precision(self.backbone.name)).removeprefix("torch.")
+        return f"features/{self.backbone.folder}/{numbers}"
 
     def context(self) -> str:
         """All that decides an image's features, but for the image and the view."""
@@ -171,21 +182,17 @@ class Features:
         return len(job.done)
 
     def _embed(self, jobs: Iterable[_Job]) -> Iterator[_Job]:
-        """Fill batches of one size across images, and yield each job once its crops are done."""
-        queues: dict[int, list[tuple[_Job, NDArray[np.uint8]]]] = defaultdict(list)
+        """Yield each job once its crops are done. The next batches fill while the network runs."""
+        if not (first := list(islice(jobs := iter(jobs), 1))):
+            return
+        network = self.network()
 
-        def flush(grid: int) -> Iterator[_Job]:
-            owners, crops = zip(*queues.pop(grid), strict=True)
-            for job, tokens in zip(owners, self.network().embed(list(crops)), strict=True):
-                job.done.append(_pooled(tokens) if job.views.pooled else tokens)
+        def run(batch: _Batch) -> tuple[_Batch, Tokens]:
+            return batch, network.embed([pixels for _, pixels in batch], batch[0][0].views.pooled)
+
+        batches, at_once = _batches(chain(first, jobs), network), network.batches_at_once
+        for batch, found in prefetch(run, batches, at_once, ahead=2 * at_once):
+            for (job, _), tokens in zip(batch, found, strict=True):
+                job.done.append(tokens)
                 if len(job.done) == len(job.crops):
                     yield job
-
-        for job in jobs:
-            grid = job.views.grid
-            for pixels in job.crops:
-                queues[grid].append((job, pixels))
-                if len(queues[grid]) == self.network().batch_size(grid):
-                    yield from flush(grid)
-        for grid in list(queues):
-            yield from flush(grid)

@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.ndimage import maximum_filter, minimum_filter
 
 from labelmend.dataset import Sample
-from labelmend.device import device, one_thread
+from labelmend.device import device, on_threads
 from labelmend.features.store import Features, Tokens
 from labelmend.features.views import Views
 from labelmend.masks.files import Indices
@@ -87,6 +87,6 @@ def read_each(
     with features.with_tuned(model.tuned) if model.tuned else nullcontext(features) as own:
         views = [Views(sample, grid) for sample in samples]
         own.complete(([view] for view in views), f"{name}, embed")
-        with one_thread():
+        with on_threads(1):
             pairs = zip(samples, own.load(views), strict=True)
             return list(track(prefetch(work, pairs), name, len(samples)))

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelmend.dataset import UNLABELLED, Sample, rarest_first
-from labelmend.device import device, one_thread
+from labelmend.device import device, on_threads
 from labelmend.features.augment import relit, window
 from labelmend.features.network import Network
 from labelmend.features.projection import principal_projection
@@ -118,7 +118,7 @@ def train(how: Learner, samples: list[Sample], features: Features, seed: int, na
     return model.to_bytes()
 
 
-@one_thread()
+@on_threads(1)
 def _on_stored_tokens(
     how: Learner, samples: list[Sample], features: Features, seed: int, name: str
 ) -> Segmenter:
