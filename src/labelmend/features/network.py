@@ -126,7 +126,13 @@ class Quantized(Network):
         from labelmend.features.quantized import Block
 
         super().__init__(backbone, endpoint)
-        self.model.blocks = nn.Sequential(*map(Block, self.model.blocks))
+        # Rounding in the first block would put a pattern on flat areas, which the others magnify.
+        first, *others = self.model.blocks
+        self.model.blocks = nn.Sequential(first, *map(Block, others))
+        # timm would resample its table of positions for every view.
+        place = self.model._pos_embed
+        placed = cache(lambda shape: place(torch.zeros(shape)))
+        self.model._pos_embed = lambda x: placed(x.shape) + F.pad(x.flatten(1, 2), (0, 0, 1, 0))
 
     def batch_size(self, grid: int) -> int:
         return 1

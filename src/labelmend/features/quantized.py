@@ -13,10 +13,9 @@ GRAPH = """
 <ir_version: 9, opset_import: ["" : 20, "com.microsoft" : 1]>
 block (float[tiles, tokens, width] given) => (float[tiles, tokens, width] result) {{
     first = LayerNormalization <epsilon = {epsilon}> (given, qkv_gain)
-    bytes, scale, zero = DynamicQuantizeLinear(first)
-    mixed = com.microsoft.QAttention <num_heads = {heads}> (
-        bytes, qkv_weight, qkv_bias, scale, qkv_scale, "", zero
-    )
+    qkv = com.microsoft.DynamicQuantizeMatMul(first, qkv_weight, qkv_scale, "", qkv_bias)
+    query, key, value = Split <axis = 2, num_outputs = 3> (qkv)
+    mixed = com.microsoft.MultiHeadAttention <num_heads = {heads}> (query, key, value)
     heard = com.microsoft.DynamicQuantizeMatMul(mixed, proj_weight, proj_scale, "", proj_bias)
     halfway = Add(given, heard)
     second = LayerNormalization <epsilon = {epsilon}> (halfway, fc1_gain)
