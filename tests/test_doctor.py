@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import labelmend
-from labelmend import storage
+from labelmend.bucket import RETRIES
 from labelmend.storage import open_store
 from servers import free_port
 from support import ROOT, run, write
@@ -54,7 +54,7 @@ def test_a_sound_cluster_passes_and_the_bucket_is_left_as_it_was(site, bucket, m
 
 
 def test_each_wrong_parameter_is_told_with_its_fix(site, bucket, minio_server, monkeypatch):
-    monkeypatch.setattr(storage, "RETRIES", storage.RETRIES.new(total=0))
+    monkeypatch.setattr("labelmend.bucket.RETRIES", RETRIES.new(total=0))
     closed = f"http://127.0.0.1:{free_port()}"
     for parameters, check, words in [
         ({"secret": "other"}, "secret", "create secret generic other"),

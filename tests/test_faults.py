@@ -5,6 +5,7 @@ import json
 import os
 import resource
 import shutil
+import signal
 import struct
 import subprocess
 import sys
@@ -22,8 +23,11 @@ from labelmend import cli, steps
 from labelmend.device import Memory
 from labelmend.features.backbone import find_backbone
 from labelmend.features.network import Network
+from labelmend.settings import Settings
+from labelmend.steps.files import Step
 from labelmend.storage import Folder, open_store
 from labelmend.training import fit
+from labelmend.verdict import Verdict
 from support import SHAPES, draw_shape, jpeg, snapshot, tiny_backbone, upload, write
 
 TIMED = ("summary.json", "report.html")
@@ -86,10 +90,11 @@ def test_killed_outright_it_resumes_without_embedding_again(job, tmp_path):
     mend, data, expected = job
     options = ["--cache", tmp_path / "cache", "--backbone", data.parent / "test_vit.safetensors"]
     command = [sys.executable, "-m", "labelmend", "mend", data, "--out", tmp_path / "out", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("embed"))
+    with subprocess.Popen(command) as process:
+        while process.poll() is None and not any(tmp_path.glob("cache/features/**/*.safetensors")):
+            time.sleep(0.01)
         process.kill()
-    assert mend(tmp_path) == expected
+    assert process.returncode == -signal.SIGKILL and mend(tmp_path) == expected
     assert json.loads((tmp_path / "out/summary.json").read_text())["counts"]["embedded_views"] < 15
 
 
@@ -131,6 +136,28 @@ def test_minio_is_stopped_and_restarted_during_a_run(job, tmp_path, monkeypatch)
             pool.shutdown()
             second.__exit__(None, None, None)
     assert found == expected
+
+
+def test_tasks_without_the_secret_need_no_store_even_for_a_zip(job, bucket, tmp_path, monkeypatch):
+    shutil.make_archive(tmp_path / "zip/data", "zip", job[1])
+    upload(tmp_path / "zip", bucket)
+    places = {"data": f"{bucket}/data.zip", "out": f"{bucket}/out", "cache": f"{bucket}/cache"}
+    settings = Settings(**places, folds=2, backbone=str(job[1].parent / "test_vit.safetensors"))
+    manifest, receipt, folds, model = (tmp_path / name for name in "abcd")
+    steps.ingest(settings, manifest)
+    steps.embed(manifest, 0, receipt)
+    steps.split_folds(manifest, [receipt], folds)
+    for fold in range(2):
+        steps.train_fold(manifest, folds, fold, model)
+        steps.predict(manifest, folds, fold, model, tmp_path / f"found{fold}")
+
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    steps.split_folds(manifest, [receipt], folds)
+    for fold in range(2):
+        steps.score(manifest, fold, tmp_path / f"found{fold}", tmp_path / f"scores{fold}")
+    steps.merge_rankings(manifest, tmp_path.glob("scores*"), tmp_path / "verdict")
+    assert len(Step("test").parse(tmp_path / "verdict", Verdict).ranking) == 15
 
 
 def test_a_full_disk_is_named_and_leaves_no_part(job, tmp_path, monkeypatch, capsys):

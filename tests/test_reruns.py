@@ -12,7 +12,7 @@ from labelmend.report import words
 from labelmend.steps import files
 from labelmend.steps.files import Step, undisturbed
 from labelmend.storage import open_store
-from support import jpeg, run, table
+from support import SHAPES, draw_shape, jpeg, run, table, tiny_backbone, write
 
 
 def test_the_gate_trips_after_the_results_are_written(drawn, audited, tmp_path):
@@ -46,6 +46,21 @@ def test_changed_data_at_the_same_address_is_judged_anew_and_told(drawn, audited
     assert replaced in {row["image"] for row in table(tmp_path / "second/findings.csv")}
     assert second.counts.embedded_views < audited[1].counts.embedded_views / 4
     assert "1 relabelled" in (tmp_path / "second/report.html").read_text()
+
+
+def test_kept_models_find_a_new_error_and_never_judge_what_they_saw(drawn, audited, tmp_path):
+    data = shutil.copytree(drawn[0], tmp_path / "data")
+    emptied = table(audited[0] / "ranking.csv")[-1]["image"]
+    (data / emptied.replace("images", "labels")).with_suffix(".txt").write_text("")
+    summary = labelmend.audit(data, tmp_path / "out", folds=3, keep_models=True)
+    assert summary.counts.trained_models == 0
+    assert emptied in {row["image"] for row in table(tmp_path / "out/findings.csv")}
+
+    shapes = {f"{SHAPES[n % 3]}/{n}.png": draw_shape(n)[0] for n in range(15)}
+    data, options = write(tmp_path / "shapes", shapes), {"backbone": tiny_backbone(tmp_path)}
+    for seed, trained in ((0, 4), (0, 0), (1, 4)):  # another seed, other folds
+        summary = labelmend.audit(data, tmp_path / "out", seed=seed, keep_models=True, **options)
+        assert summary.counts.trained_models == trained
 
 
 def test_two_runs_at_once_leave_one_whole_result(drawn, audited, tmp_path):

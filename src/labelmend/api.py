@@ -86,6 +86,7 @@ class Options(Training, total=False):
     fail_above: float
     group: str
     predictions: Address
+    keep_models: bool
     decisions: Address
 
 
@@ -283,12 +284,14 @@ def _judge(settings: Settings, work: Path) -> tuple[Path, Path, Path]:
     steps.ingest(settings, manifest)
     steps.embed(manifest, 0, receipt)
     steps.split_folds(manifest, [receipt], folds)
-    numbers = range(settings.folds)
-    models, scores = ([work / f"{kind}-{n}" for n in numbers] for kind in ("model", "scores"))
-    trainings = [partial(steps.train_fold, manifest, folds, n, models[n]) for n in numbers]
-    side_by_side(trainings, settings.light)
-    for fold in numbers:
-        steps.predict(manifest, folds, fold, models[fold], work / "predictions")
-        steps.score(manifest, fold, work / "predictions", scores[fold])
+
+    def one_fold(fold: int) -> Path:
+        model, found, scores = (work / f"{kind}-{fold}" for kind in ("model", "found", "scores"))
+        steps.train_fold(manifest, folds, fold, model)
+        steps.predict(manifest, folds, fold, model, found)
+        steps.score(manifest, fold, found, scores)
+        return scores
+
+    scores = side_by_side([partial(one_fold, n) for n in range(settings.folds)], settings.light)
     steps.merge_rankings(manifest, scores, work / "verdict")
     return manifest, folds, work / "verdict"

@@ -40,6 +40,13 @@ class Mixture:
         return np.asarray(softmax(_with_zero(self.ratios(rows)) + prior, 1))
 
 
+def auc(positives: Floats, negatives: Floats) -> float:
+    """The chance that a positive scores above a negative. A tie counts half."""
+    ordered = np.sort(negatives)
+    below = np.searchsorted(ordered, positives) + np.searchsorted(ordered, positives, "right")
+    return float(below.sum() / 2 / max(1, len(positives) * len(negatives)))
+
+
 def _with_zero(logits: Floats) -> Floats:
     return np.insert(logits, 0, 0, axis=-1)
 

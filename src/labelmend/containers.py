@@ -21,6 +21,7 @@ IMAGES = "images/"
 class _ReadOnly:
     address: str
     bytes_read = 0
+    images: Store | None = None
 
     def sizes(self) -> dict[str, int]:
         raise NotImplementedError
@@ -120,3 +121,22 @@ def open_data(address: str, endpoint: str = "", images: str = "") -> Store:
             return Joined(Archive(store, name), "", pictures) if pictures else Archive(store, name)
     store = open_store(address, endpoint)
     return Joined(store, "", pictures) if pictures else store
+
+
+class Stores:
+    """Opens the stores of one step, and counts what it reads from them."""
+
+    def __init__(self) -> None:
+        self.opened: list[Store] = []
+
+    def open(self, address: str, endpoint: str) -> Store:
+        self.opened.append(store := open_store(address, endpoint))
+        return store
+
+    def open_data(self, address: str, endpoint: str, images: str = "") -> Store:
+        self.opened.append(store := open_data(address, endpoint, images))
+        return store
+
+    @property
+    def bytes_read(self) -> int:
+        return sum(store.bytes_read for store in self.opened)

@@ -197,6 +197,10 @@ class Answer(BaseModel):
     doubt: float = 0
     """How much a label of this image would tell the model."""
 
+    def without_boxes_below(self, confidence: float) -> "Answer":
+        kept = [one for one in self.found if not one.xyxy or one.confidence >= confidence]
+        return self.model_copy(update={"found": kept})
+
 
 class Dataset(BaseModel):
     format: str

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from labelmend.dataset import Dataset, Sample
 from labelmend.errors import InputError
-from labelmend.groups import find_groups
+from labelmend.groups import find_groups, originals
 from labelmend.settings import Settings
 
 SLACK = 1.25
@@ -37,7 +37,7 @@ def require_splittable(dataset: Dataset, settings: Settings) -> None:
     samples, count = dataset.samples, settings.folds
     if settings.group and not any(s.group or re.search(settings.group, s.image) for s in samples):
         raise InputError(f"--group {settings.group} is no column, and matches the path of no image")
-    copies = zip(find_groups(samples, lookalikes=False), samples, strict=True)
+    copies = zip(originals(samples), samples, strict=True)
     if (found := len({copy for copy, sample in copies if _teaches(sample, settings)})) < count:
         message = f"{count} folds need {count} different labelled images; found {found}"
         if any(settings.reserves(sample.split) for sample in samples):
@@ -108,7 +108,7 @@ def _stratify(fold_of: Counts, order: list[int], content: Counts, count: int) ->
 
 def _blocks(samples: list[Sample], useful: NDArray[np.bool_], count: int) -> list[int]:
     """Runs in natural name order with equally many labelled images; copies follow the first."""
-    copies = find_groups(samples, lookalikes=False)
+    copies = originals(samples)
     labelled = {copy for copy, teaches in zip(copies, useful, strict=True) if teaches}
     names = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), s.image) for s in samples]
     fold_of, seen = {}, 0

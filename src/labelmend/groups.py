@@ -50,15 +50,15 @@ class Twins:
     """A growing set of images, that tells whether it holds a near-duplicate of another."""
 
     def __init__(self, samples: list[Sample]) -> None:
-        self.cells, self.copies = _standardised(samples), find_groups(samples, lookalikes=False)
+        self.cells, self.copies = _standardised(samples), originals(samples)
         # Day and night at one camera have the same outline.
         self.light = _fingerprints(samples).mean((1, 2))
         self.held = np.zeros(len(samples), bool)
-        self.originals: set[int] = set()
+        self.held_originals: set[int] = set()
 
     def add(self, row: int) -> None:
         self.held[row] = True
-        self.originals.add(self.copies[row])
+        self.held_originals.add(self.copies[row])
 
     def has(self, row: int) -> bool:
         own, others = (
@@ -66,7 +66,7 @@ class Twins:
             self.cells[self.held & (abs(self.light - self.light[row]) < BLANK)],
         )
         apart = (np.abs(others - view).max((1, 2), initial=0) for view in (own, own[:, ::-1]))
-        return self.copies[row] in self.originals or bool(
+        return self.copies[row] in self.held_originals or bool(
             (np.minimum(*apart) < TWIN_DISTANCE).any()
         )
 
@@ -88,16 +88,23 @@ def near_duplicates(
         yield from zip(own.tolist(), other[own].tolist(), strict=True)
 
 
-def find_groups(samples: list[Sample], pattern: str = "", lookalikes: bool = True) -> list[int]:
-    """A group number for each sample."""
-    pairs = list(_same_key([sample.digest for sample in samples]))
-    pairs += _same_key(_matched(AUGMENTED_COPY, samples))
-    if any(sample.group for sample in samples) and lookalikes:
+def _variants(samples: list[Sample]) -> list[tuple[int, int]]:
+    same_file = _same_key([sample.digest for sample in samples])
+    return [*same_file, *_same_key(_matched(AUGMENTED_COPY, samples))]
+
+
+def originals(samples: list[Sample]) -> list[int]:
+    """A number for each sample, which it shares with its exact and its augmented copies."""
+    return _connected(_variants(samples), len(samples))
+
+
+def find_groups(samples: list[Sample], pattern: str = "") -> list[int]:
+    """As `originals`, and shared with look-alikes and within the user's groups too."""
+    pairs = [*_variants(samples), *near_duplicates(samples)]
+    if any(sample.group for sample in samples):
         pairs += _same_key([sample.group or None for sample in samples])
     elif pattern:
         pairs += _same_key(_matched(re.compile(pattern), samples))
-    if lookalikes:
-        pairs += near_duplicates(samples)
     return _connected(pairs, len(samples))
 
 

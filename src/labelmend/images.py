@@ -88,8 +88,8 @@ class Pictures:
     store: Store
     deep_white: int
 
-    def load(self, sample: Sample) -> Image.Image:
+    def load(self, sample: Sample, enough: int = 0) -> Image.Image:
         content = self.store.read(sample.image)
         if digest(content) != sample.digest:
             raise LabelmendError(f"{sample.image} changed during the run; start it again")
-        return _to_rgb(decode(content), self.deep_white)
+        return _to_rgb(decode(content, enough), self.deep_white)

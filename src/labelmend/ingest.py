@@ -142,8 +142,8 @@ def _lookalike_classes(classes: list[str]) -> Iterator[Finding]:
 
 
 def _require_labels(dataset: Dataset, store: Store, whole_or_pixels: bool) -> None:
-    wanted = "labels of two classes" if whole_or_pixels else "usable boxes"
-    if len(set[int]().union(*(sample.taught for sample in dataset.samples))) <= whole_or_pixels:
+    least, wanted = (2, "labels of two classes") if whole_or_pixels else (1, "usable boxes")
+    if len(set[int]().union(*(sample.taught for sample in dataset.samples))) < least:
         causes = (
             f" ({f.file} {f.where}".rstrip() + f": {f.detail})" for f in dataset.lint if f.image
         )

@@ -61,7 +61,7 @@ def open_results(data: Store, address: str, endpoint: str, folders: Iterable[str
     out = open_outside(data, "--out", address, endpoint)
     for folder in folders:
         within = open_outside(data, "--out", posixpath.join(address, folder), endpoint)
-        if any(lies_within(own, within) for own in (data, getattr(data, "images", None)) if own):
+        if any(lies_within(own, within) for own in (data, data.images) if own):
             raise InputError(f"the results would write over {data.address}; choose another --out")
     require_replaceable(out, COMMON)
     return out

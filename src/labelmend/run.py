@@ -2,15 +2,15 @@
 
 import os
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from labelmend.containers import open_data
+from labelmend.containers import Stores
 from labelmend.dataset import Dataset, Sample
 from labelmend.errors import LabelmendError
 from labelmend.features.backbone import Backbone
@@ -19,7 +19,7 @@ from labelmend.images import Pictures, digest
 from labelmend.report.summary import PACKAGES
 from labelmend.review.decisions import Decision, Review
 from labelmend.settings import FLOAT32, Settings
-from labelmend.storage import Store, open_store
+from labelmend.storage import Store
 from labelmend.task import Learner, task_for
 
 
@@ -34,26 +34,37 @@ class Manifest(BaseModel):
 
 
 class Run:
-    def __init__(self, manifest: Manifest) -> None:
-        self.settings, self.dataset = settings, dataset = manifest.settings, manifest.dataset
-        self.name = manifest.run
-        self.stores: dict[str, Store] = {}
-        self.data = self.stores[""] = open_data(settings.data, settings.endpoint, settings.images)
-        self.review = Review(manifest.decisions, dataset)
-        self.task = task_for(dataset, settings)
-        pictures = Pictures(self.data, dataset.deep_white)
-        self.features = Features(
-            self.store(settings.cache), pictures, manifest.backbone, settings.endpoint
-        )
+    """A store is opened only when it is used, since some tasks on a cluster have no S3 Secret."""
+
+    def __init__(self, manifest: Manifest, stores: Stores | None = None) -> None:
+        self.manifest, self.stores = manifest, stores or Stores()
+        self.settings, self.dataset, self.name = manifest.settings, manifest.dataset, manifest.run
+        self.task = task_for(self.dataset, self.settings)
         self.trained = 0
         """How many models were trained, as opposed to being found in the cache."""
-        self._context = f"{manifest.backbone.folder} {manifest.inputs} {dataset.deep_white}"
-        self._context += os.environ.get(FLOAT32, "")
 
-    def store(self, address: str) -> Store:
-        if address not in self.stores:
-            self.stores[address] = open_store(address, self.settings.endpoint)
-        return self.stores[address]
+    @cached_property
+    def data(self) -> Store:
+        settings = self.settings
+        return self.stores.open_data(settings.data, settings.endpoint, settings.images)
+
+    @cached_property
+    def out(self) -> Store:
+        return self.stores.open(self.settings.out, self.settings.endpoint)
+
+    @cached_property
+    def features(self) -> Features:
+        cache = self.stores.open(self.settings.cache, self.settings.endpoint)
+        pictures = Pictures(self.data, self.dataset.deep_white)
+        return Features(cache, pictures, self.manifest.backbone, self.settings.endpoint)
+
+    @cached_property
+    def review(self) -> Review:
+        return Review(self.manifest.decisions, self.dataset)
+
+    @property
+    def embedded(self) -> int:
+        return self.features.embedded if "features" in vars(self) else 0
 
     def embed(self, samples: list[Sample]) -> None:
         """A note that it was done spares a rerun even the import of torch.
@@ -65,17 +76,32 @@ class Run:
             self.task.judge.embed(samples, self.features)
             return b""
 
-        self._reused(self._name("embedded", repr(self.task.judge), samples), embed, "embed")
+        self._reused(self._name("embedded", repr(self.task.judge), _whole(samples)), embed, "embed")
 
     def train(self, learner: Learner, samples: list[Sample], seed: int, name: str) -> bytes:
         """On those of the samples that may be trained on."""
         samples = [s for s in samples if not s.damaged and not self.settings.reserves(s.split)]
 
         def train() -> bytes:
-            self.trained += 1
-            return learner.train(samples, self.features, seed, name)
+            model = learner.train(samples, self.features, seed, name)
+            self.trained += bool(model)
+            return model
 
-        return self._reused(self._name("models", f"{learner!r} {seed}", samples), train, name)
+        return self._reused(
+            self._name("models", f"{learner!r} {seed}", _whole(samples)), train, name
+        )
+
+    def train_fold(self, samples: list[Sample], fold: int) -> bytes:
+        """With `keep_models`, the last model of these very images serves, whatever their labels."""
+        judge, seed = self.task.judge, self.settings.seed_of(fold)
+        images = (f"{s.digest} {self.settings.reserves(s.split)}" for s in samples)
+        last = self._name("models", f"last {judge!r} {seed} {self.dataset.classes}", images)
+        kept = self._stored(last)
+        if self.settings.keep_models and kept:
+            return kept
+        if (model := self.train(judge, samples, seed, f"train fold {fold + 1}")) != kept:
+            self._keep(last, model)
+        return model
 
     def predict(self, model: bytes, samples: list[Sample], name: str) -> bytes:
         def predict() -> bytes:
@@ -83,29 +109,40 @@ class Run:
 
         if not model:  # the user's own predictions, which are quicker read again
             return predict()
-        return self._reused(
-            self._name("predictions", f"{self.task.judge!r} {digest(model)}", samples),
-            predict,
-            name,
-        )
+        how = f"{self.task.judge!r} {digest(model)}"
+        return self._reused(self._name("predictions", how, _whole(samples)), predict, name)
 
-    def _name(self, kind: str, how: str, of: list[Sample]) -> str:
+    def _name(self, kind: str, how: str, images: Iterable[str]) -> str:
         """Of all that decides a result, which a threshold or the score does not."""
-        samples = (sample.model_dump_json() for sample in of)
-        return f"{kind}/{digest(' '.join([code_digest(), self._context, how, *samples]).encode())}"
+        context = self.manifest.backbone.folder, self.manifest.inputs, self.dataset.deep_white
+        name = sha256(repr((code_digest(), context, os.environ.get(FLOAT32, ""), how)).encode())
+        for image in images:
+            name.update(image.encode())
+        return f"{kind}/{name.hexdigest()}"
 
-    def _reused(self, stored: str, make: Callable[[], bytes], name: str) -> bytes:
-        """An entry begins with the digest of the rest. A damaged one is made again."""
-        with suppress(FileNotFoundError):
-            stated, _, content = self.features.store.read(stored).partition(b"\n")
-            if stated == digest(content).encode():
-                return content
+    def _reused(self, entry: str, make: Callable[[], bytes], name: str) -> bytes:
+        if (content := self._stored(entry)) is None:
+            try:
+                content = make()
+            except (RuntimeError, MemoryError, ArithmeticError) as error:  # of torch and NumPy
+                raise LabelmendError(f"{name} failed: {error!r}") from error
+            self._keep(entry, content)
+        return content
+
+    def _stored(self, entry: str) -> bytes | None:
+        """An entry begins with the digest of the rest. A damaged one counts as absent."""
         try:
-            made = make()
-        except (RuntimeError, MemoryError, ArithmeticError) as error:  # as torch and NumPy raise
-            raise LabelmendError(f"{name} failed: {error!r}") from error
-        self.features.store.write(stored, digest(made).encode() + b"\n" + made)
-        return made
+            stated, _, content = self.features.store.read(entry).partition(b"\n")
+        except FileNotFoundError:
+            return None
+        return content if stated == digest(content).encode() else None
+
+    def _keep(self, entry: str, content: bytes) -> None:
+        self.features.store.write(entry, digest(content).encode() + b"\n" + content)
+
+
+def _whole(samples: list[Sample]) -> Iterable[str]:
+    return (sample.model_dump_json() for sample in samples)
 
 
 @cache

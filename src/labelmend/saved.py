@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
-from labelmend.dataset import Dataset, Head
+from labelmend.dataset import Coding, Dataset, Head
 from labelmend.errors import InputError
 from labelmend.features.backbone import Backbone
 from labelmend.features.store import Features
@@ -35,6 +35,11 @@ class Card(BaseModel):
     """White in images of more than 8 bits, if it was trained on any."""
     backbone: Backbone = Backbone()
     weights_digest: str = ""
+
+    def blank_dataset(self) -> Dataset:
+        """Of the model's task and classes, for images that it is to label."""
+        coding = Coding() if self.task == "masks" else None
+        return Dataset(format="", classes=self.classes, heads=self.heads, coding=coding, samples=[])
 
 
 def to_files(card: Card, dataset: Dataset, features: Features, weights: bytes) -> dict[str, bytes]:

@@ -168,6 +168,9 @@ class Settings(Places, Cached):
         IMAGE_SIZE, "The longer side, in pixels, for --detector.", ge=64, le=4096, multiple_of=32
     )
     predictions: str = option("", "Judge by these held-out COCO results, and train no folds.")
+    keep_models: bool = option(
+        False, "After label edits, judge by the last run's fold models instead of training again."
+    )
     decisions: str = option("", "A decisions.json that the report saved.")
     confidence: float = option(CONFIDENCE, "The probability that a change needs.", ge=0.5, le=1)
     held_out: HeldOut = option(

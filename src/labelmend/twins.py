@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from labelmend.boxes.geometry import as_array, iou
 from labelmend.dataset import Dataset, Finding, Sample
-from labelmend.groups import find_groups
+from labelmend.groups import originals
 
 KINDS = ("conflicting_duplicate", "split_leak")
 """Neither means that a label was misread."""
@@ -18,7 +18,7 @@ def twin_lint(dataset: Dataset, copies: list[list[int]]) -> Iterator[Finding]:
         twins = [samples[member] for member in members]
         yield from _other_classes(dataset, twins) if dataset.heads else _other_objects(twins)
     if len({sample.split for sample in samples}) > 1:
-        for row, original in enumerate(find_groups(samples, lookalikes=False)):
+        for row, original in enumerate(originals(samples)):
             variants[original].append(row)
         yield from leaks(samples, [*copies, *variants.values()], "the same picture as")
 

@@ -4,7 +4,7 @@ from dataclasses import fields
 from typing import Self
 
 import torch
-from safetensors.torch import load, save
+from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -12,35 +12,24 @@ from labelmend.boxes.geometry import Floats, cover, to_window
 from labelmend.boxes.head import REDUCED, Head, Maps
 from labelmend.device import autocast, device
 from labelmend.features.store import Tokens
+from labelmend.features.tuning import Tunable
 from labelmend.features.views import Views
 
-TUNED = "backbone."
 
-
-class Detector(nn.Module):
+class Detector(Tunable):
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
         self.project = nn.Linear(width, REDUCED).requires_grad_(False)
         self.head = Head(classes)
         # The last class is background.
         self.recognise = nn.Linear(width, classes + 1).requires_grad_(False)
-        self.tuned: dict[str, Tensor] = {}
-        """The backbone's weights, as far as they were trained too."""
         self.to(device())
-
-    def to_bytes(self) -> bytes:
-        state = self.state_dict() | {TUNED + name: weights for name, weights in self.tuned.items()}
-        return save({name: tensor.contiguous() for name, tensor in state.items()})
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         state = load(content)
         classes, width = state["recognise.weight"].shape
-        model = cls(width, classes - 1)
-        tuned = [name for name in state if name.startswith(TUNED)]
-        model.tuned = {name.removeprefix(TUNED): state.pop(name) for name in tuned}
-        model.load_state_dict(state)
-        return model.eval()
+        return cls(width, classes - 1).restored(state)
 
     def reduce(self, tokens: Tensor, grid: int) -> Tensor:
         """[views, grid, grid, REDUCED]"""

@@ -1,6 +1,7 @@
 """Run a fold's detector on its held-out images, and look again wherever it disputes the labels."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from scipy.special import expit, log_softmax, logsumexp
 from torch import Tensor
@@ -11,11 +12,14 @@ from labelmend.boxes.plan import OVERLAP, Level, Plan, close
 from labelmend.boxes.predictions import Detection, Look, Prediction, disputed, suppressed
 from labelmend.boxes.votes import SUPPRESS_IOU, Votes
 from labelmend.dataset import Sample, Xyxy
+from labelmend.device import on_threads
 from labelmend.features.store import Features
 from labelmend.features.views import Views
 from labelmend.progress import track
 
 Wide = dict[Level, Votes]
+AT_ONCE = 64
+"""Enough images for their second looks to fill a batch, and too few for their maps to pile up."""
 
 
 def _votes(model: Detector, views: Views, tokens: Tensor) -> Iterator[Votes]:
@@ -66,27 +70,21 @@ def _detections(wide: Wide) -> list[Detection]:
     return suppressed(found, SUPPRESS_IOU) if len(wide) > 1 else found
 
 
+@on_threads(1)
 def predict(
     model: Detector, samples: list[Sample], plan: Plan, features: Features, name: str
 ) -> list[Prediction]:
-    """Two rounds, so that second looks fill the backbone's batches and no maps pile up."""
-    detections: list[list[Detection]] = []
-
-    def wide_views() -> Iterator[tuple[Sample, Wide]]:
-        views = [Views(sample, level.grid) for sample in samples for level in plan.levels]
+    def predictions(some: list[Sample]) -> Iterator[Prediction]:
+        views = [Views(sample, level.grid) for sample in some for level in plan.levels]
         pairs = zip(views, features.load(views), strict=True)
         votes = (next(_votes(model, view, loaded(tokens))) for view, tokens in pairs)
-        for sample in samples:
-            yield sample, {level: next(votes) for level in plan.levels}
+        wide = [{level: next(votes) for level in plan.levels} for _ in some]
+        images = list(zip(some, wide, map(_detections, wide), strict=True))
+        features.ensure([close(s, (d.xyxy for d in disputed(s, own)))] for s, _, own in images)
+        return (_predict(model, *image, plan, features) for image in images)
 
-    def second_looks() -> Iterator[list[Views]]:
-        for sample, wide in wide_views():
-            detections.append(_detections(wide))
-            yield [close(sample, (d.xyxy for d in disputed(sample, detections[-1])))]
-
-    features.ensure(second_looks(), f"{name}, second look", len(samples))
-    images = zip(track(wide_views(), name, len(samples)), detections, strict=True)
-    return [_predict(model, *image, found, plan, features) for image, found in images]
+    parts = (samples[first : first + AT_ONCE] for first in range(0, len(samples), AT_ONCE))
+    return list(track(chain.from_iterable(map(predictions, parts)), name, len(samples)))
 
 
 def _predict(

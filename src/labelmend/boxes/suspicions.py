@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, softmax
-from sklearn.metrics import roc_auc_score
 
 from labelmend.boxes.geometry import Floats, area, corners, iou
 from labelmend.boxes.scoring import BoxEvidence, Evidence, ObjectEvidence
 from labelmend.calibration import (
     MIN_EXAMPLES,
     ClassNoise,
+    auc,
     fit_class_noise,
     fit_mixture,
     held_out_posterior,
@@ -194,5 +194,4 @@ def _separation(labels: Floats, decoys: list[Floats]) -> float:
     """Measured on rows that the mixture was not fitted on, or it would flatter a small dataset."""
     mixture = fit_mixture(labels[::2], [kind[::2] for kind in decoys])
     given, planted = labels[1::2], np.concatenate([kind[1::2] for kind in decoys])
-    looks_right = mixture.posterior(np.concatenate([given, planted]))[:, 0]
-    return float(roc_auc_score([True] * len(given) + [False] * len(planted), looks_right))
+    return auc(mixture.posterior(given)[:, 0], mixture.posterior(planted)[:, 0])

@@ -66,7 +66,7 @@ class BoxTask:
 
     def merge(self, scores: list[bytes], earlier: Verdict | None = None) -> Verdict:
         """Labels that an `earlier` verdict doubts are judged, but do not set the scale."""
-        from labelmend.boxes.ranking import rank  # imports scikit-learn
+        from labelmend.boxes.ranking import rank  # imports SciPy's optimisers
 
         by_image = {e.image: e for fold in scores for e in EVIDENCE.validate_json(fold)}
         for entry in earlier.ranking if earlier else ():
@@ -79,23 +79,16 @@ class BoxTask:
         settings = self.settings
         if not settings.light or settings.predictions or first.too_weak:
             return first
-        mended, numbers = self.mended(self.propose(first, LIKELY)), range(settings.folds)
-        trainings = [
-            partial(
-                run.train,
-                self.judge,
-                folds.outside(fold, mended),
-                settings.seed_of(fold),
-                f"train fold {fold + 1} again",
-            )
-            for fold in numbers
-        ]
-        samples = self.dataset.samples
-        predictions = (
-            run.predict(model, folds.within(fold, samples), f"predict fold {fold + 1} again")
-            for fold, model in enumerate(side_by_side(trainings, light=True))
-        )
-        return self.merge([self.score(own) for own in predictions], first)
+        mended = self.mended(self.propose(first, LIKELY))
+
+        def again(fold: int) -> bytes:
+            seed, name = settings.seed_of(fold), f"fold {fold + 1} again"
+            model = run.train(self.judge, folds.outside(fold, mended), seed, f"train {name}")
+            held_out = folds.within(fold, self.dataset.samples)
+            return self.score(run.predict(model, held_out, f"predict {name}"))
+
+        rounds = [partial(again, fold) for fold in range(settings.folds)]
+        return self.merge(side_by_side(rounds, light=True), first)
 
     def propose(self, verdict: Verdict, confidence: float) -> Mending:
         return mending.propose(self.dataset, verdict, confidence)

@@ -1,9 +1,7 @@
 """The models that a fold can train. All share the folds, the scoring and the reports."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from labelmend.boxes.plain import from_detections
 from labelmend.boxes.plan import Plan
@@ -12,9 +10,6 @@ from labelmend.boxes.results import read_results
 from labelmend.dataset import Dataset, Sample
 from labelmend.features.store import Features
 from labelmend.storage import read_file
-
-if TYPE_CHECKING:
-    from labelmend.boxes.detector import Detector
 
 
 class Judge(Protocol):
@@ -54,21 +49,24 @@ class OnBackbone:
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
         from labelmend.boxes.train import train
         from labelmend.boxes.tune import tune
+        from labelmend.features.tuning import Tuning
 
         samples = [sample for sample in samples if sample.trainable]
         features.complete(map(self.plan.views, samples), f"{name}, embed")
         model = train(samples, self.classes, self.plan, features, seed, name)
-        if blocks := self.tune_blocks:
-            how = {"blocks": blocks, "epochs": self.epochs, "seed": seed}
-            tune(model, samples, self.plan, features, name=f"{name}, backbone", **how)
+        if self.tune_blocks:
+            tuning = Tuning(features, self.tune_blocks, self.epochs, seed, name)
+            tune(model, samples, self.plan, tuning)
         return model.to_bytes()
 
     def predict(
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> list[Prediction]:
+        from labelmend.boxes.detector import Detector
         from labelmend.boxes.predict import predict
 
-        with self._loaded(model, features) as (detector, own):
+        detector = Detector.from_bytes(model)
+        with features.with_tuned(detector.tuned) as own:
             own.complete(map(self.plan.views, samples), f"{name}, embed")
             return predict(detector, samples, self.plan, own, name)
 
@@ -78,22 +76,13 @@ class OnBackbone:
         bare = [sample.model_copy(update={"boxes": [], "label_file": ""}) for sample in samples]
         return [refined(found.detections) for found in self.predict(model, bare, features, name)]
 
-    @contextmanager
-    def _loaded(self, model: bytes, features: Features) -> Iterator[tuple["Detector", Features]]:
-        from labelmend.boxes.detector import Detector
-
-        detector = Detector.from_bytes(model)
-        seeing = features.with_tuned(detector.tuned) if detector.tuned else nullcontext(features)
-        with seeing as own:
-            yield detector, own
-
 
 @dataclass(frozen=True)
 class Given:
     """The user's own held-out predictions: there is nothing to embed or to train."""
 
     plan: Plan
-    dataset: Dataset
+    dataset: Dataset = field(repr=False)
     file: str
 
     def embed(self, samples: list[Sample], features: Features) -> None:

@@ -41,8 +41,8 @@ class Classifier:
         return (0,) if self.method == "auto" else (0, *STRONG_VIEWS)
 
     def embed(self, samples: list[Sample], features: Features) -> None:
-        for view in self.views() if samples else ():
-            self.vectors.embed(samples, features, "embed", view)
+        for view in self.views():
+            self.vectors.embed(samples, features, view)
 
     def rehearse(self, features: Features) -> None:
         features.network()

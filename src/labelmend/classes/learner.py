@@ -189,11 +189,9 @@ def _of_adapter(
     state: dict[str, Tensor], vectors: Vectors, samples: list[Sample], features: Features
 ) -> Tensor:
     net = Adapter.from_state(state)
-    if tuned := {k.removeprefix("backbone."): v for k, v in state.items() if "backbone." in k}:
-        with features.with_tuned(tuned) as own:
-            described = _vectors(Vectors(samples, vectors.grid), samples, own)
-    else:
-        described = _vectors(vectors, samples, features)
+    tuned = {k.removeprefix("backbone."): v for k, v in state.items() if "backbone." in k}
+    with features.with_tuned(tuned) as own:
+        described = _vectors(Vectors(samples, vectors.grid) if tuned else vectors, samples, own)
     return net.classify(project(described, net.mean, net.axes)).logits.log_softmax(-1)[
         :, net.exists
     ]

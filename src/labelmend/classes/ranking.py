@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_softmax
-from scipy.stats import rankdata
 
+from labelmend.calibration import auc
 from labelmend.classes import noise
 from labelmend.classes.noise import Floats
 from labelmend.dataset import Dataset, Finding, Head, by_image
@@ -51,8 +51,8 @@ def judge(head: Head, dataset: Dataset, log_probabilities: Floats) -> Judged:
     rows, classes = np.flatnonzero(labels >= 0), len(head.classes)
     logits, given = log_softmax(head.own(log_probabilities)[rows], 1), labels[rows]
     sizes, own = np.bincount(given, minlength=classes), (np.arange(len(rows)), given)
-    auc, errors = _auc(logits, given, sizes)
-    known = (sizes >= MIN_LABELS) & (auc - 0.5 > SIGNIFICANCE * errors)
+    areas, errors = _areas(logits, given, sizes)
+    known = (sizes >= MIN_LABELS) & (areas - 0.5 > SIGNIFICANCE * errors)
     judged = noise.judge(logits, given)
 
     others = judged.posterior * known
@@ -62,17 +62,16 @@ def judge(head: Head, dataset: Dataset, log_probabilities: Floats) -> Judged:
     most = np.where(share < MINORITY / classes, (1 - judged.likelihood / share).clip(0), 1)
     posterior = others * np.minimum(1, known[given] * most / (others.sum(1) + 1e-300))[:, None]
     posterior[own] = 1 - posterior.sum(1)
-    return Judged(head, rows, given, auc, known, logits.argmax(1), posterior, judged.scale)
+    return Judged(head, rows, given, areas, known, logits.argmax(1), posterior, judged.scale)
 
 
-def _auc(
+def _areas(
     logits: Floats, given: NDArray[np.int64], sizes: NDArray[np.int64]
 ) -> tuple[Floats, Floats]:
-    """Of each class against the rest, with its standard error for a model that knows nothing."""
-    ranks = rankdata(logits, axis=0)[np.arange(len(given)), given]
+    """Each class's AUC against the rest, and its standard error for a model that knows nothing."""
+    found = [auc(own[given == label], own[given != label]) for label, own in enumerate(logits.T)]
     pairs = np.maximum(sizes * (len(given) - sizes), 1)
-    auc = (np.bincount(given, ranks, len(sizes)) - sizes * (sizes + 1) / 2) / pairs
-    return auc, np.sqrt((len(given) + 1) / (12 * pairs))
+    return np.array(found), np.sqrt((len(given) + 1) / (12 * pairs))
 
 
 def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> Verdict:

@@ -16,6 +16,7 @@ from kubernetes import client, config
 from kubernetes.utils import parse_quantity
 from urllib3.exceptions import HTTPError
 
+from labelmend.bucket import Bucket
 from labelmend.cluster.parameters import (
     SECRET_KEYS,
     Form,
@@ -28,7 +29,6 @@ from labelmend.cluster.parameters import (
     read_parameters,
 )
 from labelmend.errors import InputError, LabelmendError
-from labelmend.storage import Bucket
 
 OLDEST_KFP = (2, 17)
 UI_CHECKS_ENDPOINTS = (2, 18)

@@ -1,6 +1,5 @@
 """Tokens in a folder or a bucket, named by the pixels and the network that made them."""
 
-import hashlib
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -20,7 +19,7 @@ from safetensors.numpy import load, save
 from labelmend.features.augment import strong
 from labelmend.features.backbone import Backbone
 from labelmend.features.views import Views, crop, squared
-from labelmend.images import Pictures
+from labelmend.images import Pictures, digest
 from labelmend.parallel import TRANSFERS, prefetch
 from labelmend.progress import track
 from labelmend.storage import Folder, Store
@@ -92,9 +91,12 @@ class Features:
 
     @contextmanager
     def with_tuned(self, weights: "dict[str, Tensor]") -> Iterator[Self]:
-        """Passing features of a backbone that has these weights in place of its own."""
+        """Passing features of a backbone that has these weights in place of its own, if any."""
         from labelmend.features.network import Network
 
+        if not weights:
+            yield self
+            return
         with self.passing(self.pictures, self.backbone, self.endpoint) as own:
             own.tuned = Network(self.backbone, self.endpoint)
             own.tuned.load_state_dict(own.tuned.state_dict() | weights)
@@ -115,15 +117,15 @@ class Features:
     def _name(self, views: Views) -> str:
         sample = views.sample
         white = self.pictures.deep_white if sample.deep_peak else 255
-        how = hashlib.sha256(repr((white, views.windows)).encode()).hexdigest()[:16]
+        how = digest(repr((white, views.windows)).encode())[:16]
         how += f"-pooled-{views.distortion}" * views.pooled
         file = f"{sample.digest}-{views.grid}-{how}.safetensors"
         return f"{self._folder}/{file[:2]}/{file}"
 
-    def ensure(self, wanted: Iterable[list[Views]], name: str, total: int) -> None:
+    def ensure(self, wanted: Iterable[list[Views]], name: str = "", total: int = 0) -> None:
         """Embed and store whatever is not stored yet. Each inner list is of one image."""
         lacking = prefetch(lambda of_image: self._jobs(self._absent(of_image)), wanted)
-        jobs = chain.from_iterable(track(lacking, name, total))
+        jobs = chain.from_iterable(track(lacking, name, total) if name else lacking)
         self.embedded += sum(prefetch(self._write, self._embed(jobs)))
 
     def complete(self, wanted: Iterable[list[Views]], name: str) -> None:
@@ -145,16 +147,21 @@ class Features:
                 self._held[self._name(views)] = tokens
             yield tokens
 
-    def stacked(self, wanted: list[Views], name: str) -> Tokens:
-        """Many small entries of one kind. They are also kept as one file, which reads quicker."""
-        kind = f"{self.context()} {self._name(wanted[0])}"
-        listed = "".join([kind, *(views.sample.digest for views in wanted)]).encode()
-        file = f"{self._folder}/stacks/{hashlib.sha256(listed).hexdigest()}.safetensors"
-        if (tokens := self._stored(file)) is None:
-            self.ensure(([views] for views in wanted), name, len(wanted))
-            tokens = np.concatenate(list(self.load(wanted)))
-            self.store.write(file, _entry(tokens))
-        return tokens
+    def stacked(self, stacks: list[list[Views]], name: str) -> Iterator[Tokens]:
+        """Many small entries of one kind. Each stack is kept as one file too, to read quicker."""
+        files = list(map(self._stack_name, stacks))
+        new = (own for own, file in zip(stacks, files, strict=True) if not self.store.exists(file))
+        if lacking := [[views] for stack in new for views in stack]:
+            self.ensure(lacking, name, len(lacking))
+        for stack, file in zip(stacks, files, strict=True):
+            if (tokens := self._stored(file)) is None:
+                tokens = np.concatenate(list(self.load(stack)))
+                self.store.write(file, _entry(tokens))
+            yield tokens
+
+    def _stack_name(self, stack: list[Views]) -> str:
+        listed = [f"{self.context()} {self._name(stack[0])}", *(v.sample.digest for v in stack)]
+        return f"{self._folder}/stacks/{digest(''.join(listed).encode())}.safetensors"
 
     def _absent(self, of_image: list[Views]) -> list[Views]:
         return [v for v in of_image if v.windows and not self.store.exists(self._name(v))]
@@ -175,7 +182,7 @@ class Features:
             tokens: Tokens = entry["tokens"]
         except (FileNotFoundError, SafetensorError, KeyError):
             return None
-        return None if "crc" in entry and entry["crc"] != zlib.crc32(tokens.data) else tokens
+        return tokens if entry.get("crc") == zlib.crc32(tokens.data) else None
 
     def _write(self, job: _Job) -> int:
         self.store.write(self._name(job.views), _entry(np.stack(job.done)))

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
-from safetensors.torch import load, save
+from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from labelmend.device import device
+from labelmend.features.tuning import Tunable
 
 REDUCED = 128
 WIDTH = 64
@@ -22,7 +22,6 @@ PIXEL_WIDTH = 32
 FLAT = 0.002
 """Squared differences of colour are relative to those nearby, but below this they are noise."""
 ABSENT = -1e4
-TUNED = "backbone."
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ def picked(image: NDArray[np.uint8], pixels: NDArray[np.intp]) -> tuple[Tensor, 
     return torch.from_numpy(xy).float(), torch.from_numpy(image.reshape(-1, 3)[pixels])
 
 
-class Segmenter(nn.Module):
+class Segmenter(Tunable):
     known: Tensor
     """For each class, whether training showed it."""
 
@@ -94,8 +93,6 @@ class Segmenter(nn.Module):
         self.correct = nn.Linear(PIXEL_WIDTH, classes)
         self.sharpness = nn.Parameter(torch.tensor([1.0, 2.0]).log())
         self.register_buffer("known", torch.ones(classes, dtype=torch.bool))
-        self.tuned: dict[str, Tensor] = {}
-        """The backbone's weights, as far as they were trained too."""
 
     def initialise(self, generator: torch.Generator) -> None:
         """Folds train side by side, so none may draw from the global generator."""
@@ -121,14 +118,7 @@ class Segmenter(nn.Module):
         logits = logits + self.correct(F.gelu(self.pixel(seen))).float()
         return torch.where(self.known, logits, ABSENT)
 
-    def to_bytes(self) -> bytes:
-        state = self.state_dict() | {TUNED + name: own for name, own in self.tuned.items()}
-        return save({name: tensor.contiguous() for name, tensor in state.items()})
-
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         state = load(content)
-        model = cls(state["project.weight"].shape[1], len(state["known"]))
-        model.load_state_dict({name: state.pop(name) for name in model.state_dict()})
-        model.tuned = {name.removeprefix(TUNED): own for name, own in state.items()}
-        return model.to(device())
+        return cls(state["project.weight"].shape[1], len(state["known"])).restored(state)

@@ -1,7 +1,6 @@
 """Run a segmentation model: coarsely everywhere, and pixel by pixel wherever there is an edge."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import TypeVar
 
 import numpy as np
@@ -84,7 +83,7 @@ def read_each(
         torch.set_num_threads(1)  # for this worker: images are shared out instead
         return use(Reading(model, pair[0], features.pictures.load(pair[0]), pair[1]))
 
-    with features.with_tuned(model.tuned) if model.tuned else nullcontext(features) as own:
+    with features.with_tuned(model.tuned) as own:
         views = [Views(sample, grid) for sample in samples]
         own.complete(([view] for view in views), f"{name}, embed")
         with on_threads(1):

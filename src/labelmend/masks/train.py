@@ -1,6 +1,5 @@
 """Train on partial cross entropy plus a regulariser, both at pixels drawn afresh for each step."""
 
-import math
 from dataclasses import dataclass
 from itertools import count
 
@@ -16,6 +15,7 @@ from labelmend.features.augment import relit, window
 from labelmend.features.network import Network
 from labelmend.features.projection import principal_projection
 from labelmend.features.store import Features
+from labelmend.features.tuning import LIGHTING, SMALLEST_WINDOW, Tuning
 from labelmend.features.views import WHOLE, Views, crop
 from labelmend.masks import files
 from labelmend.masks.affinity import REGULARIZERS, Affinity, normalized_cut
@@ -37,8 +37,6 @@ BATCH, RATE, DROPOUT = 8, 0.008, 0.2
 WARM_UP = 0.2
 BANDWIDTHS = {"xy": 0.35, "colour": 0.12, "features": 0.5}
 AFFINITY_CHANNELS = 32
-LIVE_BATCH, LIVE_EPOCHS, LIVE_RATES = 4, 10, (2e-5, 1e-3)
-SMALLEST_WINDOW = 0.7
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,7 @@ def train(how: Learner, samples: list[Sample], features: Features, seed: int, na
     samples = rarest_first(samples, lambda sample: sample.taught)[:MAX_IMAGES]
     model = _on_stored_tokens(how, samples, features, seed, name)
     if how.tune_blocks:
-        _tune(model, how, samples, features, seed, f"{name}, backbone")
+        _tune(model, how, samples, Tuning(features, how.tune_blocks, how.epochs, seed, name))
     return model.to_bytes()
 
 
@@ -153,31 +151,21 @@ def _on_stored_tokens(
     return model
 
 
-def _tune(
-    model: Segmenter, how: Learner, samples: list[Sample], features: Features, seed: int, name: str
-) -> None:
-    """Go on together with the backbone's last blocks, on parts of the images under other light."""
-    network = Network(features.backbone, features.endpoint)
-    network.unfreeze(how.tune_blocks)
-    steps = max(10, math.ceil((how.epochs or LIVE_EPOCHS) * len(samples) / LIVE_BATCH))
-    order = np.random.default_rng(seed).permutation(steps * LIVE_BATCH) % len(samples)
-    generator = torch.Generator().manual_seed(seed)
+def _tune(model: Segmenter, how: Learner, samples: list[Sample], tuning: Tuning) -> None:
+    """On parts of the images, under other light."""
+    features, generator = tuning.features, torch.Generator().manual_seed(tuning.seed)
 
-    def example(turn: int) -> tuple[Example, Tensor]:
-        sample, rng = samples[order[turn % len(order)]], np.random.default_rng([seed, turn])
+    def example(sample: Sample, _: int, rng: np.random.Generator) -> tuple[Example, Tensor]:
         image, mask = features.pictures.load(sample), how.mask(sample, features)
         x1, y1, x2, y2 = map(round, sample.in_pixels(window(SMALLEST_WINDOW, rng)))
         if (mask[y1:y2, x1:x2] != UNLABELLED).any():
             image, mask = image.crop((x1, y1, x2, y2)), mask[y1:y2, x1:x2]
-        image = relit(image, 0.2, rng)
+        image = relit(image, LIGHTING, rng)
         return Example.of(image, mask, how.grid, rng), torch.tensor(crop(image, WHOLE, how.grid))
 
-    examples = prefetch(example, count())  # a step may be repeated
-
-    def step() -> dict[str, Tensor]:
-        batch, pixels = zip(*(next(examples) for _ in range(LIVE_BATCH)), strict=True)
+    def step(network: Network, examples: list[tuple[Example, Tensor]]) -> dict[str, Tensor]:
+        batch, pixels = zip(*examples, strict=True)
         reduced = model.project(network(torch.stack(pixels).to(device()))[:, 1:]).float()
         return losses(model, reduced, list(batch), how.regularizer, generator)
 
-    fit(dict(zip((network, model), LIVE_RATES, strict=True)), step, steps, name)
-    model.tuned = {n: p.detach() for n, p in network.named_parameters() if p.requires_grad}
+    tuning.run(model, samples, example, step)

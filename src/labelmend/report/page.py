@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
 from labelmend.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.images import Pictures
@@ -45,8 +46,8 @@ class Card:
 
 
 def thumbnail(sample: Sample, pictures: Pictures, side: int) -> str:
-    image, file = pictures.load(sample), io.BytesIO()
-    image.thumbnail((side, side))
+    image, file = pictures.load(sample, side * 3 // 4), io.BytesIO()
+    image.thumbnail((side, side), Image.Resampling.HAMMING)
     image.save(file, "JPEG", quality=70, comment=b"")
     return base64.b64encode(file.getvalue()).decode()
 

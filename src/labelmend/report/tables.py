@@ -106,6 +106,11 @@ def mask_names(images: Iterable[str]) -> dict[str, str]:
     return names
 
 
+def prediction_folders(images: Dataset, names: list[str]) -> list[str]:
+    """Those that `prediction_files` will write into. Names that would collide are refused now."""
+    return ["masks"] if images.coding and mask_names(names) else []
+
+
 def prediction_files(images: Dataset, answers: dict[str, Answer]) -> dict[str, bytes]:
     found = {image: answer.found for image, answer in answers.items()}
     table = {"classes": _labels_csv, "boxes": _boxes_csv, "masks": _masks_csv}[images.task]

@@ -29,7 +29,7 @@ def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> None:
     With `rehearse` that includes the network, which later steps would load on a costlier machine.
     """
     step = Step("ingest")
-    data = step.open_data(settings.data, settings.endpoint, settings.images)
+    data = step.stores.open_data(settings.data, settings.endpoint, settings.images)
     open_results(data, settings.out, settings.endpoint, FOLDERS.get(settings.verb, ()))
     cache = open_outside(data, "the cache", settings.cache, settings.endpoint)
     if settings.verb == "mend":
@@ -73,9 +73,7 @@ def train_fold(manifest: Path, folds: Path, fold: int, model: Path) -> None:
     step = Step(f"train_fold {fold}")
     run = step.join(manifest)
     samples = step.parse(folds, Folds).outside(fold, run.dataset.samples)
-    seed, name = run.settings.seed_of(fold), f"train fold {fold + 1}"
-    given = run.settings.predictions
-    step.write(model, b"" if given else run.train(run.task.judge, samples, seed, name))
+    step.write(model, run.train_fold(samples, fold))
 
 
 def predict(manifest: Path, folds: Path, fold: int, model: Path, predictions: Path) -> None:
@@ -102,7 +100,7 @@ def publish(manifest: Path, folds: Path, verdict: Path, page: Path | None = None
     run, concluded = step.join(manifest), step.parse(verdict, Verdict)
     with summarised(run, step.parse(folds, Folds), concluded) as summary:
         files = result_files(summary, run.dataset, concluded, run.features.pictures)
-        step.publish(run.store(run.settings.out), files, summary, page)
+        step.publish(run.out, files, summary, page)
     return summary
 
 

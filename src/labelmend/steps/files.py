@@ -13,7 +13,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from labelmend import results
-from labelmend.containers import open_data
+from labelmend.containers import Stores
 from labelmend.errors import LabelmendError
 from labelmend.report.summary import Cost, Costed
 from labelmend.run import Manifest, Run, code_digest
@@ -36,17 +36,8 @@ class Step:
     name: str
     costs: dict[str, Cost] = field(default_factory=dict)
     started: float = field(default_factory=time.perf_counter)
-    stores: list[Store] = field(default_factory=list)
+    stores: Stores = field(default_factory=Stores)
     run: Run | None = None
-
-    def open(self, address: str, endpoint: str) -> Store:
-        """What is read from it counts among this step's costs."""
-        self.stores.append(store := open_store(address, endpoint))
-        return store
-
-    def open_data(self, address: str, endpoint: str, images: str = "") -> Store:
-        self.stores.append(store := open_data(address, endpoint, images))
-        return store
 
     def read(self, path: Path) -> bytes:
         if not path.is_file():  # KFP only warns of an output that was never stored
@@ -72,17 +63,13 @@ class Step:
         return kind.model_validate_json(self.read(path))
 
     def join(self, manifest: Path) -> Run:
-        self.run = Run(_parsed(self.read(manifest)))
+        self.run = Run(_parsed(self.read(manifest)), self.stores)
         return self.run
 
     def finish(self) -> dict[str, Cost]:
-        stores = [*self.stores, *(self.run.stores.values() if self.run else ())]
-        own = Cost(
-            seconds=time.perf_counter() - self.started,
-            bytes_read=sum(store.bytes_read for store in stores),
-        )
+        own = Cost(seconds=time.perf_counter() - self.started, bytes_read=self.stores.bytes_read)
         if self.run:
-            own.embedded, own.trained = self.run.features.embedded, self.run.trained
+            own.embedded, own.trained = self.run.embedded, self.run.trained
         return self.costs | {self.name: own}
 
     def write(self, path: Path, content: bytes | BaseModel) -> None:

@@ -6,13 +6,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from labelmend import saved
-from labelmend.dataset import Answer, Coding, Dataset
+from labelmend.dataset import Answer, Dataset
 from labelmend.errors import InputError, LabelmendError
 from labelmend.features.store import Features
 from labelmend.images import Pictures
 from labelmend.ingest import open_source, read_images
 from labelmend.report.summary import PredictionSummary
-from labelmend.report.tables import mask_names, prediction_files
+from labelmend.report.tables import prediction_files, prediction_folders
 from labelmend.results import open_results
 from labelmend.settings import PredictSettings
 from labelmend.steps.files import Step
@@ -35,18 +35,12 @@ class _Shard(BaseModel):
 
 def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) -> None:
     step = Step("ingest")
-    data = step.open_data(settings.data, settings.endpoint)
+    data = step.stores.open_data(settings.data, settings.endpoint)
     if settings.cache:
         open_outside(data, "the cache", settings.cache, settings.endpoint)
     card, weights = saved.load(settings.model, settings.endpoint)
-    open_results(data, settings.out, settings.endpoint, ["masks"] * (card.task == "masks"))
-    source, images = (
-        open_source(data),
-        Dataset(format="", classes=card.classes, heads=card.heads, samples=[]),
-    )
-    if card.task == "masks":
-        images.coding = Coding()
-        mask_names(source.images)
+    source, images = open_source(data), card.blank_dataset()
+    open_results(data, settings.out, settings.endpoint, prediction_folders(images, source.images))
     read_images(source, source.images, images)
     if not images.samples:
         first = images.lint[0]
@@ -66,7 +60,7 @@ def detect(job: Path, shard: int, found: Path) -> None:
     card, weights = saved.load(settings.model, settings.endpoint)
     if card.weights_digest != asked.model_digest:
         raise LabelmendError(f"{settings.model} changed during the run; start it again")
-    data, find = step.open_data(settings.data, settings.endpoint), finder_for(card)
+    data, find = step.stores.open_data(settings.data, settings.endpoint), finder_for(card)
     pictures = Pictures(data, asked.images.deep_white)
     samples = [s for s in asked.images.samples if s.shard(settings.shards) == shard]
     for first in range(0, len(samples), IMAGES_AT_ONCE):
@@ -74,11 +68,9 @@ def detect(job: Path, shard: int, found: Path) -> None:
         name = f"predict {first + 1} to {first + len(some)}"
         with Features.passing(pictures, card.backbone, settings.endpoint) as features:
             if settings.cache:
-                features.store = step.open(settings.cache, settings.endpoint)
+                features.store = step.stores.open(settings.cache, settings.endpoint)
             for sample, own in zip(some, find(weights, some, features, name), strict=True):
-                least = settings.min_confidence
-                own.found = [one for one in own.found if not one.xyxy or one.confidence >= least]
-                result.found[sample.image] = own
+                result.found[sample.image] = own.without_boxes_below(settings.min_confidence)
     step.write(found, result)
 
 

@@ -10,7 +10,7 @@ from labelmend import mirror, saved
 from labelmend.dataset import Sample
 from labelmend.folds import Folds
 from labelmend.formats.source import Source
-from labelmend.groups import find_groups
+from labelmend.groups import originals
 from labelmend.parallel import side_by_side
 from labelmend.provenance import ACCEPTED, CHANGES, earlier_changes
 from labelmend.report import result_files
@@ -91,7 +91,7 @@ def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> No
 def _yardsticks(run: Run) -> dict[str, list[Sample]]:
     """The user's own splits, less copies of training images and labels that a model made."""
     samples, reserves = run.dataset.samples, run.settings.reserves
-    copies = list(zip(samples, find_groups(samples, lookalikes=False), strict=True))
+    copies = list(zip(samples, originals(samples), strict=True))
     trained_on = {copy for sample, copy in copies if not reserves(sample.split)}
     fair = [s for s, copy in copies if copy not in trained_on and s.trainable]
     splits = {
@@ -127,5 +127,5 @@ def publish_mended(
         files = result_files(
             summary, dataset, concluded, run.features.pictures, decided, run.features.store
         )
-        step.publish(run.store(settings.out), files | kept, summary, page, copy)
+        step.publish(run.out, files | kept, summary, page, copy)
     return summary

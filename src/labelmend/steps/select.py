@@ -19,7 +19,7 @@ def _records(run: Run) -> list[tuple[Store, str]]:
     """Beside the results, and in the cache for a next round whose results go elsewhere."""
     address = run.data.address
     return [
-        (run.store(run.settings.out), record.FILE),
+        (run.out, record.FILE),
         (run.features.store, record.cached_name(address)),
     ]
 
@@ -46,9 +46,8 @@ def publish_selection(
     files = selection_files(summary, run.dataset, concluded, run.features.pictures)
     if concluded.has_model:
         files |= saved.to_files(run.task.describe(), run.dataset, run.features, step.read(model))
-
-    # First, so that no auto-label is ever out without its record.
     files[record.FILE] = concluded.record.model_dump_json().encode()
+    # In the cache first, so that no auto-label is ever out without its record.
     run.features.store.write(record.cached_name(run.data.address), files[record.FILE])
-    step.publish(run.store(run.settings.out), files, summary, page)
+    step.publish(run.out, files, summary, page)
     return summary
