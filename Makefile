@@ -6,7 +6,7 @@ SERVERS := $(if $(CONDA),.tools/servers/installed)
 WITH_SERVERS := PATH="$$PATH:$(CURDIR)/.tools/servers/bin"
 SOURCE_FOLDERS := $(shell find src/labelmend components pipelines -type d -not -name __pycache__)
 
-.PHONY: demo test lint compile benchmark benchmark-classes benchmark-masks benchmark-select image-test
+.PHONY: demo test lint compile benchmark benchmark-classes benchmark-masks benchmark-select benchmark-speed image-test
 
 demo: .venv/linked
 	$(BIN)/labelmend demo --out demo
@@ -42,6 +42,11 @@ benchmark-masks: .venv/linked
 
 benchmark-select: .venv/extra-benchmarks
 	$(BIN)/python benchmarks/selection.py $(GIVEN_DATA) build/cache
+
+benchmark-speed: .venv/linked
+	$(BIN)/python benchmarks/reruns.py $(GIVEN_DATA)
+	$(BIN)/python benchmarks/precision.py $(GIVEN_DATA) build/cache
+	$(BIN)/python benchmarks/scale.py $(GIVEN_DATA) build/cache
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

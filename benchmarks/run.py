@@ -35,7 +35,12 @@ def python(*arguments: object) -> str:
 
 
 def labelmend(*arguments: object) -> Figures:
-    start, command = time.perf_counter(), [sys.executable, "-m", "labelmend", *map(str, arguments)]
+    return measured("-m", "labelmend", *arguments)
+
+
+def measured(*arguments: object) -> Figures:
+    """The peak is that of the largest process."""
+    start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:

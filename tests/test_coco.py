@@ -1,6 +1,10 @@
+import time
+from types import SimpleNamespace
+
 import pytest
 
 from labelmend import InputError
+from labelmend.formats.source import Source
 from support import MIDDLE, boxes_of, jpeg, lint_of, read
 
 
@@ -90,3 +94,12 @@ def test_a_second_file_is_reported_only_where_it_differs(tmp_path):
 def test_deep_nesting_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"l\.json: maximum recursion"):
         read(tmp_path, {"a.jpg": jpeg(), "l.json": "[" * 200_000})
+
+
+def test_the_frames_of_many_videos_share_their_names_and_are_found_at_once():
+    frames = [f"set/video{n}/img1/000001.jpg" for n in range(5000)]
+    source = Source(SimpleNamespace(sizes=lambda: dict.fromkeys(frames, 1)))
+    start = time.process_time()
+    for frame in frames:
+        assert source.find_images(frame.replace("set", "C:/old"), "labels/all.json") == [frame]
+    assert time.process_time() - start < 5

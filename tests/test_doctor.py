@@ -58,6 +58,7 @@ def test_each_wrong_parameter_is_told_with_its_fix(site, bucket, minio_server, m
     closed = f"http://127.0.0.1:{free_port()}"
     for parameters, check, words in [
         ({"secret": "other"}, "secret", "create secret generic other"),
+        ({"kili_project": "p"}, "Kili's key", "create secret generic labelmend-kili"),
         ({"data": "s3://absent/set"}, "bucket", "create the bucket"),
         ({"data": f"{bucket}/typo"}, "bucket", "is empty -> upload"),
         ({"endpoint": closed}, "bucket", "port-forward"),

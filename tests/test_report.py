@@ -42,7 +42,10 @@ def awkward(tmp_path):
         settings = Settings(data=NAME, out="out")
         summary = summarise("boxes", settings, dataset, Folds(fold=[0, 1], groups=2), verdict)
         pictures = Pictures(open_store(str(tmp_path / "data")), 255)
-        return write(tmp_path / "out", result_files(summary, dataset, verdict, pictures))
+        return write(
+            tmp_path / "out",
+            result_files(summary, dataset, verdict, pictures, open_store(str(tmp_path / "cache"))),
+        )
 
     return publish
 

@@ -11,7 +11,8 @@ from labelmend.settings import CacheSettings
 from labelmend.storage import open_store
 
 DERIVED = re.compile(
-    r"(features/[^/]+/\w+|models|predictions|embedded|layers|backbones)/(\w+/)?[0-9a-f]{64}[\w.-]*"
+    r"(features/[^/]+/\w+|models|predictions|embedded|layers|thumbnails|backbones)"
+    r"/(\w+/)?[0-9a-f]{64}[\w.-]*"
 )
 """What can be made again. The records of earlier runs and rounds, and all else, are left alone."""
 DAY = 24 * 3600

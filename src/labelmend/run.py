@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from labelmend import entries
 from labelmend.containers import Stores
 from labelmend.dataset import Dataset, Sample
 from labelmend.errors import LabelmendError
@@ -96,11 +97,11 @@ class Run:
         judge, seed = self.task.judge, self.settings.seed_of(fold)
         images = (f"{s.digest} {self.settings.reserves(s.split)}" for s in samples)
         last = self._name("models", f"last {judge!r} {seed} {self.dataset.classes}", images)
-        kept = self._stored(last)
+        kept = entries.stored(self.features.store, last)
         if self.settings.keep_models and kept:
             return kept
         if (model := self.train(judge, samples, seed, f"train fold {fold + 1}")) != kept:
-            self._keep(last, model)
+            entries.keep(self.features.store, last, model)
         return model
 
     def predict(self, model: bytes, samples: list[Sample], name: str) -> bytes:
@@ -121,24 +122,10 @@ class Run:
         return f"{kind}/{name.hexdigest()}"
 
     def _reused(self, entry: str, make: Callable[[], bytes], name: str) -> bytes:
-        if (content := self._stored(entry)) is None:
-            try:
-                content = make()
-            except (RuntimeError, MemoryError, ArithmeticError) as error:  # of torch and NumPy
-                raise LabelmendError(f"{name} failed: {error!r}") from error
-            self._keep(entry, content)
-        return content
-
-    def _stored(self, entry: str) -> bytes | None:
-        """An entry begins with the digest of the rest. A damaged one counts as absent."""
         try:
-            stated, _, content = self.features.store.read(entry).partition(b"\n")
-        except FileNotFoundError:
-            return None
-        return content if stated == digest(content).encode() else None
-
-    def _keep(self, entry: str, content: bytes) -> None:
-        self.features.store.write(entry, digest(content).encode() + b"\n" + content)
+            return entries.reused(self.features.store, entry, make)
+        except (RuntimeError, MemoryError, ArithmeticError) as error:  # as torch and NumPy raise
+            raise LabelmendError(f"{name} failed: {error!r}") from error
 
 
 def _whole(samples: list[Sample]) -> Iterable[str]:

@@ -43,13 +43,18 @@ class Survey:
     proposals: list[Answer] = field(default_factory=list)
 
 
+def vectors_of(run: Run) -> Vectors:
+    """Images are chosen by these, whatever the task."""
+    return Vectors(run.dataset.samples, choose_grid(run.dataset.samples), run.settings.shards)
+
+
 def survey(run: Run, standing: Standing) -> Survey:
     import torch
 
     from labelmend.classes.space import MIXED, principal_axes, project
 
     samples, settings = run.dataset.samples, run.settings
-    vectors = Vectors(samples, choose_grid(samples), settings.shards).of(samples, run.features)
+    vectors = vectors_of(run).of(samples, run.features)
     some = torch.from_numpy(vectors[np.argsort(standing.keys)[:3000]]).float()
     mean, axes = some.mean(0), principal_axes(some, MIXED, POINT_WIDTH, 0)
     parts = torch.from_numpy(vectors).split(4096)

@@ -18,7 +18,9 @@ from urllib3.exceptions import HTTPError
 
 from labelmend.bucket import Bucket
 from labelmend.cluster.parameters import (
+    KILI_SECRET,
     SECRET_KEYS,
+    DatasetForm,
     Form,
     Site,
     Toleration,
@@ -71,6 +73,8 @@ def examine(
             ("bucket", partial(cluster.bucket, site)),
             ("nodes for heavy tasks", partial(cluster.pool, site)),
         ]
+        if isinstance(site, DatasetForm) and site.kili_project:
+            probes.append(("Kili's key", cluster.kili_key))
     return list(dict.fromkeys(_check(name, probe) for name, probe in probes))
 
 
@@ -172,6 +176,14 @@ class _Cluster:
                 fault = f"a space or a line end around its {key}" if value else f"no {key}"
                 return f"{name} has {fault}", f"delete it, then: {create}"
         return f"{name} has both keys", ""
+
+    def kili_key(self) -> Outcome:
+        name, (key,) = KILI_SECRET
+        if (_data(self.api.read_namespaced_secret, name, self.namespace) or {}).get(key):
+            return f"{self.namespace}/{name} has it", ""
+        return f"there is no Secret {self.namespace}/{name} with an {key}", (
+            f"kubectl -n {self.namespace} create secret generic {name} --from-literal={key}=KEY"
+        )
 
     def bucket(self, site: Site) -> Outcome:
         if self.secret(site)[1]:

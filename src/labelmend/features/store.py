@@ -182,7 +182,7 @@ class Features:
             tokens: Tokens = entry["tokens"]
         except (FileNotFoundError, SafetensorError, KeyError):
             return None
-        return tokens if entry.get("crc") == zlib.crc32(tokens.data) else None
+        return None if "crc" in entry and entry["crc"] != zlib.crc32(tokens.data) else tokens
 
     def _write(self, job: _Job) -> int:
         self.store.write(self._name(job.views), _entry(np.stack(job.done)))

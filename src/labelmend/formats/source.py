@@ -5,8 +5,9 @@ import math
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from labelmend.images import EXTENSIONS, digest
 from labelmend.storage import Store
 
 MAX_FILE_BYTES = 1 << 30
+Folders = tuple[str, ...]
 Point = tuple[float, float]
 ShapeKind = Literal["box", "polygon", "line", "points", "brush"]
 
@@ -125,7 +127,7 @@ class Labels:
 
 
 def stem(path: str) -> str:
-    return PurePosixPath(path).stem
+    return posixpath.splitext(posixpath.basename(path))[0]
 
 
 def suffix(path: str) -> str:
@@ -171,6 +173,7 @@ class Source:
         self._by_stem = defaultdict(list)
         for image in self.images:
             self._by_stem[stem(image).casefold()].append(image)
+        self._by_ending: dict[str, dict[Folders, list[str]]] = {}
 
     def with_suffix(self, *suffixes: str) -> list[str]:
         return [name for name in self.sizes if suffix(name) in suffixes]
@@ -212,23 +215,39 @@ class Source:
         if "/" not in near and named in self._images and named not in skip:
             return [named]
         wanted = PurePosixPath(named.replace("\\", "/"))
-        found = [
-            PurePosixPath(image)
-            for image in self._by_stem.get(wanted.stem.casefold(), [])
-            if image not in skip and (any_extension or suffix(image) == wanted.suffix.lower())
-        ]
-        beside = posixpath.normpath(PurePosixPath(near).parent / wanted)
+        beside = posixpath.dirname(posixpath.normpath(PurePosixPath(near).parent / wanted))
+        name, folders, extension = wanted.stem, wanted.parent.parts, wanted.suffix.lower()
 
-        def fit(image: PurePosixPath) -> tuple[int, ...]:
-            pairs = zip(image.parent.parts[::-1], wanted.parent.parts[::-1], strict=False)
-            ending = [a == b for a, b in pairs] + [False]
-            shared = len(_words(str(image.parent)) & _words(near))
-            exact = image.parent == PurePosixPath(beside).parent
-            return exact, ending.index(False), shared, image.stem == wanted.stem
+        def usable(images: Iterable[str]) -> list[str]:
+            return [
+                i for i in images if i not in skip and (any_extension or suffix(i) == extension)
+            ]
 
-        best = max(map(fit, found), default=None)
-        return [str(image) for image in found if fit(image) == best]
+        if len(namesakes := self._by_stem.get(name.casefold(), [])) < 2:
+            return usable(namesakes)
+        endings = self._endings(name.casefold())
+        tried = [("/", *filter(None, beside.split("/")))] * (not beside.startswith("/"))
+        tried += [folders[start:] for start in range(wanted.is_absolute(), len(folders) + 1)]
+        found = next(filter(None, (usable(endings.get(ending, ())) for ending in tried)), [])
+        fits = [(len(_words(posixpath.dirname(i)) & _words(near)), stem(i) == name) for i in found]
+        best = max(fits, default=None)
+        return [image for image, fit in zip(found, fits, strict=True) if fit == best]
+
+    def _endings(self, name: str) -> dict[Folders, list[str]]:
+        """The images of one name by each ending of their folders. The whole begins with a slash.
+
+        The frames of a thousand videos may share their names.
+        """
+        if name not in self._by_ending:
+            endings = defaultdict(list)
+            for image in self._by_stem[name]:
+                folders = ("/", *image.split("/")[:-1])
+                for start in range(len(folders) + 1):
+                    endings[folders[start:]].append(image)
+            self._by_ending[name] = endings
+        return self._by_ending[name]
 
 
+@lru_cache(maxsize=1 << 16)
 def _words(path: str) -> set[str]:
     return set(path.translate(str.maketrans("/_-.", "    ")).casefold().split())

@@ -16,14 +16,14 @@ def result_files(
     dataset: Dataset,
     verdict: Verdict,
     pictures: Pictures,
+    cache: Store,
     mending: Mending | None = None,
-    cache: Store | None = None,
 ) -> dict[str, bytes]:
     """All are made before any is written, so that a failure leaves an earlier run's set whole."""
     files = {
         "ranking.csv": ranking_csv(verdict),
         "findings.csv": findings_csv(dataset, verdict.likely_errors() + dataset.lint),
-        "report.html": render(summary, dataset, verdict, pictures, mending, cache),
+        "report.html": render(summary, dataset, verdict, pictures, cache, mending),
         queue.FILE: queue.Proposals(findings=verdict.likely_errors()).model_dump_json(),
     }
     if mending:

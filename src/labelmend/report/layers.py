@@ -37,7 +37,7 @@ def tinted(mask: files.Indices, opacity: int = 130) -> str:
 
 
 def layers_of(
-    sample: Sample, findings: list[Finding], dataset: Dataset, data: Store, cache: Store | None
+    sample: Sample, findings: list[Finding], dataset: Dataset, data: Store, cache: Store
 ) -> dict[str, str]:
     """Base64 PNGs, by their captions."""
     if not dataset.coding:
@@ -49,7 +49,7 @@ def layers_of(
         layers = {"given": tinted(given)}
     fixes = np.full_like(given, UNLABELLED)
     for finding in findings:
-        if finding.layers and cache:
+        if finding.layers:
             mask, doubt = (files.pixels_of(cache.read(name)) for name in finding.layers)
             heat: list[tuple[int, ...]] = [(255, 40, 0, min(235, 60 * n)) for n in range(8)]
             layers |= {"completed": tinted(mask), "uncertainty": _picture(doubt // 32, heat)}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from labelmend import entries
 from labelmend.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.images import Pictures
 from labelmend.parallel import prefetch
@@ -45,11 +46,15 @@ class Card:
         return [box for box in self.sample.boxes if box.where not in named]
 
 
-def thumbnail(sample: Sample, pictures: Pictures, side: int) -> str:
-    image, file = pictures.load(sample, side * 3 // 4), io.BytesIO()
-    image.thumbnail((side, side), Image.Resampling.HAMMING)
-    image.save(file, "JPEG", quality=70, comment=b"")
-    return base64.b64encode(file.getvalue()).decode()
+def thumbnail(sample: Sample, pictures: Pictures, cache: Store, side: int) -> str:
+    def make() -> bytes:
+        image, file = pictures.load(sample, side * 3 // 4), io.BytesIO()
+        image.thumbnail((side, side), Image.Resampling.HAMMING)
+        image.save(file, "JPEG", quality=70, comment=b"")
+        return file.getvalue()
+
+    name = f"thumbnails/{sample.digest}-{side}-{pictures.deep_white}"
+    return base64.b64encode(entries.reused(cache, name, make)).decode()
 
 
 Pair = tuple[str, str, str]
@@ -113,8 +118,8 @@ def render(
     dataset: Dataset,
     verdict: Verdict,
     pictures: Pictures,
+    cache: Store,
     mending: Mending | None,
-    cache: Store | None,
 ) -> str:
     samples = {sample.image: sample for sample in dataset.samples}
     ranked = {entry.image: (rank, entry) for rank, entry in enumerate(verdict.ranking, 1)}
@@ -123,7 +128,7 @@ def render(
 
     def cards(findings: dict[str, list[Finding]]) -> list[Card]:
         def card(image: str) -> Card:
-            jpeg = thumbnail(samples[image], pictures, THUMBNAIL if boxes else TILE)
+            jpeg = thumbnail(samples[image], pictures, cache, THUMBNAIL if boxes else TILE)
             rank, entry = ranked.get(image, (0, None))
             layers = layers_of(samples[image], findings[image], dataset, pictures.store, cache)
             return Card(rank, entry, samples[image], findings[image], jpeg, layers)

@@ -15,6 +15,7 @@ from labelmend.report.summary import Costed
 from labelmend.results import PROPOSED
 from labelmend.review import queue
 from labelmend.settings import Settings
+from labelmend.storage import Store
 
 MAX_TILES = 400
 LEAST_CONFIDENCE = 0.3
@@ -99,21 +100,19 @@ class SelectionSummary(Costed):
 
 
 def selection_files(
-    summary: SelectionSummary, dataset: Dataset, outcome: Outcome, pictures: Pictures
+    summary: SelectionSummary, dataset: Dataset, outcome: Outcome, pictures: Pictures, cache: Store
 ) -> dict[str, bytes]:
     def listed(picks: list[Pick]) -> str:
         return tables.picks_csv((pick.image, pick.reason) for pick in picks)
 
-    for answer in outcome.proposals.values():
-        answer.found = [
-            one for one in answer.found if not one.xyxy or one.confidence >= LEAST_CONFIDENCE
-        ]
+    for image, answer in outcome.proposals.items():
+        outcome.proposals[image] = answer.without_boxes_below(LEAST_CONFIDENCE)
     texts = {
         "to_label.csv": listed(outcome.picks),
         "waiting.csv": listed(outcome.waiting),
         "auto_labels.csv": tables.cells_csv(dataset.columns, outcome.auto_labels),
         "findings.csv": tables.findings_csv(dataset, dataset.lint),
-        "report.html": _page(summary, dataset, outcome, pictures),
+        "report.html": _page(summary, dataset, outcome, pictures, cache),
         queue.FILE: queue.Proposals(
             answers=outcome.proposals,
             cells=outcome.guesses,
@@ -131,14 +130,16 @@ def selection_files(
     return files
 
 
-def _page(summary: SelectionSummary, dataset: Dataset, outcome: Outcome, pictures: Pictures) -> str:
+def _page(
+    summary: SelectionSummary, dataset: Dataset, outcome: Outcome, pictures: Pictures, cache: Store
+) -> str:
     samples = {sample.image: sample for sample in dataset.samples}
 
     def tile(sample: Sample) -> dict[str, object]:
         answer = outcome.proposals.get(sample.image)
         return {
             "sample": sample,
-            "jpeg": thumbnail(sample, pictures, TILE),
+            "jpeg": thumbnail(sample, pictures, cache, TILE),
             "boxes": [one for one in answer.found if one.xyxy][:100] if answer else [],
             "mask": tinted(pixels_of(unpacked(answer.mask))) if answer and answer.mask else "",
         }

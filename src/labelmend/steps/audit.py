@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from labelmend import history, mirror, saved
+from labelmend.active.survey import vectors_of
 from labelmend.active.transfer import adopt
 from labelmend.features.backbone import find_backbone
 from labelmend.folds import Folds, require_splittable, split
@@ -59,6 +60,8 @@ def embed(manifest: Path, shard: int, receipt: Path) -> None:
     run = step.join(manifest)
     samples = [s for s in run.dataset.samples if s.shard(run.settings.shards) == shard]
     run.embed(samples)
+    if run.settings.verb == "select":
+        vectors_of(run).embed(samples, run.features)
     step.write(receipt, b"")
 
 
@@ -99,7 +102,9 @@ def publish(manifest: Path, folds: Path, verdict: Path, page: Path | None = None
     step = Step("publish")
     run, concluded = step.join(manifest), step.parse(verdict, Verdict)
     with summarised(run, step.parse(folds, Folds), concluded) as summary:
-        files = result_files(summary, run.dataset, concluded, run.features.pictures)
+        files = result_files(
+            summary, run.dataset, concluded, run.features.pictures, run.features.store
+        )
         step.publish(run.out, files, summary, page)
     return summary
 

@@ -125,7 +125,7 @@ def publish_mended(
     with summarised(run, step.parse(folds, Folds), concluded) as summary:
         summary.mended = summarise_mending(decided, compared)
         files = result_files(
-            summary, dataset, concluded, run.features.pictures, decided, run.features.store
+            summary, dataset, concluded, run.features.pictures, run.features.store, decided
         )
         step.publish(run.out, files | kept, summary, page, copy)
     return summary

@@ -43,7 +43,9 @@ def publish_selection(
     step = Step("publish")
     run, concluded = step.join(manifest), step.parse(outcome, Outcome)
     summary = SelectionSummary.of(run.settings, run.dataset, concluded)
-    files = selection_files(summary, run.dataset, concluded, run.features.pictures)
+    files = selection_files(
+        summary, run.dataset, concluded, run.features.pictures, run.features.store
+    )
     if concluded.has_model:
         files |= saved.to_files(run.task.describe(), run.dataset, run.features, step.read(model))
     files[record.FILE] = concluded.record.model_dump_json().encode()

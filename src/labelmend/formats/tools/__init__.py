@@ -49,7 +49,7 @@ def read(tool: str, source: Source, settings: Settings) -> Labels:
         annotation = Annotation(document.file, entry.in_pixels)
         try:
             labels.split_words.setdefault(image, [entry.subset(), *image.split("/")[:-1]])
-            several += entry.rivals() > 0
+            several += len(entry.annotations()) > 1
             if not entry.labelled():
                 continue
             annotation.declared_size, annotation.cells = entry.size(), entry.cells()

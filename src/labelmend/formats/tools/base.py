@@ -66,18 +66,18 @@ class Entry(ABC):
     @abstractmethod
     def choose(self, column: str, names: list[str]) -> None: ...
 
+    def annotations(self) -> list[Any]:
+        """People's, where a tool keeps several. The one that counts is last."""
+        return [self]
+
     def labelled(self) -> bool:
-        return True
+        return bool(self.annotations())
 
     def begin(self) -> None:  # noqa: B027
         """Make it labelled."""
 
     def subset(self) -> str:
         return ""
-
-    def rivals(self) -> int:
-        """How many other annotations it has beside the one that counts."""
-        return 0
 
 
 class Document(ABC):

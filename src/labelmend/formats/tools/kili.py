@@ -33,25 +33,19 @@ class Asset(Entry):
         stated = self.asset.get("resolution") or {}
         return declared_size(stated.get("width"), stated.get("height"))
 
-    def _labels(self) -> list[Record]:
+    def annotations(self) -> list[Record]:
         """People's, the latest last."""
         stated = [self.asset["latestLabel"]] if self.asset.get("latestLabel") else []
         stated = stated or self.asset.get("latestLabels") or self.asset.get("labels") or []
         kept = (label for label in stated if label.get("labelType") not in BY_MODELS)
         return sorted(kept, key=lambda label: label.get("createdAt") or "")
 
-    def labelled(self) -> bool:
-        return bool(self._labels())
-
-    def rivals(self) -> int:
-        return len(self._labels()) - 1
-
     def begin(self) -> None:
         if not self.labelled():
             self.asset["latestLabel"] = {"jsonResponse": {}, "labelType": "DEFAULT"}
 
     def jobs(self) -> dict[str, Record]:
-        jobs: dict[str, Record] = self._labels()[-1]["jsonResponse"]
+        jobs: dict[str, Record] = self.annotations()[-1]["jsonResponse"]
         return jobs
 
     def nodes(self) -> list[Record]:

@@ -36,23 +36,17 @@ class Task(Entry):
         named = [name for name in found if name] or [f"task {self.task.get('id')}"]
         return named + [UPLOAD_PREFIX.sub("", name) for name in named]
 
-    def _annotations(self) -> list[Record]:
+    def annotations(self) -> list[Record]:
         """The one that counts is last: the ground truth, or else the latest."""
         done = [own for own in self.task.get("annotations") or [] if not own.get("was_cancelled")]
         return sorted(done, key=lambda a: (bool(a.get("ground_truth")), a.get("updated_at") or ""))
-
-    def labelled(self) -> bool:
-        return bool(self._annotations())
-
-    def rivals(self) -> int:
-        return len(self._annotations()) - 1
 
     def begin(self) -> None:
         if not self.labelled():
             self.task["annotations"] = [*(self.task.get("annotations") or []), {"result": []}]
 
     def nodes(self) -> list[Record]:
-        nodes: list[Record] = self._annotations()[-1]["result"]
+        nodes: list[Record] = self.annotations()[-1]["result"]
         return nodes
 
     def size(self) -> tuple[float, float] | None:
