@@ -43,8 +43,9 @@ benchmark-masks: .venv/linked
 benchmark-select: .venv/extra-benchmarks
 	$(BIN)/python benchmarks/selection.py $(GIVEN_DATA) build/cache
 
-benchmark-speed: .venv/linked
+benchmark-speed: .venv/extra-dev $(SERVERS)
 	$(BIN)/python benchmarks/reruns.py $(GIVEN_DATA)
+	$(WITH_SERVERS) $(BIN)/python benchmarks/feeding.py $(GIVEN_DATA)
 	$(BIN)/python benchmarks/precision.py $(GIVEN_DATA) build/cache
 	$(BIN)/python benchmarks/scale.py $(GIVEN_DATA) build/cache
 

@@ -1,5 +1,6 @@
 """The command line: options in, a few lines and an exit status out."""
 
+import gc
 import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
@@ -178,5 +179,6 @@ app.command()(cluster.doctor)
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports and large datasets make many objects, and little garbage
     with told_in_one_line():
         app(prog_name="labelmend")

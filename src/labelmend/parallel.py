@@ -1,6 +1,7 @@
 """Work on threads."""
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,17 +13,33 @@ THREADS = min(16, (os.cpu_count() or 1) + 2)
 TRANSFERS = 16
 """Threads for work that only waits for a disk or a server."""
 TRAININGS_AT_ONCE = 4
+QUICK = 0.0003
+"""Seconds. On anything quicker, threads mostly wait for Python's lock."""
+FIRST_CREDIT, MOST_CREDIT = 0.02, 1.0
+"""Seconds that items may take beyond that, as a first import or a collection of garbage does."""
 
 
-def prefetch(
-    function: Callable[[T], R], items: Iterable[T], threads: int = THREADS, ahead: int = 2 * THREADS
+def prefetch(function: Callable[[T], R], items: Iterable[T], threads: int = THREADS) -> Iterator[R]:
+    """As `threaded`, but a plain `map` for as long as the items are too quick to gain by that."""
+    credit = FIRST_CREDIT
+    for item in (items := iter(items)):
+        start = time.perf_counter()
+        result = function(item)
+        credit = min(MOST_CREDIT, credit + QUICK - (time.perf_counter() - start))
+        yield result
+        if credit < 0:
+            yield from threaded(function, items, threads, max(threads, 2 * THREADS))
+
+
+def threaded(
+    function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int
 ) -> Iterator[R]:
-    """`map` on threads, in order, holding only a few results ahead of the consumer."""
+    """`map` on threads, in order, holding only so many results ahead of the consumer."""
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[R]] = deque()
         for item in items:
             waiting.append(pool.submit(function, item))
-            if len(waiting) > max(threads, ahead):
+            if len(waiting) > ahead:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

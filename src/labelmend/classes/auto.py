@@ -175,9 +175,10 @@ def fit(
         if not labelled.any():  # all of its labels are in other folds: any row will do for shapes
             labelled, labels = torch.arange(len(labels)) == 0, torch.zeros_like(labels)
         if last is None or not labelled.equal(last):  # the tags of one column share these
-            rows = {name: described[name][labelled] for name in EXPERTS}
+            rows = {name: described[name][_rows(labelled)] for name in EXPERTS}
             rows["kernel"] = rows["kernel"] @ basis
             ridges = {name: Ridge(rows[name], own) for name, own in EXPERTS.items()}
+            del rows
         tensors, posterior = _denoised(ridges, labels[last := labelled], classes)
         tensors["kernel"] = torch.tensordot(basis, tensors["kernel"], 1)
         belief = posterior
@@ -190,6 +191,11 @@ def fit(
         parts.append(tensors)
         beliefs.append(belief)
     return {name: torch.cat([own[name] for own in parts], -1) for name in parts[0]}, beliefs
+
+
+def _rows(chosen: Tensor) -> Tensor | slice:
+    """A slice copies nothing."""
+    return slice(None) if chosen.all() else chosen
 
 
 def _denoised(

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections import defaultdict
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import ClassVar
 
@@ -17,7 +18,7 @@ from labelmend.classes import auto, imbalance
 from labelmend.classes.adapter import Adapter
 from labelmend.classes.classifier import Classifier
 from labelmend.classes.lessons import Live, Stored
-from labelmend.classes.space import MIXED_WIDTH, Space, principal_axes, project
+from labelmend.classes.space import MIXED_WIDTH, REFERENCES, Space, principal_axes, project
 from labelmend.classes.vectors import STRONG_VIEWS, Vectors
 from labelmend.dataset import Head, Sample, rarest_first
 from labelmend.device import device, on_threads
@@ -32,12 +33,21 @@ ADAPTED = (0.3, 1.0, 0.3, 0.3)
 """As `space.MIXED`, for adapters."""
 ROWS_AT_ONCE = 4096
 SHIFT = "log_class_weights"
+_LARGE = threading.Semaphore(2)
+"""A large training takes up to a gigabyte, so more cores must not mean more of them at once."""
 
 
 def train(
     how: Classifier, samples: list[Sample], features: Features, seed: int, name: str
 ) -> bytes:
     samples = _affordable(samples)
+    with _LARGE if len(samples) > REFERENCES else nullcontext():
+        return _train(how, samples, features, seed, name)
+
+
+def _train(
+    how: Classifier, samples: list[Sample], features: Features, seed: int, name: str
+) -> bytes:
     labels = np.array([[head.given(sample) for head in how.heads] for sample in samples])
     if how.imbalance == "undersample":
         labels = imbalance.undersampled(labels)
@@ -92,11 +102,10 @@ class _Shared:
     def describe(
         cls, how: Classifier, samples: list[Sample], features: Features
     ) -> tuple[Space, Tensor, auto.Described]:
+        key = f"{features.context()} {replace(how, imbalance='none', tune_blocks=0)!r}"
         with cls.lock:
-            if cls.key != (
-                key := f"{features.context()} {replace(how, imbalance='none', tune_blocks=0)!r}"
-            ):
-                pool = sorted({s.digest: s for s in how.pool}.items())[:MAX_IMAGES]
+            if cls.key != key:
+                pool = sorted({s.digest: s for s in how.pool}.items())[:REFERENCES]
                 space, described = Space.fit(_vectors(how.vectors, [s for _, s in pool], features))
                 rows = {digest: row for row, (digest, _) in enumerate(pool)}
                 cls.fitted, cls.key = (space, space.kernel_basis(), described, rows), key
@@ -104,7 +113,12 @@ class _Shared:
         if all(sample.digest in rows for sample in samples):
             chosen = torch.tensor([rows[sample.digest] for sample in samples])
             return space, basis, {name: own[chosen] for name, own in described.items()}
-        return space, basis, space.describe(_vectors(how.vectors, samples, features))
+        described = {n: own.new_empty(len(samples), own.shape[1]) for n, own in described.items()}
+        vectors = torch.from_numpy(how.vectors.of(samples, features))
+        for some in torch.arange(len(samples)).split(ROWS_AT_ONCE):
+            for name, own in space.describe(vectors[some].float()).items():
+                described[name][some] = own
+        return space, basis, described
 
 
 def _adapters(

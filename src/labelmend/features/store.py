@@ -20,7 +20,7 @@ from labelmend.features.augment import strong
 from labelmend.features.backbone import Backbone
 from labelmend.features.views import Views, crop, squared
 from labelmend.images import Pictures, digest
-from labelmend.parallel import TRANSFERS, prefetch
+from labelmend.parallel import TRANSFERS, prefetch, threaded
 from labelmend.progress import track
 from labelmend.storage import Folder, Store
 
@@ -198,7 +198,7 @@ class Features:
             return batch, network.embed([pixels for _, pixels in batch], batch[0][0].views.pooled)
 
         batches, at_once = _batches(chain(first, jobs), network), network.batches_at_once
-        for batch, found in prefetch(run, batches, at_once, ahead=2 * at_once):
+        for batch, found in threaded(run, batches, at_once, ahead=2 * at_once):
             for (job, _), tokens in zip(batch, found, strict=True):
                 job.done.append(tokens)
                 if len(job.done) == len(job.crops):
