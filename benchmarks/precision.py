@@ -21,7 +21,7 @@ CASES = {
     "forklift": ("audit", 5, "average_precision"),
     "cifar-aggregate": ("audit", 1, "flagged_f1"),
     "clothing-noisy": ("audit", 3, "flagged_f1"),
-    "busi-noisy": ("audit", 3, "flagged_f1"),
+    "busi-noisy": ("audit", 10, "flagged_f1"),
     "cifar-40": ("mend", 3, "test_label_accuracy"),
     "clothing-few": ("mend", 3, "test_label_accuracy"),
     "camvid-scribbles": ("mend", 1, "test_miou"),

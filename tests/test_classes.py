@@ -46,6 +46,14 @@ def test_an_audit_finds_wrong_heads_and_wrong_tags(classified, classes_mended):
     assert summary.noise[0].errors() == pytest.approx(2, abs=0.7)
 
 
+def test_a_dataset_larger_than_its_references_is_judged_alike(classified, tmp_path, monkeypatch):
+    monkeypatch.setattr("labelmend.classes.learner.REFERENCES", 50)
+    monkeypatch.setattr("labelmend.classes.learner.ROWS_AT_ONCE", 16)
+    labelmend.audit(classified[0], tmp_path, seed=7)
+    ranking = [row["image"] for row in table(tmp_path / "ranking.csv")]
+    assert set(ranking[:3]) == {"0.png", "1.png", "2.png"}
+
+
 def test_mend_writes_the_true_table_and_leaves_the_source(classified, classes_mended):
     (data, truth, before), (out, summary) = classified, classes_mended
     assert table(out / "dataset/labels.csv") == truth

@@ -7,7 +7,8 @@ from selenium.webdriver.support.select import Select
 from labelmend.dataset import Finding
 from labelmend.folds import Folds
 from labelmend.images import Pictures
-from labelmend.report import page, result_files
+from labelmend.report import page
+from labelmend.report.files import result_files
 from labelmend.report.summary import summarise
 from labelmend.settings import Settings
 from labelmend.storage import open_store

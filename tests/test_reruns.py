@@ -50,11 +50,12 @@ def test_changed_data_at_the_same_address_is_judged_anew_and_told(drawn, audited
 
 def test_kept_models_find_a_new_error_and_never_judge_what_they_saw(drawn, audited, tmp_path):
     data = shutil.copytree(drawn[0], tmp_path / "data")
-    emptied = table(audited[0] / "ranking.csv")[-1]["image"]
-    (data / emptied.replace("images", "labels")).with_suffix(".txt").write_text("")
+    edited = table(audited[0] / "ranking.csv")[-1]["image"]
+    file = (data / edited.replace("images", "labels")).with_suffix(".txt")
+    file.write_text(f"{file.read_text().strip()}\n{file.read_text()[0]} 0.06 0.06 0.1 0.1\n")
     summary = labelmend.audit(data, tmp_path / "out", folds=3, keep_models=True)
     assert summary.counts.trained_models == 0
-    assert emptied in {row["image"] for row in table(tmp_path / "out/findings.csv")}
+    assert edited in {row["image"] for row in table(tmp_path / "out/findings.csv")}
 
     shapes = {f"{SHAPES[n % 3]}/{n}.png": draw_shape(n)[0] for n in range(15)}
     data, options = write(tmp_path / "shapes", shapes), {"backbone": tiny_backbone(tmp_path)}

@@ -10,7 +10,7 @@ from labelmend.active.transfer import adopt
 from labelmend.features.backbone import find_backbone
 from labelmend.folds import Folds, require_splittable, split
 from labelmend.ingest import read_dataset
-from labelmend.report import result_files
+from labelmend.report.files import result_files
 from labelmend.report.summary import Summary, summarise
 from labelmend.results import PROPOSED, open_results
 from labelmend.review import decisions

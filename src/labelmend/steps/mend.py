@@ -13,7 +13,7 @@ from labelmend.formats.source import Source
 from labelmend.groups import originals
 from labelmend.parallel import side_by_side
 from labelmend.provenance import ACCEPTED, CHANGES, earlier_changes
-from labelmend.report import result_files
+from labelmend.report.files import result_files
 from labelmend.report.summary import Summary, summarise_mending
 from labelmend.report.tables import changes_csv
 from labelmend.review import decisions
