@@ -4,9 +4,13 @@ import time
 from labelmend.parallel import prefetch
 
 
-def test_quick_items_stay_on_the_calling_thread(monkeypatch):
-    monkeypatch.setattr("labelmend.parallel.FIRST_CREDIT", 1.0)  # the machine may be busy
-    assert {*prefetch(lambda _: threading.get_ident(), range(1000))} == {threading.get_ident()}
+def test_quick_items_stay_on_the_calling_thread_though_one_is_slow():
+    def work(number):
+        if number == 0:
+            time.sleep(0.1)
+        return threading.get_ident()
+
+    assert {*prefetch(work, range(1000))} == {threading.get_ident()}
 
 
 def test_slow_items_go_to_threads_and_none_is_lost_or_out_of_order():

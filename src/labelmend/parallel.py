@@ -15,8 +15,8 @@ TRANSFERS = 16
 TRAININGS_AT_ONCE = 4
 QUICK = 0.0003
 """Seconds. On anything quicker, threads mostly wait for Python's lock."""
-FIRST_CREDIT, MOST_CREDIT = 0.02, 1.0
-"""Seconds that items may take beyond that, as a first import or a collection of garbage does."""
+FIRST_CREDIT, MOST_CREDIT, MOST_CHARGE = 0.009, 0.2, 0.005
+"""Seconds that items may take beyond that. One slow item, as on a first import, decides nothing."""
 
 
 def prefetch(function: Callable[[T], R], items: Iterable[T], threads: int = THREADS) -> Iterator[R]:
@@ -25,7 +25,7 @@ def prefetch(function: Callable[[T], R], items: Iterable[T], threads: int = THRE
     for item in (items := iter(items)):
         start = time.perf_counter()
         result = function(item)
-        credit = min(MOST_CREDIT, credit + QUICK - (time.perf_counter() - start))
+        credit = min(MOST_CREDIT, credit + QUICK - min(MOST_CHARGE, time.perf_counter() - start))
         yield result
         if credit < 0:
             yield from threaded(function, items, threads, max(threads, 2 * THREADS))
