@@ -1,8 +1,10 @@
 """What each step of an audit or a mend works with, and the results that runs share."""
 
 import os
+import threading
 import uuid
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from functools import cache, cached_property
 from hashlib import sha256
 from importlib.metadata import version
@@ -22,6 +24,10 @@ from labelmend.review.decisions import Decision, Review
 from labelmend.settings import FLOAT32, Settings
 from labelmend.storage import Store
 from labelmend.task import Learner, task_for
+
+LARGE = 1000
+_LARGE_TRAININGS = threading.Semaphore(2)
+"""On more than LARGE images one may take a gigabyte, so more cores must not mean more at once."""
 
 
 class Manifest(BaseModel):
@@ -84,7 +90,8 @@ class Run:
         samples = [s for s in samples if not s.damaged and not self.settings.reserves(s.split)]
 
         def train() -> bytes:
-            model = learner.train(samples, self.features, seed, name)
+            with _LARGE_TRAININGS if len(samples) > LARGE else nullcontext():
+                model = learner.train(samples, self.features, seed, name)
             self.trained += bool(model)
             return model
 

@@ -3,7 +3,6 @@
 import math
 import threading
 from collections import defaultdict
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import ClassVar
 
@@ -33,21 +32,12 @@ ADAPTED = (0.3, 1.0, 0.3, 0.3)
 """As `space.MIXED`, for adapters."""
 ROWS_AT_ONCE = 4096
 SHIFT = "log_class_weights"
-_LARGE = threading.Semaphore(2)
-"""A large training takes up to a gigabyte, so more cores must not mean more of them at once."""
 
 
 def train(
     how: Classifier, samples: list[Sample], features: Features, seed: int, name: str
 ) -> bytes:
     samples = _affordable(samples)
-    with _LARGE if len(samples) > REFERENCES else nullcontext():
-        return _train(how, samples, features, seed, name)
-
-
-def _train(
-    how: Classifier, samples: list[Sample], features: Features, seed: int, name: str
-) -> bytes:
     labels = np.array([[head.given(sample) for head in how.heads] for sample in samples])
     if how.imbalance == "undersample":
         labels = imbalance.undersampled(labels)
