@@ -281,7 +281,7 @@ def _judge(settings: Settings, work: Path) -> tuple[Path, Path, Path]:
     from labelmend import steps
 
     manifest, folds, receipt = work / "manifest", work / "folds", work / "receipt"
-    steps.ingest(settings, manifest)
+    at_once = steps.ingest(settings, manifest).models_at_once
     steps.embed(manifest, 0, receipt)
     steps.split_folds(manifest, [receipt], folds)
 
@@ -292,6 +292,6 @@ def _judge(settings: Settings, work: Path) -> tuple[Path, Path, Path]:
         steps.score(manifest, fold, found, scores)
         return scores
 
-    scores = side_by_side([partial(one_fold, n) for n in range(settings.folds)], settings.light)
+    scores = side_by_side([partial(one_fold, n) for n in range(settings.folds)], at_once)
     steps.merge_rankings(manifest, scores, work / "verdict")
     return manifest, folds, work / "verdict"

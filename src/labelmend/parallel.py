@@ -12,7 +12,6 @@ R = TypeVar("R")
 THREADS = min(16, (os.cpu_count() or 1) + 2)
 TRANSFERS = 16
 """Threads for work that only waits for a disk or a server."""
-TRAININGS_AT_ONCE = 4
 QUICK = 0.0003
 """Seconds. On anything quicker, threads mostly wait for Python's lock."""
 FIRST_CREDIT, MOST_CREDIT, MOST_CHARGE = 0.009, 0.2, 0.005
@@ -45,9 +44,9 @@ def threaded(
             yield waiting.popleft().result()
 
 
-def side_by_side(trainings: Iterable[Callable[[], R]], light: bool) -> list[R]:
-    """Light models train a few at once, each on one core. Any other takes the whole machine."""
-    if not light:
-        return [train() for train in trainings]
-    with ThreadPoolExecutor(min(TRAININGS_AT_ONCE, os.cpu_count() or 1)) as pool:
-        return list(pool.map(lambda train: train(), trainings))
+def side_by_side(jobs: Iterable[Callable[[], R]], most: int) -> list[R]:
+    """At most so many at once, and no more than there are cores."""
+    if most == 1:
+        return [job() for job in jobs]
+    with ThreadPoolExecutor(min(most, os.cpu_count() or 1)) as pool:
+        return list(pool.map(lambda job: job(), jobs))

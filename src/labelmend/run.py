@@ -1,10 +1,8 @@
 """What each step of an audit or a mend works with, and the results that runs share."""
 
 import os
-import threading
 import uuid
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from functools import cache, cached_property
 from hashlib import sha256
 from importlib.metadata import version
@@ -26,8 +24,7 @@ from labelmend.storage import Store
 from labelmend.task import Learner, task_for
 
 LARGE = 1000
-_LARGE_TRAININGS = threading.Semaphore(2)
-"""On more than LARGE images one may take a gigabyte, so more cores must not mean more at once."""
+"""On more images a fold may take a gigabyte, so more cores must not mean more folds at once."""
 
 
 class Manifest(BaseModel):
@@ -38,6 +35,11 @@ class Manifest(BaseModel):
     inputs: str = ""
     """A digest of the other files that the options name."""
     run: str = Field(default_factory=lambda: uuid.uuid4().hex)
+
+    @property
+    def models_at_once(self) -> int:
+        """A light model takes one core, and any other the whole machine."""
+        return (2 if len(self.dataset.samples) > LARGE else 4) if self.settings.light else 1
 
 
 class Run:
@@ -90,8 +92,7 @@ class Run:
         samples = [s for s in samples if not s.damaged and not self.settings.reserves(s.split)]
 
         def train() -> bytes:
-            with _LARGE_TRAININGS if len(samples) > LARGE else nullcontext():
-                model = learner.train(samples, self.features, seed, name)
+            model = learner.train(samples, self.features, seed, name)
             self.trained += bool(model)
             return model
 

@@ -88,7 +88,7 @@ class BoxTask:
             return self.score(run.predict(model, held_out, f"predict {name}"))
 
         rounds = [partial(again, fold) for fold in range(settings.folds)]
-        return self.merge(side_by_side(rounds, light=True), first)
+        return self.merge(side_by_side(rounds, run.manifest.models_at_once), first)
 
     def propose(self, verdict: Verdict, confidence: float) -> Mending:
         return mending.propose(self.dataset, verdict, confidence)

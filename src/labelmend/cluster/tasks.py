@@ -11,7 +11,7 @@ from labelmend.report.summary import Summary
 from labelmend.verdict import NoiseMatrix
 
 
-def begin(step: Callable[..., None], output: str, verb: str, **parameters: Any) -> str:
+def begin(step: Callable[..., object], output: str, verb: str, **parameters: Any) -> str:
     """Check every parameter, then run the first step. Returns the number of GPUs."""
     with told_in_one_line():
         form = FORMS[verb].checked(**parameters)

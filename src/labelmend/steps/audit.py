@@ -24,7 +24,7 @@ from labelmend.verdict import Verdict
 FOLDERS = {"mend": (mirror.FOLDER, saved.FOLDER), "select": (saved.FOLDER, PROPOSED)}
 
 
-def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> None:
+def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> Manifest:
     """Whatever can be found wrong with the options or the dataset is found here.
 
     With `rehearse` that includes the network, which later steps would load on a costlier machine.
@@ -52,6 +52,7 @@ def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> None:
         run = Run(made)
         (run.task.learner if settings.verb == "mend" else run.task.judge).rehearse(run.features)
     step.write(manifest, made)
+    return made
 
 
 def embed(manifest: Path, shard: int, receipt: Path) -> None:

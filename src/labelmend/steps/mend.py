@@ -77,7 +77,7 @@ def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> No
         partial(run.train, task.learner, own, settings.seed, f"train on {name} labels")
         for name, own in labels.items()
     ]
-    models = dict(zip(labels, side_by_side(trainings, settings.light), strict=True))
+    models = dict(zip(labels, side_by_side(trainings, run.manifest.models_at_once), strict=True))
     for split, samples in yardsticks.items():
         figures = {
             name: task.evaluate(weights, samples, run.features, f"{split}, {name} labels")
