@@ -67,7 +67,7 @@ def grade(case: Path, cache: str, wanted: list[tuple[str, str]], seed: int) -> l
         figures = accuracies(runner.run(model, test, new).argmax(1), true)
         return figures["balanced_accuracy" if case.name.startswith("busi") else "accuracy"]
 
-    return side_by_side([partial(accuracy, *variant) for variant in wanted], light=True)
+    return side_by_side([partial(accuracy, *variant) for variant in wanted], 4)
 
 
 def main(data: str, cache: str, *seeds: str) -> None:
