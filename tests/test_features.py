@@ -48,6 +48,7 @@ def test_a_damaged_entry_is_made_again_the_same_whatever_shared_its_batch(featur
     assert features.embedded == 8
 
 
+@pytest.mark.skipif(torch.cuda.is_available(), reason="integers are for processors")
 def test_integers_give_nearly_the_tokens_of_floats_and_report_to_nobody(tmp_path, monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     crops = [crop(Image.open(io.BytesIO(draw_shape(n)[0])), WHOLE, 12) for n in range(2)]
