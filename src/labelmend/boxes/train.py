@@ -105,7 +105,7 @@ def train(
 
     model.head.cpu().initialise(generator)
     fit({model.head.to(device()): RATE}, losses, steps, name)
-    return model.eval()
+    return model
 
 
 def _affordable(samples: list[Sample], plan: Plan, generator: torch.Generator) -> list[Sample]:

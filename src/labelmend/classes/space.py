@@ -69,18 +69,14 @@ class Space:
 
     @classmethod
     def fit(cls, vectors: Tensor) -> tuple[Self, dict[str, Tensor]]:
-        """`vectors` are in random order. Also returns their descriptions."""
+        """`vectors` are at most REFERENCES, in random order. Also returns their descriptions."""
         mean = vectors.mean(0)
         mixed_axes = principal_axes(vectors, MIXED, MIXED_WIDTH, WHITENING)
         token_axes = principal_axes(vectors, LAST_TOKEN, TOKEN_WIDTH, 0)
-        tokens = project(vectors, mean, token_axes)
-        references = smooth = tokens[:REFERENCES].clone()
-        index, weight = found = _neighbours(tokens, references)
-        own, other = (
-            torch.arange(len(references)).repeat_interleave(index.shape[1]),
-            index.flatten(),
-        )
-        own, other, weight = own, other[: len(own)], weight.flatten()[: len(own)]
+        references = smooth = project(vectors, mean, token_axes)
+        index, weight = found = _neighbours(references, references)
+        own = torch.arange(len(references)).repeat_interleave(index.shape[1])
+        other, weight = index.flatten(), weight.flatten()
         edges = torch.stack([torch.cat([own, other]), torch.cat([other, own])])
         size = (len(references),) * 2
         graph = torch.sparse_coo_tensor(edges, weight.repeat(2), size, check_invariants=False)

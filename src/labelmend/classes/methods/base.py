@@ -12,10 +12,10 @@ from labelmend.classes import losses
 from labelmend.classes.adapter import Adapter
 from labelmend.classes.lessons import Lessons
 from labelmend.classes.space import MIXED_WIDTH
+from labelmend.features.tuning import BACKBONE_RATE
 from labelmend.training import fit
 
 RATE = 4e-4
-BACKBONE_RATE = 2e-5
 AVERAGING = 0.98
 FEWEST_TO_SPLIT = 10
 Losses = dict[str, Tensor]
