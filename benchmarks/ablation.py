@@ -17,16 +17,16 @@ from statistics import mean
 import numpy as np
 from class_peers import images_in
 
-from labelmend.classes.methods import METHODS, Method
-from labelmend.classes.ranking import accuracies
-from labelmend.classes.task import ClassTask
-from labelmend.classes.vectors import Vectors
-from labelmend.features.store import Features
-from labelmend.images import Pictures
-from labelmend.ingest import read_dataset
-from labelmend.parallel import side_by_side
-from labelmend.settings import Settings
-from labelmend.storage import open_store
+from labelmend.core.parallel import side_by_side
+from labelmend.core.settings import Settings
+from labelmend.data.images import Pictures
+from labelmend.data.ingest.reading import read_dataset
+from labelmend.models.features import Features
+from labelmend.models.vectors import Vectors
+from labelmend.storage.stores import open_store
+from labelmend.tasks.classes.methods import METHODS, Method
+from labelmend.tasks.classes.ranking import accuracies
+from labelmend.tasks.classes.task import ClassTask
 
 TABLES = {
     ("dual", "anti-curriculum"): ("cifar-40", "clothing-few", "busi-few"),

@@ -5,8 +5,8 @@ import time
 import torch
 from torch.nn import functional as F
 
-from labelmend.masks.affinity import Affinity, dense_crf
-from labelmend.masks.train import BANDWIDTHS, COLUMNS
+from labelmend.tasks.masks.affinity import Affinity, dense_crf
+from labelmend.tasks.masks.train import BANDWIDTHS, COLUMNS
 
 CLASSES = 11
 

@@ -18,19 +18,22 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
-from labelmend.classes.vectors import Vectors, choose_grid
-from labelmend.dataset import Dataset
-from labelmend.features.store import Features
-from labelmend.images import Pictures
-from labelmend.ingest import open_source, read_dataset, read_images
-from labelmend.settings import Settings
-from labelmend.storage import open_store
+from labelmend.core.dataset import Dataset
+from labelmend.core.settings import Settings
+from labelmend.data.images import Pictures
+from labelmend.data.ingest.reading import open_source, read_dataset, read_images
+from labelmend.models.features import Features
+from labelmend.models.vectors import Vectors, choose_grid
+from labelmend.storage.stores import open_store
 
 STRENGTHS = (1, 10, 100)
 
 
 def images_in(folder: Path) -> list:
-    source, found = open_source(open_store(str(folder))), Dataset(format="", classes=[], samples=[])
+    source, found = (
+        open_source(open_store(str(folder))),
+        Dataset(task="classes", format="", classes=[], samples=[]),
+    )
     read_images(source, source.images, found)
     return found.samples
 

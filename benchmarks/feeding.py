@@ -15,14 +15,14 @@ import numpy as np
 import pytest
 from run import FIRST_SEED, HERE
 
-from labelmend.features.network import TOKENS_PER_BATCH
-from labelmend.features.store import Features
-from labelmend.features.views import PATCH
-from labelmend.images import Pictures
-from labelmend.ingest import read_dataset
-from labelmend.settings import Settings
-from labelmend.storage import open_store
-from labelmend.task import task_for
+from labelmend.core.settings import Settings
+from labelmend.data.images import Pictures
+from labelmend.data.ingest.reading import read_dataset
+from labelmend.models.features import Features
+from labelmend.models.network import TOKENS_PER_BATCH
+from labelmend.models.views import PATCH
+from labelmend.storage.stores import open_store
+from labelmend.tasks.registry import task_for
 
 sys.path.append(str(HERE.parent / "tests"))
 import servers

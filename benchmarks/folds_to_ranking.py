@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 from labelmend import api, steps
-from labelmend.classes import learner, ranking  # noqa: F401  imports are not timed, nor the peer's
-from labelmend.settings import Settings
+from labelmend.core.settings import Settings
+from labelmend.tasks.classes import learner, ranking  # noqa: F401  imports are not timed, nor the peer's
 
 if __name__ == "__main__":
     data, cache = sys.argv[1:]

@@ -13,17 +13,17 @@ from pathlib import Path
 import numpy as np
 from cleanlab.object_detection import rank
 
-from labelmend.boxes.geometry import corners, extent
-from labelmend.boxes.metrics import image_map, tally
-from labelmend.boxes.predictions import Prediction
-from labelmend.boxes.task import PREDICTIONS
-from labelmend.dataset import Dataset
-from labelmend.features.backbone import Backbone
-from labelmend.folds import split
-from labelmend.ingest import read_dataset
-from labelmend.run import Manifest, Run
-from labelmend.settings import Average, Settings
-from labelmend.storage import open_store
+from labelmend.core.dataset import Dataset
+from labelmend.core.geometry import corners, extent
+from labelmend.core.settings import Average, Settings
+from labelmend.data.folds import split
+from labelmend.data.ingest.reading import read_dataset
+from labelmend.models.backbone import Backbone
+from labelmend.steps.run import Manifest, Run
+from labelmend.storage.stores import open_store
+from labelmend.tasks.boxes.metrics import image_map, tally
+from labelmend.tasks.boxes.predictions import Prediction
+from labelmend.tasks.boxes.task import PREDICTIONS
 
 HIGH = (0.95, 0.7, 0.5, 0.35, 0.2)
 LOW = (0.5, 0.3, 0.1)

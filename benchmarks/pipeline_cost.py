@@ -13,7 +13,7 @@ import pytest
 import yaml
 from run import HERE, labelmend, python
 
-from labelmend.storage import open_store
+from labelmend.storage.stores import open_store
 
 sys.path.append(str(HERE.parent / "tests"))
 import servers

@@ -15,7 +15,7 @@ from statistics import mean
 
 from run import FIRST_SEED, labelmend
 
-from labelmend.settings import FLOAT32
+from labelmend.core.settings import FLOAT32
 
 CASES = {
     "forklift": ("audit", 5, "average_precision"),
@@ -45,10 +45,10 @@ def speed(images: Path) -> None:
     """The two take turns, so that both meet the same machine."""
     from PIL import Image
 
-    from labelmend.features.backbone import Backbone
-    from labelmend.features.network import Network, frozen
-    from labelmend.features.views import WHOLE, crop
-    from labelmend.parallel import prefetch
+    from labelmend.core.parallel import prefetch
+    from labelmend.models.backbone import Backbone
+    from labelmend.models.network import Network, frozen
+    from labelmend.models.views import WHOLE, crop
 
     pictures = [Image.open(path).convert("RGB") for path in sorted(images.rglob("*.jpg"))[:28]]
     networks = Network(Backbone()), frozen(Backbone(), "")

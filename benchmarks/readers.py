@@ -14,9 +14,9 @@ from PIL import Image
 from run import labelmend as command
 
 import labelmend
-from labelmend.ingest import read_dataset
-from labelmend.settings import Settings
-from labelmend.storage import open_store
+from labelmend.core.settings import Settings
+from labelmend.data.ingest.reading import read_dataset
+from labelmend.storage.stores import open_store
 
 
 def compare(folder: Path, theirs) -> None:

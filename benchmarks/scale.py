@@ -20,9 +20,9 @@ from run import FIRST_SEED, HERE, labelmend, measured
 
 import labelmend as api
 from labelmend import steps
-from labelmend.images import digest
-from labelmend.parallel import prefetch
-from labelmend.settings import Settings
+from labelmend.core.hashing import digest
+from labelmend.core.parallel import prefetch
+from labelmend.core.settings import Settings
 
 CASES = {"classes": "cifar-aggregate", "boxes": "forklift", "masks": "camvid-scribbles"}
 VERBS = ("check", "audit", "mend", "predict", "select")

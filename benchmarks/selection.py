@@ -21,7 +21,7 @@ from sklearn.linear_model import LogisticRegression
 
 import labelmend
 from labelmend.active.bound import certified_threshold
-from labelmend.classes.vectors import choose_grid
+from labelmend.models.vectors import choose_grid
 
 SEEDS = range(FIRST_SEED, FIRST_SEED + 3)
 PEER_CANDIDATES = 2000

@@ -11,8 +11,8 @@ rm -r "$copy"
 python3 - <<'PYTHON'
 import os
 
-from labelmend.features.backbone import Backbone
-from labelmend.features.network import Network
+from labelmend.models.backbone import Backbone
+from labelmend.models.network import Network
 
 for name in [Backbone().name, *os.environ.get("BACKBONES", "").split()]:
     Network(Backbone(name=name))

@@ -9,8 +9,8 @@ import kfp_stand_in
 import kili_stand_in
 import labelmend
 import servers
-from labelmend.drawings import draw_dataset
-from labelmend.storage import open_store
+from labelmend.steps.demo import draw_dataset
+from labelmend.storage.stores import open_store
 from support import draw_shape, read, require, snapshot, write
 
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from labelmend.storage import open_store
+from labelmend.storage.stores import open_store
 from servers import program
 from support import ROOT, table, upload
 

@@ -16,12 +16,12 @@ import timm
 from PIL import Image, ImageDraw
 from safetensors.torch import save_file
 
-from labelmend.boxes.geometry import as_array, iou
-from labelmend.dataset import Box, Sample
-from labelmend.images import probe
-from labelmend.ingest import read_dataset
-from labelmend.settings import Settings
-from labelmend.storage import open_store
+from labelmend.core.dataset import Box, Sample
+from labelmend.core.geometry import as_array, iou
+from labelmend.core.settings import Settings
+from labelmend.data.images import probe
+from labelmend.data.ingest.reading import read_dataset
+from labelmend.storage.stores import open_store
 
 ROOT = Path(__file__).parents[1]
 SHAPES = ("ball", "crate", "cone")

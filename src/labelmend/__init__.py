@@ -1,5 +1,7 @@
 """Find and mend the wrong labels in an image dataset."""
 
+from typing import TYPE_CHECKING
+
 from labelmend.api import (
     audit,
     cache,
@@ -13,7 +15,10 @@ from labelmend.api import (
     select,
     submit,
 )
-from labelmend.errors import GateError, InputError, LabelmendError
+from labelmend.core.errors import InputError, LabelmendError
+
+if TYPE_CHECKING:
+    from labelmend.report.summary import GateError
 
 __all__ = [
     "GateError",
@@ -31,3 +36,12 @@ __all__ = [
     "select",
     "submit",
 ]
+
+
+def __getattr__(name: str) -> "type[GateError]":
+    """Import GateError on first use, because its summary's types would slow down `--help`."""
+    if name != "GateError":
+        raise AttributeError(f"module 'labelmend' has no attribute {name!r}")
+    from labelmend.report.summary import GateError
+
+    return GateError

@@ -1,3 +1,3 @@
-from labelmend.cli import main
+from labelmend.cli.main import main
 
 main()

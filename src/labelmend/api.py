@@ -13,9 +13,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 
-from labelmend.errors import GateError
-from labelmend.parallel import side_by_side
-from labelmend.settings import (
+from labelmend.core.parallel import side_by_side
+from labelmend.core.settings import (
     MIN_CONFIDENCE,
     Average,
     CacheSettings,
@@ -36,13 +35,13 @@ from labelmend.settings import (
 )
 
 if TYPE_CHECKING:
-    from labelmend.checking import CheckSummary
     from labelmend.cluster.doctor import Check
     from labelmend.cluster.submit import Submitted
-    from labelmend.pruning import CacheSummary
+    from labelmend.report.check import CheckSummary
     from labelmend.report.selection import SelectionSummary
     from labelmend.report.summary import PredictionSummary, Summary
     from labelmend.review.kili import Pushed
+    from labelmend.storage.pruning import CacheSummary
 
 Address = str | os.PathLike[str]
 
@@ -128,14 +127,14 @@ class CacheOptions(TypedDict, total=False):
 
 def cache(**options: Unpack[CacheOptions]) -> "CacheSummary":
     """Tell what the cache holds. With `keep_days` or `keep_gb`, prune it first."""
-    from labelmend.pruning import survey
+    from labelmend.storage.pruning import survey
 
     return survey(CacheSettings.checked(**options))
 
 
 def check(data: Address, out: Address, **options: Unpack[Reading]) -> "CheckSummary":
     """Find all that needs no model: corrupt files, malformed labels, duplicates and leaks."""
-    from labelmend.checking import check
+    from labelmend.steps.check import check
 
     return check(Settings.checked(verb="check", data=data, out=out, **options))
 
@@ -221,7 +220,7 @@ def push_kili(results: Address, *, project: str, **options: Unpack[KiliOptions])
 
 def demo(out: Address, *, seed: int = 0) -> "Summary":
     """Draw a small dataset with planted errors in `out`/data, and audit it into `out`/audit."""
-    from labelmend.drawings import write_demo
+    from labelmend.steps.demo import write_demo
 
     root = os.fspath(out).rstrip("/")
     write_demo(root, seed)
@@ -265,6 +264,8 @@ def doctor(
 
 
 def _gated(summary: "Summary") -> "Summary":
+    from labelmend.report.summary import GateError
+
     if summary.gate:
         raise GateError(summary.gate, summary)
     return summary

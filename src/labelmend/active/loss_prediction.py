@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from labelmend.classes.adapter import seeded
-from labelmend.device import on_threads
-from labelmend.training import fit
+from labelmend.models.device import on_threads
+from labelmend.models.training import fit
+from labelmend.tasks.classes.adapter import seeded
 
 WIDTH = 128
 BATCH, STEPS, RATE, DROPOUT = 64, 120, 0.002, 0.3

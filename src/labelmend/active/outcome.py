@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from labelmend.active.record import Record
-from labelmend.dataset import Answer
+from labelmend.core.dataset import Answer
 
 
 class Pick(BaseModel):

@@ -5,10 +5,10 @@ from collections import Counter
 
 from pydantic import BaseModel
 
-from labelmend.dataset import Sample
-from labelmend.errors import InputError
-from labelmend.images import digest
-from labelmend.storage import Store
+from labelmend.core.dataset import Sample
+from labelmend.core.errors import InputError
+from labelmend.core.hashing import digest
+from labelmend.storage.base import Store
 
 FORMAT_VERSION = 1
 FILE = "rounds.json"

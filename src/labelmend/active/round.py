@@ -11,8 +11,8 @@ from labelmend.active.outcome import ClassShare, ColumnOutcome, Outcome, Pick
 from labelmend.active.standing import Column, Standing
 from labelmend.active.strategies import REFERENCES, herded, highest_first, nearest
 from labelmend.active.survey import Guesses, Survey
-from labelmend.groups import Twins
-from labelmend.settings import Settings
+from labelmend.core.settings import Settings
+from labelmend.data.groups import Twins
 
 ENOUGH_ERRORS = 25
 """The sample stops growing once the allowed error would show this often in it."""

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelmend.active.record import Record, Round, keys
-from labelmend.dataset import Dataset, Head, Sample, cell_of
-from labelmend.settings import Settings
+from labelmend.core.dataset import Dataset, Head, Sample, cell_of
+from labelmend.core.settings import Settings
 
 Flags = NDArray[np.bool_]
 
@@ -49,7 +49,7 @@ class Standing:
             now.said = record.rounds.pop().said  # nothing was answered, so that round runs again
         asked, now.mended = record.asked(), sum(sample.model_labelled for sample in samples)
         standing = cls(dataset, record, now, own, np.array([key in asked for key in own]), [])
-        free = [not (s.damaged or s.model_labelled or settings.reserves(s.split)) for s in samples]
+        free = [not (s.damaged or s.model_labelled or s.held_out) for s in samples]
         standing.columns = [standing._column(n, np.array(free)) for n in dataset.columns or [""]]
         now.labelled = int(standing.labelled.sum())
         return standing

@@ -9,11 +9,11 @@ from labelmend.active import transfer
 from labelmend.active.bound import Floats
 from labelmend.active.standing import Standing
 from labelmend.active.strategies import Points
-from labelmend.classes.classifier import Classifier
-from labelmend.classes.vectors import Vectors, choose_grid
-from labelmend.dataset import Answer, Sample, cell_of
-from labelmend.run import Run
-from labelmend.task import finder_for
+from labelmend.core.dataset import Answer, Sample, cell_of
+from labelmend.models.vectors import Vectors, choose_grid
+from labelmend.tasks.classes.classifier import Classifier
+from labelmend.tasks.protocol import RunContext
+from labelmend.tasks.registry import finder_for
 
 POINT_WIDTH = 96
 RARITY = 0.5
@@ -43,15 +43,15 @@ class Survey:
     proposals: list[Answer] = field(default_factory=list)
 
 
-def vectors_of(run: Run) -> Vectors:
+def vectors_of(run: RunContext) -> Vectors:
     """Images are chosen by these, whatever the task."""
     return Vectors(run.dataset.samples, choose_grid(run.dataset.samples), run.settings.shards)
 
 
-def survey(run: Run, standing: Standing) -> Survey:
+def survey(run: RunContext, standing: Standing) -> Survey:
     import torch
 
-    from labelmend.classes.space import MIXED, principal_axes, project
+    from labelmend.tasks.classes.space import MIXED, principal_axes, project
 
     samples, settings = run.dataset.samples, run.settings
     vectors = vectors_of(run).of(samples, run.features)
@@ -77,7 +77,11 @@ def survey(run: Run, standing: Standing) -> Survey:
 
 
 def _classify(
-    found: Survey, run: Run, standing: Standing, learner: Classifier, vectors: NDArray[np.float16]
+    found: Survey,
+    run: RunContext,
+    standing: Standing,
+    learner: Classifier,
+    vectors: NDArray[np.float16],
 ) -> None:
     from labelmend.active.loss_prediction import predicted_losses
 

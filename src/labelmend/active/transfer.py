@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from labelmend import saved
-from labelmend.dataset import Answer, Dataset, Sample
-from labelmend.errors import InputError
-from labelmend.features.backbone import Backbone
-from labelmend.features.store import Features
-from labelmend.images import digest
-from labelmend.run import Run
-from labelmend.settings import BACKBONE, Settings
-from labelmend.storage import Store
-from labelmend.task import finder_for
+from labelmend.core.dataset import Answer, Dataset, Sample
+from labelmend.core.errors import InputError
+from labelmend.core.hashing import digest
+from labelmend.core.settings import BACKBONE, Settings
+from labelmend.models import saved
+from labelmend.models.backbone import Backbone
+from labelmend.models.features import Features
+from labelmend.storage.base import Store
+from labelmend.tasks.protocol import RunContext
+from labelmend.tasks.registry import finder_for
 
 if TYPE_CHECKING:
     from labelmend.active.standing import Standing
@@ -36,7 +36,7 @@ def adopt(dataset: Dataset, settings: Settings, cache: Store) -> tuple[Backbone,
         return card.backbone, card.weights_digest
     from safetensors.torch import load, save
 
-    from labelmend.features.network import Network
+    from labelmend.models.network import Network
 
     state = Network(card.backbone, settings.endpoint).model.state_dict()
     named = ((name.partition("backbone.model.")[2], own) for name, own in load(weights).items())
@@ -46,14 +46,14 @@ def adopt(dataset: Dataset, settings: Settings, cache: Store) -> tuple[Backbone,
     return card.backbone.model_copy(update=tuned), card.weights_digest
 
 
-def answers(run: Run) -> list[Answer]:
+def answers(run: RunContext) -> list[Answer]:
     settings, ours = run.settings, run.features
     card, weights = saved.load(settings.start_from, settings.endpoint)
     features = Features(ours.store, ours.pictures, card.backbone, settings.endpoint)
     return finder_for(card)(weights, run.dataset.samples, features, "ask the earlier model")
 
 
-def guide(run: Run, standing: "Standing") -> Callable[[list[Sample]], list[Sample]]:
+def guide(run: RunContext, standing: "Standing") -> Callable[[list[Sample]], list[Sample]]:
     """What adds the old model's answers to lessons. They only ever serve for training."""
     added: dict[int, list[int]] = {}
     if run.settings.start_from:

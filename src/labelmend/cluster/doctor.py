@@ -16,7 +16,6 @@ from kubernetes import client, config
 from kubernetes.utils import parse_quantity
 from urllib3.exceptions import HTTPError
 
-from labelmend.bucket import Bucket
 from labelmend.cluster.parameters import (
     KILI_SECRET,
     SECRET_KEYS,
@@ -30,7 +29,8 @@ from labelmend.cluster.parameters import (
     read_form,
     read_parameters,
 )
-from labelmend.errors import InputError, LabelmendError
+from labelmend.core.errors import InputError, LabelmendError
+from labelmend.storage.bucket import Bucket
 
 OLDEST_KFP = (2, 17)
 UI_CHECKS_ENDPOINTS = (2, 18)

@@ -12,8 +12,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import yaml
 from pydantic import AfterValidator, Field, model_validator
 
-from labelmend.errors import InputError
-from labelmend.settings import (
+from labelmend.core.errors import InputError
+from labelmend.core.settings import (
     Checked,
     Endpoint,
     KiliSettings,

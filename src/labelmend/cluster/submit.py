@@ -22,8 +22,8 @@ from kfp_server_api import ApiException, V2beta1Pipeline
 from urllib3.exceptions import HTTPError
 
 from labelmend.cluster.parameters import FORMS, Form, read_defaults, read_form
-from labelmend.errors import InputError, LabelmendError
-from labelmend.images import digest
+from labelmend.core.errors import InputError, LabelmendError
+from labelmend.core.hashing import digest
 
 ENDED = ("SUCCEEDED", "SKIPPED", "FAILED", "CANCELED")
 DEFAULTS = "Defaults: "

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from labelmend.cluster.parameters import FORMS, DatasetForm
-from labelmend.errors import told_in_one_line
+from labelmend.core.errors import told_in_one_line
+from labelmend.core.results import NoiseMatrix
 from labelmend.report import words
 from labelmend.report.summary import Summary
-from labelmend.verdict import NoiseMatrix
 
 
 def begin(step: Callable[..., object], output: str, verb: str, **parameters: Any) -> str:

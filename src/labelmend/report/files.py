@@ -1,14 +1,14 @@
 """The files that `audit` and `mend` write."""
 
-from labelmend.dataset import Dataset
-from labelmend.images import Pictures
-from labelmend.provenance import CHANGES
+from labelmend.core.dataset import Dataset
+from labelmend.core.results import Mending, Verdict
+from labelmend.data.images import Pictures
+from labelmend.data.provenance import CHANGES
 from labelmend.report.page import render
 from labelmend.report.summary import Summary
 from labelmend.report.tables import changes_csv, findings_csv, ranking_csv
 from labelmend.review import queue
-from labelmend.storage import Store
-from labelmend.verdict import Mending, Verdict
+from labelmend.storage.base import Store
 
 
 def result_files(

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import minimum_filter
 
-from labelmend.dataset import UNLABELLED, Dataset, Finding, Sample
-from labelmend.masks import files
-from labelmend.masks.mending import incomplete
-from labelmend.storage import Store
+from labelmend.core.dataset import UNLABELLED, Dataset, Finding, Sample
+from labelmend.data import mask_files
+from labelmend.storage.base import Store
+from labelmend.tasks.masks.mending import incomplete
 
 SIDE = 400
 GOLDEN = 0.381966
@@ -22,7 +22,7 @@ def class_colour(label: int) -> tuple[int, ...]:
     return tuple(round(255 * own) for own in colorsys.hsv_to_rgb(hue, 0.85, 1 - label % 3 * 0.15))
 
 
-def _picture(indices: files.Indices, palette: list[tuple[int, ...]]) -> str:
+def _picture(indices: mask_files.Indices, palette: list[tuple[int, ...]]) -> str:
     image, file = Image.fromarray(indices), io.BytesIO()
     image.thumbnail((SIDE, SIDE), Image.Resampling.NEAREST, None)
     image.putpalette([own for colour in palette for own in colour], "RGBA")
@@ -30,7 +30,7 @@ def _picture(indices: files.Indices, palette: list[tuple[int, ...]]) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
-def tinted(mask: files.Indices, opacity: int = 130) -> str:
+def tinted(mask: mask_files.Indices, opacity: int = 130) -> str:
     top = int(mask.max(initial=0, where=mask != UNLABELLED)) + 1
     colours = [(*class_colour(label), opacity) for label in range(top)]
     return _picture(np.minimum(mask, top), [*colours, (0, 0, 0, 0)])
@@ -42,7 +42,7 @@ def layers_of(
     """Base64 PNGs, by their captions."""
     if not dataset.coding:
         return {}
-    given = files.load(data, dataset.coding, sample)
+    given = mask_files.load(data, dataset.coding, sample)
     if incomplete(sample):  # thickened, or shrinking would lose them
         layers = {"strokes": tinted(minimum_filter(given, 2 + max(given.shape) // 150), 255)}
     else:
@@ -50,12 +50,12 @@ def layers_of(
     fixes = np.full_like(given, UNLABELLED)
     for finding in findings:
         if finding.layers:
-            mask, doubt = (files.pixels_of(cache.read(name)) for name in finding.layers)
+            mask, doubt = (mask_files.pixels_of(cache.read(name)) for name in finding.layers)
             heat: list[tuple[int, ...]] = [(255, 40, 0, min(235, 60 * n)) for n in range(8)]
             layers |= {"completed": tinted(mask), "uncertainty": _picture(doubt // 32, heat)}
         elif finding.region:
             own = given == dataset.classes.index(finding.given_label)
-            region = own & files.region_of(finding.region, given.shape)
+            region = own & mask_files.region_of(finding.region, given.shape)
             fixes[region] = dataset.classes.index(finding.proposed_label)
     if fixes.min() < UNLABELLED:
         layers["proposed"] = tinted(minimum_filter(fixes, 3), 200)

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from labelmend import entries
-from labelmend.dataset import Box, Dataset, Finding, Sample, by_image
-from labelmend.images import Pictures
-from labelmend.parallel import prefetch
+from labelmend.core.dataset import Box, Dataset, Finding, Sample, by_image
+from labelmend.core.parallel import prefetch
+from labelmend.core.results import Assessment, Mending, Verdict
+from labelmend.data.images import Pictures
 from labelmend.report.layers import class_colour, layers_of
 from labelmend.report.summary import Summary
 from labelmend.report.words import FIGURES, remarks
 from labelmend.review import decisions
-from labelmend.storage import Store
-from labelmend.verdict import Assessment, Mending, Verdict
+from labelmend.storage import entries
+from labelmend.storage.base import Store
 
 MAX_CARDS = 300
 MAX_FINDINGS = 12

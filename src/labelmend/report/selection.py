@@ -4,18 +4,18 @@ from collections import Counter
 from typing import Self
 
 from labelmend.active.outcome import ColumnOutcome, Outcome, Pick
-from labelmend.dataset import Dataset, Sample
-from labelmend.images import Pictures
-from labelmend.masks.files import pixels_of, unpacked
-from labelmend.parallel import prefetch
+from labelmend.core.dataset import Dataset, Sample
+from labelmend.core.parallel import prefetch
+from labelmend.core.settings import Settings
+from labelmend.data.images import Pictures
+from labelmend.data.mask_files import pixels_of, unpacked
 from labelmend.report import tables
 from labelmend.report.layers import tinted
 from labelmend.report.page import MAX_LINT, TILE, templates, thumbnail
 from labelmend.report.summary import Costed
-from labelmend.results import PROPOSED
 from labelmend.review import queue
-from labelmend.settings import Settings
-from labelmend.storage import Store
+from labelmend.storage.base import Store
+from labelmend.storage.output import PROPOSED
 
 MAX_TILES = 400
 LEAST_CONFIDENCE = 0.3

@@ -8,11 +8,12 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from labelmend.dataset import Answer, Dataset
-from labelmend.folds import Folds
-from labelmend.history import Since
-from labelmend.settings import PredictSettings, Settings
-from labelmend.verdict import Comparison, Figures, Mending, NoiseMatrix, Quality, Verdict
+from labelmend.core.dataset import Answer, Dataset
+from labelmend.core.errors import LabelmendError
+from labelmend.core.results import Comparison, Figures, Mending, NoiseMatrix, Quality, Verdict
+from labelmend.core.settings import PredictSettings, Settings
+from labelmend.data.folds import Folds
+from labelmend.report.history import Since
 
 FORMAT_VERSION = 1
 NEW_LABELS = ("pseudo_label", "background", "completed")
@@ -112,6 +113,16 @@ class Summary(Costed):
         super().set_costs(by_task)
         self.counts.embedded_views = sum(cost.embedded for cost in by_task.values())
         self.counts.trained_models = sum(cost.trained for cost in by_task.values())
+
+
+class GateError(LabelmendError):
+    """The results are written, and more labels seem wrong than `fail_above` allows."""
+
+    exit_status = 3
+
+    def __init__(self, message: str, summary: Summary | None = None) -> None:
+        super().__init__(message)
+        self.summary = summary
 
 
 class PredictionSummary(Costed):

@@ -6,9 +6,9 @@ import io
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 
-from labelmend.dataset import Answer, Dataset, Finding, Found, Sample, Xyxy, cell_of
-from labelmend.errors import InputError
-from labelmend.verdict import Verdict
+from labelmend.core.dataset import Answer, Dataset, Finding, Found, Sample, Xyxy, cell_of
+from labelmend.core.errors import InputError
+from labelmend.core.results import Verdict
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 FINDING_COLUMNS = (

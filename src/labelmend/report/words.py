@@ -3,11 +3,11 @@
 import re
 from typing import TYPE_CHECKING
 
-from labelmend.history import Since
+from labelmend.report.history import Since
 from labelmend.report.summary import PredictionSummary, Summary
 
 if TYPE_CHECKING:
-    from labelmend.checking import CheckSummary
+    from labelmend.report.check import CheckSummary
     from labelmend.report.selection import SelectionSummary
 
     AnySummary = Summary | PredictionSummary | SelectionSummary

@@ -6,11 +6,11 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
-from labelmend.boxes.geometry import as_array, iou
-from labelmend.dataset import Dataset, Finding, Sample, Xyxy
-from labelmend.errors import InputError
-from labelmend.provenance import ACCEPTED
-from labelmend.verdict import Assessment, Mending, Verdict
+from labelmend.core.dataset import Dataset, Finding, Sample, Xyxy
+from labelmend.core.errors import InputError
+from labelmend.core.geometry import as_array, iou
+from labelmend.core.results import Assessment, Mending, Verdict
+from labelmend.data.provenance import ACCEPTED
 
 FORMAT_VERSION = 1
 FILE = "decisions.json"

@@ -8,16 +8,16 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 from scipy.ndimage import find_objects
 
-from labelmend.containers import open_data
-from labelmend.dataset import UNLABELLED, Dataset
-from labelmend.formats.tools.base import Entry, Record
-from labelmend.formats.tools.cvat import Cvat
-from labelmend.formats.tools.label_studio import LabelStudio
-from labelmend.formats.tools.runs import Painted, brush_code, run_lengths
-from labelmend.results import make_room
+from labelmend.core.dataset import UNLABELLED, Dataset
+from labelmend.core.settings import ExportSettings
+from labelmend.data.containers import open_data
+from labelmend.data.formats.tools.base import Entry, Record
+from labelmend.data.formats.tools.cvat import Cvat
+from labelmend.data.formats.tools.label_studio import LabelStudio
+from labelmend.data.formats.tools.runs import Painted, brush_code, run_lengths
 from labelmend.review.queue import Item, Results, queued
-from labelmend.settings import ExportSettings
-from labelmend.storage import open_outside, open_store
+from labelmend.storage.output import make_room
+from labelmend.storage.stores import open_outside, open_store
 
 Files = dict[str, bytes]
 

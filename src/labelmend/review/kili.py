@@ -12,10 +12,10 @@ from pydantic import BaseModel
 from urllib3 import PoolManager, Retry, Timeout
 from urllib3.exceptions import HTTPError
 
-from labelmend.errors import InputError, LabelmendError
+from labelmend.core.errors import InputError, LabelmendError
+from labelmend.core.settings import KiliSettings
 from labelmend.review.queue import Place, Results
-from labelmend.settings import KiliSettings
-from labelmend.storage import open_store
+from labelmend.storage.stores import open_store
 
 KEY = "KILI_API_KEY"
 BATCH = 100

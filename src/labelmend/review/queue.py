@@ -10,13 +10,13 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from labelmend.dataset import Answer, Dataset, Finding, Head, Sample, Xyxy, by_image
-from labelmend.errors import InputError
-from labelmend.ingest import read_dataset
-from labelmend.masks import files
-from labelmend.masks.mending import edited
-from labelmend.settings import Settings
-from labelmend.storage import Store
+from labelmend.core.dataset import Answer, Dataset, Finding, Head, Sample, Xyxy, by_image
+from labelmend.core.errors import InputError
+from labelmend.core.settings import Settings
+from labelmend.data import mask_files
+from labelmend.data.ingest.reading import read_dataset
+from labelmend.data.mask_edits import edited
+from labelmend.storage.base import Store
 
 FILE = "proposals.json"
 
@@ -86,7 +86,7 @@ class Item:
     boxes: list[tuple[str, Xyxy, float]] = field(default_factory=list)
     """Each with its class, and the probability of the error that it fixes; 0 if it is as given."""
     cells: dict[str, list[str]] = field(default_factory=dict)
-    mask: files.Indices | None = None
+    mask: mask_files.Indices | None = None
 
 
 def queued(results: Results, store: Store, top: int) -> tuple[Dataset, Iterator[Item]]:
@@ -106,8 +106,12 @@ def queued(results: Results, store: Store, top: int) -> tuple[Dataset, Iterator[
         sample, own = samples[place.image], fixes[place.image]
         made, answer = Item(place, sample), proposals.answers.get(place.image, Answer(found=[]))
         if dataset.coding:
-            made.mask = files.load(store, dataset.coding, edited(sample, dataset.classes, own, []))
-            made.mask = files.pixels_of(files.unpacked(answer.mask)) if answer.mask else made.mask
+            made.mask = mask_files.load(
+                store, dataset.coding, edited(sample, dataset.classes, own, [])
+            )
+            made.mask = (
+                mask_files.pixels_of(mask_files.unpacked(answer.mask)) if answer.mask else made.mask
+            )
         elif dataset.columns:
             made.cells = _cells(dataset, sample, own, proposals.cells.get(place.image, {}))
         else:

@@ -4,22 +4,24 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from labelmend import history, mirror, saved
 from labelmend.active.survey import vectors_of
 from labelmend.active.transfer import adopt
-from labelmend.features.backbone import find_backbone
-from labelmend.folds import Folds, require_splittable, split
-from labelmend.ingest import read_dataset
+from labelmend.core.results import Verdict
+from labelmend.core.settings import Settings
+from labelmend.data.folds import Folds, require_splittable, split
+from labelmend.data.ingest.reading import read_dataset
+from labelmend.models import saved
+from labelmend.models.backbone import find_backbone
+from labelmend.report import history
 from labelmend.report.files import result_files
 from labelmend.report.summary import Summary, summarise
-from labelmend.results import PROPOSED, open_results
 from labelmend.review import decisions
-from labelmend.run import Manifest, Run
-from labelmend.settings import Settings
+from labelmend.steps import mirror
 from labelmend.steps.files import Step
-from labelmend.storage import open_outside, read_file
-from labelmend.task import task_for
-from labelmend.verdict import Verdict
+from labelmend.steps.run import Manifest, Run
+from labelmend.storage.output import PROPOSED, open_results
+from labelmend.storage.stores import open_outside, read_file
+from labelmend.tasks.registry import task_for
 
 FOLDERS = {"mend": (mirror.FOLDER, saved.FOLDER), "select": (saved.FOLDER, PROPOSED)}
 

@@ -12,12 +12,13 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from labelmend import results
-from labelmend.containers import Stores
-from labelmend.errors import LabelmendError
+from labelmend.core.errors import LabelmendError
+from labelmend.data.containers import Stores
 from labelmend.report.summary import Cost, Costed
-from labelmend.run import Manifest, Run, code_digest
-from labelmend.storage import Store, open_store
+from labelmend.steps.run import Manifest, Run, code_digest
+from labelmend.storage import output
+from labelmend.storage.base import Store
+from labelmend.storage.stores import open_store
 
 Content = TypeVar("Content", bound=BaseModel)
 WRITER = ".labelmend-writer"
@@ -88,12 +89,12 @@ class Step:
         """The summary is written last, so that it vouches for the files beside it."""
 
         def write() -> None:
-            results.write(out, files)
+            output.write(out, files)
             last()
             summary.set_costs(self.finish())
-            out.write(results.SUMMARY, summary.model_dump_json(indent=2).encode())
+            out.write(output.SUMMARY, summary.model_dump_json(indent=2).encode())
 
-        results.make_room(out, files)
+        output.make_room(out, files)
         undisturbed(out, write)
         if page:
             _put(page, files["report.html"])

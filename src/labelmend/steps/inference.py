@@ -5,19 +5,19 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from labelmend import saved
-from labelmend.dataset import Answer, Dataset
-from labelmend.errors import InputError, LabelmendError
-from labelmend.features.store import Features
-from labelmend.images import Pictures
-from labelmend.ingest import open_source, read_images
+from labelmend.core.dataset import Answer, Dataset
+from labelmend.core.errors import InputError, LabelmendError
+from labelmend.core.settings import PredictSettings
+from labelmend.data.images import Pictures
+from labelmend.data.ingest.reading import open_source, read_images
+from labelmend.models import saved
+from labelmend.models.features import Features
 from labelmend.report.summary import PredictionSummary
 from labelmend.report.tables import prediction_files, prediction_folders
-from labelmend.results import open_results
-from labelmend.settings import PredictSettings
 from labelmend.steps.files import Step
-from labelmend.storage import open_outside, open_store
-from labelmend.task import finder_for
+from labelmend.storage.output import open_results
+from labelmend.storage.stores import open_outside, open_store
+from labelmend.tasks.registry import finder_for
 
 IMAGES_AT_ONCE = 500
 """Without a cache, only this many images' features lie on disk at a time."""

@@ -6,22 +6,23 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from labelmend import mirror, saved
-from labelmend.dataset import Sample
-from labelmend.folds import Folds
-from labelmend.formats.source import Source
-from labelmend.groups import originals
-from labelmend.parallel import side_by_side
-from labelmend.provenance import ACCEPTED, CHANGES, earlier_changes
+from labelmend.core.dataset import Sample
+from labelmend.core.parallel import side_by_side
+from labelmend.core.results import Comparison, Mending, Verdict
+from labelmend.data.folds import Folds
+from labelmend.data.formats.source import Source
+from labelmend.data.groups import originals
+from labelmend.data.provenance import ACCEPTED, CHANGES, earlier_changes
+from labelmend.data.rewrite import rewrite
+from labelmend.models import saved
 from labelmend.report.files import result_files
 from labelmend.report.summary import Summary, summarise_mending
 from labelmend.report.tables import changes_csv
 from labelmend.review import decisions
-from labelmend.run import Run
+from labelmend.steps import mirror
 from labelmend.steps.audit import summarised
 from labelmend.steps.files import Step
-from labelmend.verdict import Comparison, Mending, Verdict
-from labelmend.writers import rewrite
+from labelmend.steps.run import Run
 
 KEPT = "it is in a validation or test split (see --held-out)"
 
@@ -50,7 +51,7 @@ def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
     kept = {
         sample.image
         for sample in run.dataset.samples
-        if settings.reserves(sample.split) and settings.held_out == "keep"
+        if sample.held_out and settings.held_out == "keep"
     }
     held = [c.image in kept and not c.detail.startswith(ACCEPTED) for c in proposed.changes]
     wanted = [change for change, back in zip(proposed.changes, held, strict=True) if not back]
@@ -90,9 +91,9 @@ def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> No
 
 def _yardsticks(run: Run) -> dict[str, list[Sample]]:
     """The user's own splits, less copies of training images and labels that a model made."""
-    samples, reserves = run.dataset.samples, run.settings.reserves
+    samples = run.dataset.samples
     copies = list(zip(samples, originals(samples), strict=True))
-    trained_on = {copy for sample, copy in copies if not reserves(sample.split)}
+    trained_on = {copy for sample, copy in copies if not sample.held_out}
     fair = [s for s, copy in copies if copy not in trained_on and s.trainable]
     splits = {
         n: [s for s in fair if s.split == n and not s.model_labelled] for n in ("val", "test")

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from labelmend import saved
 from labelmend.active import record
 from labelmend.active.outcome import Outcome
 from labelmend.active.round import play
 from labelmend.active.standing import Standing
 from labelmend.active.survey import survey
+from labelmend.models import saved
 from labelmend.report.selection import SelectionSummary, selection_files
-from labelmend.run import Run
 from labelmend.steps.files import Step
-from labelmend.storage import Store
+from labelmend.steps.run import Run
+from labelmend.storage.base import Store
 
 
 def _records(run: Run) -> list[tuple[Store, str]]:

@@ -1,0 +1,185 @@
+"""The command line: options in, a few lines and an exit status out."""
+
+import gc
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from labelmend import api
+from labelmend.cli import cluster
+from labelmend.core.errors import told_in_one_line
+from labelmend.core.settings import (
+    MIN_CONFIDENCE,
+    CacheSettings,
+    Checked,
+    ExportSettings,
+    KiliSettings,
+    Settings,
+    Tool,
+)
+
+if TYPE_CHECKING:
+    from labelmend.report.check import CheckSummary
+    from labelmend.report.selection import SelectionSummary
+    from labelmend.report.summary import Summary
+
+    Told = Summary | SelectionSummary | CheckSummary
+
+app = typer.Typer(
+    help="Find and mend the wrong labels in an image dataset.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+push = typer.Typer(help="Send a ranking to a labelling tool's queue.", no_args_is_help=True)
+app.add_typer(push, name="push")
+Results = Annotated[str, Argument(help="The results of audit, mend or select.")]
+Data = Annotated[str, Argument(help="The dataset: a folder, a zip or an s3:// address.")]
+Out = Annotated[str, Option(help="Where results go: a folder or an s3:// address.")]
+Command = Callable[..., None]
+
+
+def _help(option: str) -> Any:
+    return Option(help=Settings.model_fields[option].description)
+
+
+def _with(options: type, settings: type[Checked] = Settings) -> Callable[[Command], Command]:
+    """Show typer the keys of one of the API's option types, in place of `**options`."""
+
+    def parameter(name: str) -> inspect.Parameter:
+        field = settings.model_fields[name]
+        kind, default = (str, "0") if name == "tune_blocks" else (field.annotation, field.default)
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        return inspect.Parameter(
+            name,
+            keyword,
+            default=default,
+            annotation=Annotated[
+                kind, Option(f"--{name.replace('_', '-')}", help=field.description)
+            ],
+        )
+
+    def extended(command: Command) -> Command:
+        signature = inspect.signature(command)
+        *own, _ = signature.parameters.values()
+        own += map(parameter, options.__annotations__)
+        command.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
+        return command
+
+    return extended
+
+
+@app.command()
+@_with(api.Reading)
+def check(data: Data, out: Out, **options: Any) -> None:
+    """Find all that needs no model: corrupt files, malformed labels, duplicates and leaks."""
+    _tell(lambda: api.check(data, out, **options))
+
+
+@app.command()
+@_with(api.Options)
+def audit(data: Data, out: Out, **options: Any) -> None:
+    """Rank images by how likely their labels are wrong."""
+    _tell(lambda: api.audit(data, out, **options))
+
+
+@app.command()
+@_with(api.MendOptions)
+def mend(data: Data, out: Out, **options: Any) -> None:
+    """Audit, write a corrected and pseudo-labelled copy of the dataset, and retrain on it."""
+    _tell(lambda: api.mend(data, out, **options))
+
+
+@app.command()
+@_with(api.SelectOptions)
+def select(data: Data, out: Out, budget: Annotated[int, _help("budget")], **options: Any) -> None:
+    """Choose what to label next, and auto-label what can be within an error bound."""
+    _tell(lambda: api.select(data, out, budget=budget, **options))
+
+
+@app.command()
+def predict(
+    model: Annotated[str, Argument(help="The model/ folder that mend wrote.")],
+    images: Annotated[str, Argument(help="A folder or an s3:// address with images.")],
+    out: Out,
+    min_confidence: Annotated[
+        float, Option(help="Boxes of less confidence are left out.")
+    ] = MIN_CONFIDENCE,
+    cache: Annotated[str, Option(help="Keep the images' features here. Default: nowhere.")] = "",
+    endpoint: Annotated[str, _help("endpoint")] = "",
+) -> None:
+    """Label new images with a model that mend saved."""
+    summary = api.predict(
+        model, images, out, min_confidence=min_confidence, cache=cache, endpoint=endpoint
+    )
+    print(f"{summary.images} images, {sum(summary.detections.values())} labels.")
+    if summary.unreadable_images:
+        print(f"Unreadable images, listed in summary.json: {len(summary.unreadable_images)}.")
+    print(f"Predictions: {out.rstrip('/')}/predictions.csv")
+
+
+@app.command()
+@_with(api.ExportOptions, ExportSettings)
+def export(
+    results: Results, to: Annotated[Tool, Option(help="The tool.")], out: Out, **options: Any
+) -> None:
+    """Write a ranking or a selection for a labelling tool, with proposals as pre-annotations."""
+    print(*api.export(results, out, to=to, **options), sep="\n")
+
+
+@push.command()
+@_with(api.KiliOptions, KiliSettings)
+def kili(
+    results: Results, project: Annotated[str, Option(help="The project's id.")], **options: Any
+) -> None:
+    """Set the priority of each asset. The API key is read from KILI_API_KEY."""
+    print(
+        *api.push_kili(results, project=project, **options).sentences(options["dry_run"]), sep="\n"
+    )
+
+
+@app.command()
+@_with(api.CacheOptions, CacheSettings)
+def cache(**options: Any) -> None:
+    """Tell what the cache holds, and prune it if asked."""
+    print(*api.cache(**options).sentences(), sep="\n")
+
+
+@app.command()
+def demo(
+    out: Annotated[str, Option(help="Where the dataset and its audit go.")] = "demo",
+    seed: Annotated[int, Option(help="Another seed draws another dataset.")] = 0,
+) -> None:
+    """Draw a small dataset with planted errors, and audit it."""
+    _tell(lambda: api.demo(out, seed=seed))
+    print(f"Planted errors, to compare with: {out.rstrip('/')}/planted.csv")
+
+
+def _tell(run: Callable[[], "Told"]) -> None:
+    from labelmend.report.summary import GateError
+    from labelmend.report.words import sentences
+
+    def say(summary: "Told") -> None:
+        places = (f"{name}: {address}" for name, address in summary.addresses().items())
+        print(*sentences(summary), *places, sep="\n")
+
+    try:
+        say(run())
+    except GateError as error:
+        if error.summary:
+            say(error.summary)
+        raise
+
+
+app.command()(cluster.submit)
+app.command()(cluster.doctor)
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # imports and large datasets make many objects, and little garbage
+    with told_in_one_line():
+        app(prog_name="labelmend")

@@ -1,0 +1,1 @@
+"""Types, settings and small helpers that every other package uses."""

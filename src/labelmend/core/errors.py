@@ -1,0 +1,26 @@
+"""Failures that are told to the user in one line."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class LabelmendError(Exception):
+    """The run failed for a cause that the message names."""
+
+    exit_status = 1
+
+
+class InputError(LabelmendError):
+    """The dataset, an address or an option cannot be used as given."""
+
+    exit_status = 2
+
+
+@contextmanager
+def told_in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except (LabelmendError, OSError) as error:
+        print("labelmend:", *str(error).split(), file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", 1))

@@ -1,0 +1,1 @@
+"""From files to a dataset, and from changes back to files."""

@@ -1,0 +1,1 @@
+"""Each label format has a folder here with its reader and its writer."""

@@ -1,0 +1,1 @@
+"""Class labels in CSV files."""

@@ -1,0 +1,1 @@
+"""The exports of CVAT, Label Studio, LabelMe and Kili."""

@@ -1,0 +1,71 @@
+"""The files that name a YOLO dataset's classes."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import yaml
+
+from labelmend.core.errors import InputError
+from labelmend.data.formats.source import MalformedError, Source, stem, suffix
+
+NAME_FILES = ("classes.txt", "_classes.txt", "_darknet.labels")
+
+
+@dataclass(frozen=True)
+class Config:
+    names: tuple[tuple[int, str], ...] = ()
+    keypoints: bool = False
+
+
+def parse_yaml(text: str) -> Config | None:
+    """None for YAML of another kind."""
+    document = yaml.load(text, yaml.BaseLoader)  # all scalars stay text, so `no` is a class name
+    if not isinstance(document, dict):
+        return None
+    document = {key.strip().lower(): value for key, value in document.items()}
+    if not isinstance(names := document.get("names"), list | dict):
+        return None
+    pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
+    if not all(str(index).isdecimal() and isinstance(name, str) for index, name in pairs):
+        raise MalformedError("names must be a list of names, or a map from index to name")
+    indexed = sorted((int(index), name.strip()) for index, name in pairs)
+    return Config(tuple(indexed), "kpt_shape" in document)
+
+
+def read_config(source: Source, name: str) -> Config | None:
+    try:
+        text = source.text(name)
+        if suffix(name) in (".yaml", ".yml"):
+            return parse_yaml(text)
+    except (MalformedError, yaml.YAMLError, RecursionError) as error:
+        if suffix(name) in (".yaml", ".yml") and not stem(name).lower().startswith("data"):
+            return None
+        raise InputError(f"cannot read class names from {name}: {error}") from error
+    return Config(tuple(enumerate(line.strip() for line in text.strip().splitlines())))
+
+
+def is_name_file(name: str) -> bool:
+    return PurePosixPath(name).name.lower() in NAME_FILES or suffix(name) == ".names"
+
+
+def read_configs(source: Source) -> dict[PurePosixPath, Config]:
+    """Class names by the folder that states them. A YAML file outranks a list beside it."""
+    found: dict[PurePosixPath, Config] = {}
+    for files in (filter(is_name_file, source.sizes), source.with_suffix(".yaml", ".yml")):
+        first: dict[PurePosixPath, str] = {}
+        for name in files:
+            folder = PurePosixPath(name).parent
+            if not (config := read_config(source, name)):
+                continue
+            if first.setdefault(folder, name) != name and found[folder].names != config.names:
+                raise InputError(f"{first[folder]} and {name} name different classes; keep one")
+            found[folder] = config
+    return found
+
+
+def config_for(file: str, configs: dict[PurePosixPath, Config]) -> Config:
+    """The names stated nearest above a label file, or else the only ones in the dataset."""
+    above = [configs[folder] for folder in PurePosixPath(file).parents if folder in configs]
+    if not above and len(set(configs.values())) > 1:
+        raise InputError(f"several files name different classes, and none lies above {file}")
+    return next(iter(above or configs.values()), Config())

@@ -1,0 +1,124 @@
+"""YOLO text labels, in the Ultralytics layout (`labels/` for `images/`) or Darknet's (beside)."""
+
+from collections import Counter
+from pathlib import PurePosixPath
+
+from labelmend.core.parallel import prefetch
+from labelmend.core.settings import ExtraColumns, Settings
+from labelmend.data.formats.source import (
+    Annotation,
+    Labels,
+    MalformedError,
+    RawBox,
+    Source,
+    number,
+    stem,
+)
+from labelmend.data.formats.yolo.config import Config, config_for, is_name_file, read_configs
+
+MAX_CLASSES = 100_000
+
+
+def parse_row(line: str, extra: ExtraColumns) -> tuple[int, tuple[float, ...]]:
+    """The class index and the corners of a box row, or of the hull of a polygon row."""
+    cells = line.split()
+    if len(cells) < 5:
+        raise MalformedError(f"expected 5 values with spaces between them, found {len(cells)}")
+    index, *values = map(number, cells)
+    if not index.is_integer() or not 0 <= index < MAX_CLASSES:
+        raise MalformedError(f"{cells[0]} is not a class index")
+    if len(values) == 4 or extra == "keypoints" or (extra == "confidence" and len(values) == 5):
+        x, y, width, height = values[:4]
+        return int(index), (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+    if extra == "confidence":
+        values.pop()
+    if len(values) % 2:
+        raise MalformedError(
+            f"{len(cells)} values are neither a box nor a polygon; if the last are a confidence"
+            " or keypoints, say so with --extra-columns"
+        )
+    xs, ys = values[::2], values[1::2]
+    return int(index), (min(xs), min(ys), max(xs), max(ys))
+
+
+def label_paths(image: str) -> list[str]:
+    """Where an image's label file may lie, likeliest first."""
+    *folders, file = PurePosixPath(image).with_suffix(".txt").parts
+    swapped = [
+        [*folders[:i], "labels", *folders[i + 1 :]]
+        for i in reversed(range(len(folders)))
+        if folders[i].lower() in ("images", "jpegimages")
+    ]
+    return ["/".join([*parts, file]) for parts in (*swapped, folders, ["labels", *folders])]
+
+
+def _pair(source: Source, texts: list[str]) -> dict[str, str]:
+    """The label file of each image that has one. Letter case only settles ties."""
+    by_path: dict[str, list[str]] = {}
+    for text in texts:
+        by_path.setdefault(text.lower(), []).append(text)
+    pairs = {}
+    for image in source.images:
+        if found := [text for path in label_paths(image) for text in by_path.get(path.lower(), [])]:
+            pairs[image] = min(found, key=lambda text: stem(text) != stem(image))
+    return pairs
+
+
+def _annotation(source: Source, file: str, config: Config, extra: ExtraColumns) -> Annotation:
+    annotation, names = Annotation(file, in_pixels=False), dict(config.names)
+    extra = "keypoints" if config.keypoints and extra == "auto" else extra
+    try:
+        lines = source.text(file).splitlines()
+    except MalformedError as error:
+        annotation.faults.append(("malformed_label", "", str(error)))
+        return annotation
+    for line_number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        where = f"line {line_number}"
+        try:
+            index, xyxy = parse_row(line, extra)
+        except MalformedError as error:
+            annotation.faults.append(("malformed_label", where, str(error)))
+            continue
+        if name := names.get(index) if names else str(index):
+            annotation.boxes.append(RawBox(name, xyxy, where))
+        else:
+            hint = "; do the ids start at 1 instead of 0?" if index == len(names) else ""
+            annotation.faults.append(("unknown_class", where, f"class {index} has no name{hint}"))
+    return annotation
+
+
+def _looks_like_labels(source: Source, file: str) -> bool:
+    """Tells a label file from a read-me or a list of images."""
+    try:
+        parse_row(source.text(file).strip().partition("\n")[0], "keypoints")
+    except MalformedError:
+        return "labels" in PurePosixPath(file).parts and not source.sizes[file]
+    return True
+
+
+def read(source: Source, settings: Settings) -> Labels:
+    texts = [name for name in source.with_suffix(".txt") if not is_name_file(name)]
+    pairs, labels = _pair(source, texts), Labels()
+    uses = Counter(pairs.values())
+    for file in texts:
+        if not uses[file] and _looks_like_labels(source, file):
+            labels.image_for(stem(file), [], file)
+    if not pairs:
+        return labels
+    configs = read_configs(source)
+
+    def annotate(file: str) -> Annotation:
+        return _annotation(source, file, config_for(file, configs), settings.extra_columns)
+
+    labels.annotations = dict(zip(pairs, prefetch(annotate, pairs.values()), strict=True))
+    labels.classes = [name for config in configs.values() for _, name in config.names if name]
+    ids = dict(config_for(next(iter(pairs.values())), configs).names)
+    unnamed = {box.name: box.name for a in labels.annotations.values() for box in a.boxes}
+    labels.class_ids[""] = {str(index): name for index, name in ids.items()} or unnamed
+    for image, file in pairs.items():
+        if uses[file] > 1:
+            detail = f"{uses[file]} images of one name share this label file"
+            labels.report("conflicting_labels", file, detail, image=image)
+    return labels

@@ -1,0 +1,1 @@
+"""Read a dataset: decode its images and check its labels against them."""

@@ -1,1 +1,0 @@
-"""Backbone features, computed once and stored by content."""

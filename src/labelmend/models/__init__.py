@@ -1,0 +1,1 @@
+"""Backbones, stored features, training and saved models."""

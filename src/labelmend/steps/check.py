@@ -1,0 +1,88 @@
+"""`check`: all that can be found without a model."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from labelmend.core.dataset import Dataset, Finding
+from labelmend.core.geometry import as_array, iou
+from labelmend.core.settings import Settings
+from labelmend.data.containers import open_data
+from labelmend.data.duplicates import leaks
+from labelmend.data.groups import near_duplicates
+from labelmend.data.ingest.reading import read_dataset
+from labelmend.report.check import CheckSummary
+from labelmend.report.tables import findings_csv
+from labelmend.storage import output
+from labelmend.storage.stores import open_outside
+
+SAME_BOX = 0.9
+MAX_BOXES = 2000
+FEWEST_IMAGES = 5
+
+
+def check(settings: Settings) -> CheckSummary:
+    started, data = (
+        time.perf_counter(),
+        open_data(settings.data, settings.endpoint, settings.images),
+    )
+    out = open_outside(data, "--out", settings.out, settings.endpoint)
+    dataset = read_dataset(data, settings)
+    balance = {name: Counter[str]() for name in dataset.classes}
+    for sample in dataset.samples:
+        for label in sample.taught:
+            balance[dataset.classes[label]][sample.split] += 1
+    findings = [*dataset.lint, *_repeats(dataset), *_double_boxes(dataset), *_scarce(balance)]
+    summary = CheckSummary(
+        task=dataset.task,
+        format=dataset.format,
+        images=len(dataset.samples),
+        unlabelled_images=sum(not sample.label_file for sample in dataset.samples),
+        findings=Counter(finding.kind for finding in findings),
+        classes={name: dict(own) for name, own in balance.items()},
+        notes=dataset.notes,
+        settings=settings,
+        dataset_digest=dataset.digest(),
+        seconds={"check": round(time.perf_counter() - started, 2)},
+    )
+    output.make_room(out, files := {"findings.csv": findings_csv(dataset, findings).encode()})
+    output.write(out, files)
+    out.write("summary.json", summary.model_dump_json(indent=2).encode())
+    return summary
+
+
+def _repeats(dataset: Dataset) -> Iterator[Finding]:
+    samples, named = dataset.samples, {f.image for f in dataset.lint if f.kind == "split_leak"}
+    for first, *rest in dataset.copies:
+        for image in (samples[row].image for row in rest):
+            detail = f"the same picture as {samples[first].image}"
+            yield Finding(image=image, kind="duplicate_image", file=image, detail=detail)
+    if len({sample.split for sample in samples}) > 1:
+        alike = leaks(samples, near_duplicates(samples), "very like")
+        yield from (leak for leak in alike if leak.image not in named)
+
+
+def _double_boxes(dataset: Dataset) -> Iterator[Finding]:
+    for sample in (sample for sample in dataset.samples if 1 < len(sample.objects) <= MAX_BOXES):
+        boxes = sample.objects
+        xyxy, labels = as_array([box.xyxy for box in boxes]), np.array([box.label for box in boxes])
+        twice = np.tril((iou(xyxy, xyxy) > SAME_BOX) & (labels[:, None] == labels), -1)
+        for later in np.flatnonzero(twice.any(1)):
+            yield Finding(
+                image=sample.image,
+                kind="duplicate",
+                file=sample.label_file,
+                where=boxes[later].where,
+                given_label=dataset.classes[boxes[later].label],
+                given_xyxy=boxes[later].xyxy,
+                detail=f"the same box as {boxes[twice[later].argmax()].where}",
+            )
+
+
+def _scarce(balance: dict[str, Counter[str]]) -> Iterator[Finding]:
+    for name, images in balance.items():
+        if images["train"] < FEWEST_IMAGES:
+            detail = f"{name} is in {images['train']} training images, of {images.total()} in all"
+            yield Finding(image="", kind="rare_class", given_label=name, detail=detail)

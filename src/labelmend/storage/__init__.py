@@ -1,0 +1,1 @@
+"""Folders, buckets, the cache and the results folder."""

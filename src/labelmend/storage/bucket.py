@@ -1,0 +1,166 @@
+"""A prefix in an S3 bucket, as a store. `storage.open_store` opens one."""
+
+import io
+import mimetypes
+import os
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import IO, Any
+from urllib.parse import urlsplit
+
+import certifi
+from minio import Minio
+from minio.error import MinioException, S3Error
+from urllib3 import PoolManager, Retry, Timeout
+from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLError
+
+from labelmend.core.errors import InputError, LabelmendError
+from labelmend.core.parallel import TRANSFERS
+from labelmend.core.settings import require_url
+from labelmend.storage.base import Listing, Store, counted, is_hidden
+
+S3_VARIABLES = (
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION"),
+    *("AWS_CA_BUNDLE", "SSL_CERT_FILE", "LABELMEND_CA"),
+)
+RETRIES = Retry(
+    total=6,
+    other=0,  # a certificate that is refused stays refused
+    backoff_factor=0.25,  # 15 s in all, which outlasts a restart of the server
+    allowed_methods=None,
+    status_forcelist=(429, 500, 502, 503, 504),
+)
+READS = 3
+
+
+class Bucket:
+    images: Store | None = None
+
+    def __init__(
+        self, address: str, endpoint: str, variables: Mapping[str, str] = os.environ
+    ) -> None:
+        self.bucket, _, prefix = address.removeprefix("s3://").partition("/")
+        self.prefix = "".join(f"{part}/" for part in prefix.split("/") if part)
+        self.address = f"s3://{self.bucket}/{self.prefix}".rstrip("/")
+        self.endpoint = endpoint or os.environ.get("AWS_ENDPOINT_URL") or "https://s3.amazonaws.com"
+        self.bytes_read = 0
+        with self._explained():
+            self.client = _client(self.endpoint, *map(variables.get, S3_VARIABLES))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except S3Error as error:
+            if error.code == "NoSuchKey":
+                raise FileNotFoundError(f"{error.object_name} is not in {self.bucket}") from error
+            if error.code == "NoSuchBucket":
+                raise InputError(f"there is no bucket {self.bucket} at {self.endpoint}") from error
+            raise LabelmendError(f"{self.address}: {error.code}: {error.message}") from error
+        except ValueError as error:
+            raise InputError(f"{self.address}: {error}") from error
+        except (HTTPError, MinioException) as error:
+            if isinstance(cause := getattr(error, "reason", None), SSLError):
+                hint = "a private CA goes in AWS_CA_BUNDLE, or in the Secret's key ca.crt"
+                raise LabelmendError(f"no TLS with {self.endpoint}: {cause}; {hint}") from error
+            raise LabelmendError(f"cannot reach {self.endpoint}: {error}") from error
+
+    def sizes(self) -> dict[str, int]:
+        return {name: size for name, (size, _) in self.listing().items()}
+
+    def listing(self) -> Listing:
+        with self._explained():
+            listed = self.client.list_objects(self.bucket, self.prefix, recursive=True)
+            found = {
+                str(o.object_name).removeprefix(self.prefix): (
+                    o.size or 0,
+                    o.last_modified.timestamp() if o.last_modified else 0,
+                )
+                for o in listed
+            }
+        return {
+            name: facts
+            for name, facts in found.items()
+            if all(part and not is_hidden(part) for part in name.split("/"))
+        }
+
+    def stream(self, name: str) -> IO[bytes]:
+        with self._explained():
+            size = self.client.stat_object(self.bucket, self.prefix + name).size or 0
+        return io.BufferedReader(_Ranges(self, name, size), 1 << 18)
+
+    def read(self, name: str, offset: int = 0, length: int = 0) -> bytes:
+        with self._explained():
+            for _ in range(READS - 1):  # urllib3 retries a request, but not a body that breaks off
+                with suppress(ProtocolError, ReadTimeoutError, SSLError):
+                    return self._download(name, offset, length)
+            return self._download(name, offset, length)
+
+    def _download(self, name: str, offset: int, length: int) -> bytes:
+        response = self.client.get_object(self.bucket, self.prefix + name, offset, length)
+        try:
+            return counted(self, response.read())
+        finally:
+            response.release_conn()
+
+    def write(self, name: str, content: bytes) -> None:
+        kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
+        with self._explained():
+            self.client.put_object(
+                self.bucket, self.prefix + name, io.BytesIO(content), len(content), kind
+            )
+
+    def exists(self, name: str) -> bool:
+        try:
+            with self._explained():
+                self.client.stat_object(self.bucket, self.prefix + name)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def remove(self, name: str) -> None:
+        with self._explained():
+            self.client.remove_object(self.bucket, self.prefix + name)
+
+    def require_writable(self) -> None:
+        with self._explained():
+            next(self.client.list_objects(self.bucket, self.prefix), None)
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, bucket: Bucket, name: str, size: int) -> None:
+        self.bucket, self.name, self.size, self.place = bucket, name, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self.place = max(0, (0, self.place, self.size)[whence] + offset)
+        return self.place
+
+    def readinto(self, buffer: Any) -> int:
+        if (length := min(len(buffer), self.size - self.place)) <= 0:
+            return 0
+        buffer[:length] = self.bucket.read(self.name, self.place, length)
+        self.place += length
+        return length
+
+
+@cache
+def _client(endpoint: str, *variables: str | None) -> Minio:
+    key, secret, token, region, bundle, system_bundle, authority = variables
+    url, roots = urlsplit(require_url(endpoint)), bundle or system_bundle or certifi.where()
+    tls = None
+    if url.scheme == "https":
+        try:
+            tls = ssl.create_default_context(cafile=roots, cadata=authority or None)
+        except OSError as error:
+            named = f"{roots} or the Secret's ca.crt" if authority else roots
+            raise ValueError(f"cannot load certificates from {named}: {error}") from error
+    timeout = Timeout(connect=10, read=120)
+    pool = PoolManager(timeout=timeout, maxsize=4 * TRANSFERS, retries=RETRIES, ssl_context=tls)
+    return Minio(url.netloc, key, secret, token, bool(tls), region, pool)

@@ -1,0 +1,49 @@
+"""The one way to reach files: a folder, or a prefix in an S3 bucket."""
+
+import posixpath
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from labelmend.core.errors import InputError
+from labelmend.storage.base import Store
+from labelmend.storage.folder import Folder
+
+if TYPE_CHECKING:
+    from labelmend.storage.bucket import Bucket
+
+
+def open_store(address: str, endpoint: str = "") -> "Folder | Bucket":
+    if address.startswith("s3://"):
+        from labelmend.storage.bucket import Bucket
+
+        return Bucket(address, endpoint)
+    if not address or "://" in address:
+        raise InputError(f"'{address}' is neither a folder nor an s3:// address")
+    return Folder(address)
+
+
+def locate(address: str, endpoint: str = "") -> tuple[Store, str]:
+    """The store that holds one file, and the file's name in it."""
+    folder, name = posixpath.split(address)
+    return open_store(folder or ".", endpoint), name
+
+
+def read_file(address: str, endpoint: str = "") -> bytes:
+    """A file that an option names."""
+    store, name = locate(address, endpoint)
+    if not (name and store.exists(name)):
+        raise InputError(f"there is no file {address}")
+    return store.read(name)
+
+
+def lies_within(inner: Store, outer: Store) -> bool:
+    return Path(inner.address).is_relative_to(outer.address)
+
+
+def open_outside(data: Store, option: str, address: str, endpoint: str) -> Store:
+    """A place to write to, checked before any work."""
+    store = open_store(address, endpoint)
+    if any(lies_within(store, own) for own in (data, data.images) if own):
+        raise InputError(f"{option} ({address}) lies inside the dataset, which is never written to")
+    store.require_writable()
+    return store

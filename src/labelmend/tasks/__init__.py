@@ -1,0 +1,1 @@
+"""The task protocol, and boxes, classes and masks behind it."""

@@ -1,0 +1,161 @@
+"""Ultralytics YOLO as the model. It runs in a process of its own, on copies of the images.
+
+Ultralytics rewrites files that it reads, and changes the process that imports it.
+"""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PIL import Image
+from pydantic import TypeAdapter
+
+from labelmend.core.dataset import Sample
+from labelmend.core.errors import InputError, LabelmendError
+from labelmend.core.parallel import prefetch
+from labelmend.core.progress import track
+from labelmend.data.formats.yolo.writer import row_of
+from labelmend.models.features import Features
+from labelmend.storage.stores import locate, read_file
+from labelmend.tasks.boxes.plain import from_detections
+from labelmend.tasks.boxes.plan import Plan
+from labelmend.tasks.boxes.predictions import Detection, Prediction
+
+EPOCHS = 100
+PADDING = (114, 114, 114)
+TICK = "labelmend-tick"
+
+
+def require_yolo() -> None:
+    if not importlib.util.find_spec("ultralytics"):
+        raise InputError("YOLO needs the extra `yolo`: pip install '.[yolo]' in labelmend's folder")
+
+
+def own_file(detector: str, endpoint: str) -> bytes:
+    """The user's weights or YAML; empty for one of the names that Ultralytics knows itself."""
+    if not detector.endswith((".pt", ".yaml", ".yml")):
+        raise InputError(f"--detector takes a .pt or .yaml file, such as yolo11n.pt: {detector}")
+    return read_file(detector, endpoint) if "/" in detector or Path(detector).exists() else b""
+
+
+@dataclass(frozen=True)
+class Yolo:
+    plan: Plan
+    classes: int
+    image_size: int
+    detector: str = ""
+    epochs: int = 0
+
+    def embed(self, samples: list[Sample], features: Features) -> None:
+        pass
+
+    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
+        samples, epochs = [s for s in samples if s.trainable], self.epochs or EPOCHS
+        with self._staged(samples, features, labelled=True) as work:
+            file = self._place_detector(work, features)
+            job = {"detector": file, "classes": self.classes, "epochs": epochs, "seed": seed}
+            self._run(work, "train", job, name, epochs)
+            return (work / "model.safetensors").read_bytes()
+
+    def rehearse(self, features: Features) -> None:
+        with self._staged([], features, labelled=False) as work:
+            self._run(work, "load", {"detector": self._place_detector(work, features)}, "load", 0)
+
+    def _place_detector(self, work: Path, features: Features) -> str:
+        file = locate(self.detector, features.endpoint)[1]
+        if content := own_file(self.detector, features.endpoint):
+            (work / file).write_bytes(content)
+        return file
+
+    def detect(
+        self, model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> list[list[Detection]]:
+        if not samples:
+            return []
+        with self._staged(samples, features, labelled=False) as work:
+            (work / "model.safetensors").write_bytes(model)
+            self._run(work, "detect", {"images": len(samples)}, name, len(samples))
+            found = (work / "detections.json").read_bytes()
+        return TypeAdapter(list[list[Detection]]).validate_json(found)
+
+    def predict(
+        self, model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> list[Prediction]:
+        pairs = zip(samples, self.detect(model, samples, features, name), strict=True)
+        return [from_detections(*pair, self.classes, self.plan) for pair in pairs]
+
+    @contextmanager
+    def _staged(self, samples: list[Sample], features: Features, labelled: bool) -> Iterator[Path]:
+        """Upright RGB copies with numbers for names, so that nothing of the user's reaches it."""
+
+        def stage(numbered: tuple[int, Sample]) -> None:
+            number, sample = numbered
+            image = features.pictures.load(sample)
+            scale = self.image_size / max(image.size)
+            image = image.resize([max(32, round(side * scale)) for side in image.size])
+            if labelled:
+                image = _without_crowds(image, sample)
+                rows = (f"{b.label} {' '.join(row_of(b.xyxy))}\n" for b in sample.objects)
+                (work / f"labels/{number}.txt").write_text("".join(rows))
+            image.save(work / f"images/{number}.jpg", quality=95)
+
+        with TemporaryDirectory(prefix="labelmend-") as folder:
+            work = Path(folder)
+            for part in ("images", "labels", "Ultralytics"):
+                (work / part).mkdir()
+            list(prefetch(stage, enumerate(samples)))
+            yield work
+
+    def _run(self, work: Path, verb: str, job: dict[str, object], name: str, ticks: int) -> None:
+        private = {
+            "YOLO_OFFLINE": "true",
+            "YOLO_AUTOINSTALL": "false",
+            "YOLO_CONFIG_DIR": str(work),
+            "ULTRALYTICS_SAFE_LOAD": "true",
+        }
+        given = json.dumps(job | {"image_size": self.image_size, "tick": TICK})
+        with subprocess.Popen(
+            [sys.executable, "-m", "labelmend.tasks.boxes.yolo_worker", verb, given],
+            cwd=work,
+            env={"OMP_NUM_THREADS": str(os.cpu_count() or 1)} | os.environ | private,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        ) as worker:
+            last = ""
+
+            def ticking() -> Iterator[str]:
+                nonlocal last
+                for line in worker.stdout or ():
+                    last = line.strip() or last
+                    if line.rstrip().endswith(TICK):
+                        yield line
+
+            try:
+                list(track(ticking(), name, ticks))
+            except BaseException:
+                worker.kill()
+                raise
+        if worker.returncode:
+            kind = InputError if worker.returncode == InputError.exit_status else LabelmendError
+            raise kind(f"YOLO failed with status {worker.returncode}: {last}")
+
+
+def _without_crowds(image: Image.Image, sample: Sample) -> Image.Image:
+    """YOLO cannot ignore a region, and would learn its objects as background: paint it over."""
+    painted = image.copy()
+    for box in sorted(sample.boxes, key=lambda box: not box.ignore):
+        left, top, right, bottom = (
+            round(v * s) for v, s in zip(box.xyxy, image.size * 2, strict=True)
+        )
+        region = left, top, right, bottom
+        painted.paste(PADDING if box.ignore else image.crop(region), region)
+    return painted

@@ -1,0 +1,108 @@
+"""Class labels behind the task protocol."""
+
+from collections.abc import Callable
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from labelmend.core.dataset import Answer, Dataset, Found, Sample
+from labelmend.core.results import Figures, Mending, Verdict
+from labelmend.core.settings import Settings
+from labelmend.data.folds import Folds
+from labelmend.models.features import Features
+from labelmend.models.saved import Card
+from labelmend.models.vectors import Vectors, choose_grid
+from labelmend.tasks.classes import imbalance, mending
+from labelmend.tasks.classes.classifier import Classifier
+from labelmend.tasks.protocol import RunContext
+
+
+class ClassTask:
+    name = "classes"
+
+    def __init__(self, dataset: Dataset, settings: Settings) -> None:
+        self.dataset, self.settings, samples = dataset, settings, dataset.samples
+        self.judge = self.learner = Classifier(
+            dataset.heads,
+            Vectors(samples, choose_grid(samples), settings.shards),
+            [sample for sample in samples if not sample.held_out],
+            settings.method,
+            settings.tune_blocks,
+            settings.epochs,
+            imbalance=imbalance.chosen(settings),
+        )
+
+    def check_inputs(self) -> str:
+        return ""
+
+    def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
+        rows = {sample.image: row for row, sample in enumerate(self.dataset.samples)}
+        labelled = [sample for sample in samples if sample.labels]
+        found = self.judge.run(model, labelled, features)
+        return save({"rows": np.array([rows[s.image] for s in labelled], np.int64), "found": found})
+
+    def score(self, predictions: bytes) -> bytes:
+        """The noise is estimated from all folds together."""
+        return predictions
+
+    def merge(self, scores: list[bytes]) -> Verdict:
+        from labelmend.tasks.classes.ranking import rank
+
+        found = np.zeros((len(self.dataset.samples), len(self.dataset.classes)))
+        for fold in map(load, scores):
+            found[fold["rows"]] = fold["found"]
+        return rank(self.dataset, found, self.settings.threshold)
+
+    def reconsider(self, first: Verdict, folds: Folds, run: RunContext) -> Verdict:
+        """Pseudo-labels come from all the labels, of which a fold lacks some."""
+        samples, heads = self.dataset.samples, len(self.dataset.heads)
+        if lacking := [s for s in samples if len(s.labels) < heads and not s.damaged]:
+            model = run.train(self.learner, samples, self.settings.seed, "train on given labels")
+            found = self.learner.run(model, lacking, run.features).astype(float)
+            first.pseudo_labels = list(mending.pseudo_labels(self.dataset, lacking, found, first))
+        return first
+
+    def propose(self, verdict: Verdict, confidence: float) -> Mending:
+        return mending.propose(self.dataset, verdict, confidence)
+
+    def mended(self, decided: Mending) -> list[Sample]:
+        return mending.applied(self.dataset, decided)
+
+    def evaluate(
+        self, model: bytes, samples: list[Sample], features: Features, name: str
+    ) -> Figures:
+        from labelmend.tasks.classes.ranking import accuracies
+
+        found, heads = self.learner.run(model, samples, features), []
+        for head in self.dataset.heads:
+            given = np.array([head.given(sample) for sample in samples])
+            if (known := given >= 0).any():
+                heads.append((head.own(found)[known].argmax(1), given[known]))
+        return accuracies(heads)
+
+    def describe(self) -> Card:
+        return Card(
+            task="classes",
+            kind="classifier",
+            classes=self.dataset.classes,
+            heads=self.dataset.heads,
+            grid=self.learner.vectors.grid,
+        )
+
+
+def class_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[Answer]]:
+    def find(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
+        classifier = Classifier(card.heads, Vectors(samples, card.grid), [])
+        return [
+            Answer(
+                found=[
+                    Found(
+                        label=head.classes[head.own(row).argmax()], confidence=head.own(row).max()
+                    )
+                    for head in card.heads
+                ]
+            )
+            for row in np.exp(classifier.run(model, samples, features))
+        ]
+
+    return find

@@ -1,0 +1,76 @@
+import io
+import subprocess
+import sys
+
+import pytest
+
+from labelmend.core import progress
+from support import ROW, jpeg, run, snapshot, table, write
+
+FOUR = {
+    f"{n}.{kind}": jpeg(n) if kind == "jpg" else ROW for n in range(4) for kind in ("jpg", "txt")
+}
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "message"),
+    [
+        ({}, [], "does not exist"),
+        ({"notes.md": "x"}, [], "found no images"),
+        (
+            {"a.jpg": jpeg()},
+            [],
+            "found no labels for the 1 images",
+        ),
+        ({"a.jpg": jpeg(), "a.txt": "0;1;2"}, [], "a.txt line 1: expected 5 values"),
+        (FOUR, ["--folds", "5"], "5 folds need 5 different labelled images"),
+        (FOUR, ["--folds", "1"], "folds: Input should be greater than or equal to 2"),
+        (FOUR, ["--group", "("], "not a regular expression"),
+        (FOUR, ["--format", "voc"], "found no voc labels"),
+        (FOUR, ["--epochs", "3"], "--epochs needs --detector or --tune-blocks"),
+        (FOUR, ["--detector", "a.pt", "--tune-blocks", "1"], "takes the place of"),
+        (FOUR, ["--detector", "yolo"], "takes a .pt or .yaml file"),
+        (FOUR, ["--backbone", "vit_of_no_kind"], "timm has no model vit_of_no_kind"),
+        (FOUR, ["--backbone", "{data}/a.safetensors"], "there is no file"),
+        (FOUR, ["--predictions", "{data}/0.txt"], "is not COCO results"),
+        (FOUR, ["--out", "{data}/out"], "inside the dataset"),
+        (FOUR, ["--cache", "{data}/cache"], "inside the dataset"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(tmp_path, files, options, message):
+    data = write(tmp_path / "data", files)
+    before = snapshot(tmp_path)
+    done = run("audit", data, "--out", tmp_path / "out", *(o.format(data=data) for o in options))
+    [line] = [line for line in done.stderr.splitlines() if not line.startswith("ingest: ")]
+    assert (done.returncode, done.stdout) == (2, "")
+    assert line.startswith("labelmend: ") and message in line
+    assert snapshot(tmp_path) == before
+
+
+def test_the_demo_finds_what_it_planted(tmp_path):
+    done = run("demo", "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert f"Report: {tmp_path}/audit/report.html" in done.stdout
+    assert "embed: 80/80 in " in done.stderr and "\x1b" not in done.stderr
+    planted = {row["image"] for row in table(tmp_path / "planted.csv")}
+    assert {row["image"] for row in table(tmp_path / "audit/ranking.csv")[:6]} == planted
+
+
+def test_the_demo_overwrites_nobodys_files(tmp_path):
+    before = snapshot(write(tmp_path, {"data/data.yaml": "mine"}))
+    assert run("demo", "--out", tmp_path).returncode == 2
+    assert snapshot(tmp_path) == before
+
+
+def test_help_imports_nothing_heavy():
+    check = "import sys, labelmend.cli; print({'torch', 'numpy', 'kfp'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
+
+
+def test_a_terminal_gets_a_bar_with_the_time_left(monkeypatch):
+    screen = io.StringIO()
+    screen.isatty = lambda: True
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", screen)
+    assert list(progress.track("abc", "embed", 3)) == ["a", "b", "c"]
+    assert all(part in screen.getvalue() for part in ("embed", "100%", "0:00:00"))

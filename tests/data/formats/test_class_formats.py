@@ -1,0 +1,205 @@
+"""Class folders and CSV tables: read, and written back with changes."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from labelmend import InputError
+from labelmend.core.dataset import Finding
+from labelmend.core.settings import Settings
+from labelmend.data.formats.source import Source
+from labelmend.data.groups import find_groups
+from labelmend.data.rewrite import rewrite
+from labelmend.storage.stores import open_store
+from support import ROW, encoded, jpeg, lint_of, picture, read
+
+IMAGES = {f"images/{name}.jpg": jpeg(seed) for seed, name in enumerate("abcd")}
+CLEAN = "image,label\nimages/a.jpg,cat\nimages/b.jpg,dog\nimages/c.jpg,\n"
+LABELS = {"images/a.jpg": ["cat"], "images/b.jpg": ["dog"], "images/c.jpg": [], "images/d.jpg": []}
+
+
+def labels_of(dataset):
+    return {s.image: [dataset.classes[label] for label in s.labels] for s in dataset.samples}
+
+
+def sheet(root, text, **options):
+    return read(root, IMAGES | {"labels.csv": text}, **options)
+
+
+def folders(root, *names, **options):
+    return read(root, {name: jpeg(seed) for seed, name in enumerate(names)}, **options)
+
+
+def changed(root, dataset, *changes):
+    made = [Finding(image=i, kind="wrong_class", head=h, proposed_label=p) for i, h, p in changes]
+    return rewrite(Source(open_store(str(root))), dataset, Settings(data="", out=""), made)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        "Labels of March,\n,\n" + CLEAN.replace("\n", "\n,\n"),
+        CLEAN.replace("image,label", "File Name,LABEL"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("/", "\\"),
+        CLEAN.replace("images/", "C:/elsewhere/"),
+        CLEAN.replace("images/", "").replace(".jpg", ""),
+        CLEAN.replace("c.jpg,", "c.jpg,NA") + CLEAN,
+        ",image,label\n0,a.jpg,cat\n1,b.jpg,dog\n2,c.jpg",
+        '"image","label"\n"a.jpg","cat"\n"b.jpg","dog"\n',
+    ],
+)
+def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
+    dataset = sheet(tmp_path, text)
+    assert (labels_of(dataset), dataset.lint) == (LABELS, [])
+    assert [bool(sample.label_file) for sample in dataset.samples] == [True, True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (CLEAN.replace("cat", "café").encode("latin-1"), {}, "not UTF-8"),
+        (CLEAN.replace("cat", '"cat'), {}, "line 2: a quotation mark is never closed"),
+        ("image,label,Label\na.jpg,x,y", {}, "two columns are called label"),
+        ("image,class,xmin\na.jpg,x,1", {}, "it holds boxes"),
+        (CLEAN.replace("dog", "cat"), {}, "no labels of two classes"),
+        (CLEAN, {"labels": "breed"}, "no column breed among image, label"),
+        (CLEAN, {"score": "map"}, "--score does not apply to classes"),
+    ],
+)
+def test_a_table_that_cannot_be_used_says_why(tmp_path, text, options, message):
+    with pytest.raises(InputError, match=message):
+        sheet(tmp_path, text, **options)
+
+
+def test_bad_rows_are_lint_and_the_rest_is_read(tmp_path):
+    dataset = sheet(tmp_path, CLEAN + "../x.jpg,cat\na.jpg,dog\nd.jpg,cat,dog\nc.jpg,Cat\n")
+    assert sorted(lint_of(dataset)) == [
+        ("conflicting_labels", "labels.csv", "line 6"),
+        ("lookalike_class", "", ""),
+        ("malformed_label", "labels.csv", "line 7"),
+        ("orphan_label", "labels.csv", "line 5"),
+    ]
+    assert labels_of(dataset) == LABELS | {"images/c.jpg": ["Cat"]}
+
+
+def test_a_number_in_two_spellings_is_probably_one_class(tmp_path):
+    [finding] = sheet(tmp_path, "image,grade\na.jpg,1\nb.jpg,1.0\nc.jpg,10").lint
+    assert finding.detail == "1.0 and 1 are probably one class"
+
+
+def test_columns_are_heads_groups_splits_or_passed_over(tmp_path):
+    text = """image,Date,light,sky,exposure,camera_id,split
+        a.jpg,2020-01-01,day,clear,0.25,1,train
+        b.jpg,2020-01-01,night,,0.5,2,train
+        c.jpg,2020-01-02,day,rain,0.5,2,valid"""
+    dataset = sheet(tmp_path, text)
+    assert [*labels_of(dataset).values()][:2] == [["light: day", "sky: clear"], ["light: night"]]
+    assert [sample.split for sample in dataset.samples] == ["train", "train", "val", "train"]
+    assert find_groups(dataset.samples) == [0, 0, 1, 2]
+    assert "exposure, camera_id" in dataset.notes[0]
+    chosen = sheet(tmp_path, text, labels="Sky", group="camera_id")
+    assert chosen.classes == ["clear", "rain"] and find_groups(chosen.samples) == [0, 1, 1, 2]
+
+
+def test_tags_become_a_head_each_but_a_name_may_hold_a_comma(tmp_path):
+    dataset = sheet(tmp_path, "image,findings\na.jpg,Mass|Edema\nb.jpg,Mass\nc.jpg,No Finding\n")
+    expected = [["Edema", "Mass"], ["no Edema", "Mass"], ["no Edema", "no Mass"], []]
+    assert [*labels_of(dataset).values()] == expected
+    assert sum(map(dataset.count_labels, dataset.samples)) == 3
+    rewritten = changed(
+        tmp_path,
+        dataset,
+        ("images/a.jpg", "findings: Edema", "no Edema"),
+        ("images/b.jpg", "findings: Mass", "no Mass"),
+        ("images/c.jpg", "findings: Mass", "Mass"),
+        ("images/c.jpg", "findings: Edema", "Edema"),
+    )
+    assert rewritten.files["labels.csv"].endswith(b"Mass\nb.jpg,No Finding\nc.jpg,Mass|Edema\n")
+    names = 'image,label\na.jpg,"tench, Tinca"\nb.jpg,hot dog\n'
+    assert sheet(tmp_path, names).classes == ["hot dog", "tench, Tinca"]
+    assert len(sheet(tmp_path, names, tag_separator=" ").heads) == 4
+
+
+def test_the_last_tag_stays_where_an_empty_cell_would_mean_unlabelled(tmp_path):
+    dataset = sheet(tmp_path, "image,tags\na.jpg,sea;sun\nb.jpg,sea\n")
+    rewritten = changed(tmp_path, dataset, ("images/b.jpg", "tags: sea", "no sea"))
+    assert not rewritten.files and "would have no tag" in rewritten.refused[0].detail
+
+
+def test_only_changed_rows_are_written_anew(tmp_path):
+    head, kept = "\ufeffMine;\r\nImage;Label;note\r\n", ' a.jpg ;"cat";"two\nlines"\r\n\r\n'
+    dataset = sheet(tmp_path, head + kept + "b.jpg;dog;=x\r\nc.jpg")
+    rewritten = changed(tmp_path, dataset, *((f"images/{n}.jpg", "Label", "cat") for n in "bcd"))
+    rows = "b.jpg;cat;=x\r\nc.jpg;cat;\r\nimages/d.jpg;cat;\r\n"
+    assert rewritten.files == {"labels.csv": (head + kept + rows).encode()}
+
+
+@given(st.text(st.sampled_from("ab ,;\"'\n\r=é"), max_size=8).map(lambda text: f"x{text}y"))
+def test_any_class_name_survives_being_written(tmp_path_factory, name):
+    root = tmp_path_factory.mktemp("names")
+    rewritten = changed(root, sheet(root, CLEAN), ("images/c.jpg", "label", name))
+    again = sheet(root, rewritten.files["labels.csv"], tag_separator="none")
+    assert labels_of(again) == LABELS | {"images/c.jpg": [name]}
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"cat/1.jpg": "cat train", "dog/x/1.jpg": "dog train", "loose.jpg": " train"},
+        {"set/car/1.jpg": "car train", "set/test/1.jpg": "test train", "Unlabeled/1.jpg": " train"},
+        {"train/cat/1.jpg": "cat train", "valid/test/1.jpg": "test val", "test/1.jpg": " test"},
+        {
+            "train/a/1.jpg": "a train",
+            "train/b/1.jpg": "b train",
+            "train/unlabelled/1.jpg": " train",
+        },
+    ],
+)
+def test_folders_give_classes_and_splits(tmp_path, layout):
+    dataset = folders(tmp_path, *layout)
+    found = {s.image: f"{''.join(labels_of(dataset)[s.image])} {s.split}" for s in dataset.samples}
+    assert (dataset.format, found) == ("folders", layout)
+
+
+def test_other_layouts_are_not_taken_for_class_folders(tmp_path):
+    for number, names in enumerate([("train/1.jpg", "val/1.jpg"), ("images/1.jpg", "masks/1.png")]):
+        with pytest.raises(InputError, match="found no"):
+            folders(tmp_path / str(number), *names)
+    cameras = {"left/1.jpg": jpeg(), "right/2.jpg": jpeg(1), "labels/3.txt": ROW}
+    with pytest.raises(InputError, match=r"labels/3\.txt: no image"):
+        read(tmp_path / "lost", cameras)
+    boxes = {"left/1.txt": ROW, "facts.csv": "image,side\n1.jpg,left\n2.jpg,right"}
+    assert read(tmp_path / "lost", boxes).format == "yolo"
+    assert read(tmp_path / "lost", task="classes").classes == ["left", "right"]
+
+
+def test_a_moved_image_never_takes_anothers_place(tmp_path):
+    names = "train/cat/1.jpg", "train/dog/1.JPG", "val/cat/2.jpg", "unlabelled/1.jpg"
+    dataset = folders(tmp_path, *names)
+    moved = changed(
+        tmp_path, dataset, *((n, "label", "dog") for n in names if "dog" not in n)
+    ).moved
+    assert moved == {
+        "train/cat/1.jpg": "train/dog/1-2.jpg",
+        "unlabelled/1.jpg": "train/dog/1-3.jpg",
+        "val/cat/2.jpg": "val/dog/2.jpg",
+    }
+
+
+def test_copies_that_disagree_are_named_and_lookalikes_are_not(tmp_path):
+    photo = picture(size=(256, 192))
+    files = {
+        "a/1.png": encoded(photo, "PNG"),
+        "b/1.jpg": encoded(photo.resize((128, 96)), quality=95),
+    }
+    files["b/darker.png"] = encoded(photo.point(lambda value: value * 0.8), "PNG")
+    assert {f.image: f.detail for f in read(tmp_path, files).lint} == {
+        "a/1.png": "the same picture as b/1.jpg, which is b",
+        "b/1.jpg": "the same picture as a/1.png, which is a",
+    }

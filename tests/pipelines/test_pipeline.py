@@ -1,0 +1,59 @@
+"""The compiled pipelines, run by KFP's local runner on a real MinIO."""
+
+import json
+import shutil
+
+import labelmend
+from labelmend.storage.stores import open_store
+from support import run_pipeline, upload
+
+
+def test_an_audit_ranks_as_on_a_laptop_and_fails_its_gate_last(drawn, audited, bucket, tmp_path):
+    source, remote = upload(drawn[0], f"{bucket}/shapes")
+    log, shown = run_pipeline("audit", tmp_path, data=remote.address, folds=3, fail_above=0.01)
+    assert "of the labels are wrong, which is above the limit of 1.00%" in log
+
+    outputs = json.loads(shown["executor_output.json"])
+    results = open_store(outputs["parameterValues"]["results"])
+    assert results.address.startswith(f"{bucket}/labelmend/audits/shapes/")
+    assert set(results.sizes()) == {
+        "ranking.csv",
+        "findings.csv",
+        "summary.json",
+        "report.html",
+        "proposals.json",
+    }
+    for name in ("ranking.csv", "findings.csv"):
+        assert results.read(name) == (audited[0] / name).read_bytes()
+    assert remote.sizes() == source.sizes()
+
+    assert shown["report"].encode() == results.read("report.html")
+    assert "The gate fails" in shown["summary"] and results.address[3:] in shown["summary"]
+    metrics = outputs["artifacts"]["metrics"]["artifacts"][0]["metadata"]
+    assert metrics["flagged_images"] == audited[1].counts.flagged_images
+
+    summary = json.loads(results.read("summary.json"))
+    assert summary["counts"]["embedded_views"] > 64
+    stored = sum(open_store(f"{bucket}/labelmend/cache/features").sizes().values())
+    assert 0 < summary["bytes_read"]["train_fold"] <= 2 * stored  # each image trains two folds
+    assert summary["bytes_read"]["score"] == summary["bytes_read"]["merge_rankings"] == 0
+
+
+def test_mend_and_predict_give_what_python_does(partly_labelled, mended, bucket, tmp_path):
+    data, out = partly_labelled[0], f"{bucket}/mended"
+    upload(data, f"{bucket}/shapes")
+    options = {"seed": 0, "held_out": "keep"}
+    features = shutil.copytree(f"{mended[1].settings.cache}/features", tmp_path / "cache/features")
+    places = {"data": f"{bucket}/shapes", "out": out, "cache": str(features.parent)}
+    run_pipeline("mend", tmp_path, folds=2, shards=1, options=options, **places)
+    local, remote = open_store(str(mended[0])), open_store(out)
+    assert set(remote.sizes()) == set(local.sizes())
+    for name in set(local.sizes()) - {"summary.json", "report.html"}:
+        assert remote.read(name) == local.read(name), name
+
+    places = {"model": f"{out}/model", "images": f"{bucket}/shapes/val", "out": f"{bucket}/found"}
+    _, shown = run_pipeline("predict", tmp_path, **places)
+    labelmend.predict(mended[0] / "model", data / "val", tmp_path / "out")
+    found = open_store(places["out"]).read("predictions.csv")
+    assert found == (tmp_path / "out/predictions.csv").read_bytes()
+    assert "| crate |" in shown["summary"]

@@ -1,0 +1,100 @@
+"""Which findings become changes."""
+
+import pytest
+
+from labelmend.core.dataset import Dataset, Finding
+from labelmend.core.results import Assessment, Verdict
+from labelmend.tasks.boxes.mending import applied, doubted_places, propose
+from labelmend.tasks.boxes.plan import Query
+from labelmend.tasks.boxes.scoring import BoxEvidence, Evidence
+from support import MIDDLE, sample
+
+CORNER, EDGE = (0.0, 0.0, 0.2, 0.2), (0.8, 0.4, 1.0, 0.6)
+
+
+def finding(kind, certainty, fix=None, score=None):
+    given = {} if kind == "missing" else {"where": "line 1", "given_xyxy": MIDDLE}
+    return Finding(
+        image="a",
+        kind=kind,
+        score=score or certainty,
+        certainty=certainty,
+        proposed_label="cat" if fix else "",
+        proposed_xyxy=fix,
+        **given,
+    )
+
+
+def decide(findings, labelled=True, others=(), too_weak="", judged=True):
+    own = sample("a", labels=(0,) * labelled)
+    own.label_file *= labelled
+    for box in own.boxes:
+        box.where = "line 1"
+    dataset = Dataset(task="boxes", format="yolo", classes=["cat"], samples=[own, *others])
+    score = max((f.score for f in findings), default=0)
+    entry = Assessment(
+        image="a", score=score, reason="", expected_errors=0, findings=findings, judged=judged
+    )
+    mending = propose(
+        dataset, Verdict(ranking=[entry], classes=[], quality={}, too_weak=too_weak), 0.7
+    )
+    result = applied(dataset, mending)[0]
+    kinds = ([f.kind for f in own] for own in (mending.changes, mending.doubts))
+    return *kinds, result.trainable and [(box.xyxy, box.ignore) for box in result.boxes]
+
+
+@pytest.mark.parametrize(
+    ("findings", "expected"),
+    [
+        ([finding("misplaced", 0.9, CORNER)], (["misplaced"], [], [(CORNER, False)])),
+        ([finding("spurious", 0.1)], ([], [], [(MIDDLE, False)])),
+        (
+            [finding("misplaced", 0.6, CORNER, score=0.99)],
+            ([], ["misplaced"], [(MIDDLE, True), (CORNER, True)]),
+        ),
+        ([finding("misplaced", 0.9, CORNER), finding("duplicate", 0.8)], (["duplicate"], [], [])),
+        (
+            [finding("misplaced", 0.9, CORNER), finding("missing", 0.8, CORNER)],
+            (["misplaced"], ["missing"], [(CORNER, False), (CORNER, True)]),
+        ),
+    ],
+)
+def test_sure_fixes_are_made_and_doubts_teach_nothing(findings, expected):
+    assert decide(findings) == expected
+
+
+def test_a_weak_model_changes_nothing():
+    assert decide([finding("spurious", 1.0)], too_weak="yes")[:2] == ([], ["spurious"])
+
+
+def test_an_image_is_pseudo_labelled_whole_or_not_at_all():
+    sure = finding("missing", 0.9, CORNER)
+    made = decide([sure, finding("missing", 0.1, EDGE)], labelled=False)
+    assert made == (["pseudo_label"], [], [(CORNER, False)])
+    for doubt in (0.4, 0.6):
+        changes, doubts, boxes = decide([sure, finding("missing", doubt, EDGE)], labelled=False)
+        assert not changes and doubts and boxes is False
+
+
+def test_background_is_concluded_only_where_there_is_such_and_the_image_was_seen():
+    empty = [sample("b", labels=())]
+    assert decide([], labelled=False, others=empty) == (["background"], [], [])
+    assert decide([], labelled=False) == ([], ["background"], False)
+    assert decide([], labelled=False, others=empty, judged=False) == ([], ["background"], False)
+
+
+def test_only_decoys_at_a_doubted_place_are_dropped():
+    decoys = [
+        BoxEvidence(
+            query=Query(role="spurious", label=0, xyxy=xyxy),
+            fit=[],
+            classes=([], []),
+            proposed_xyxy=xyxy,
+        )
+        for xyxy in (MIDDLE, CORNER, EDGE)
+    ]
+    evidence = Evidence(image="a", decoys=decoys)
+    findings = [finding("misplaced", 0.3, CORNER), finding("missing", 0.1, EDGE)]
+    entry = Assessment(image="a", score=1, reason="", expected_errors=0, findings=findings)
+    evidence.drop_decoys_at(doubted_places(entry))
+    assert evidence.decoys == decoys[2:]

@@ -1,0 +1,154 @@
+"""The models and the judging, on made-up vectors whose true classes are known."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from scipy.optimize import check_grad
+from sklearn.linear_model import Ridge as PlainRidge
+
+from labelmend.core.dataset import Dataset, Head
+from labelmend.tasks.classes import auto, mending, noise
+from labelmend.tasks.classes.adapter import Adapter
+from labelmend.tasks.classes.lessons import Stored
+from labelmend.tasks.classes.methods import METHODS
+from labelmend.tasks.classes.ranking import rank
+from labelmend.tasks.classes.ridge import Ridge
+from labelmend.tasks.classes.space import Space, project
+from support import sample
+
+HEAD = Head(name="label", column="label", classes=list("abcd"))
+SIZES = (400, 150, 40, 10)
+
+
+@cache
+def world():
+    generator = torch.Generator().manual_seed(0)
+    true = torch.arange(4).repeat_interleave(torch.tensor(SIZES))
+    true = true[torch.randperm(len(true), generator=generator)]
+    centres = torch.randn(4, 4, 16, generator=generator)
+    vectors = centres[true] + torch.randn(len(true), 4, 16, generator=generator)
+    return true, vectors, *Space.fit(vectors)
+
+
+def noisy(true, share):
+    generator = torch.Generator().manual_seed(1)
+    other = torch.randint(4, true.shape, generator=generator)
+    return torch.where(torch.rand(len(true), generator=generator) < share, other, true)
+
+
+def few(true):
+    given = torch.full_like(true, -1)
+    for label in range(4):
+        given[(true == label).nonzero()[:3]] = label
+    return given
+
+
+def recalls(guess, true):
+    return [(guess[true == label] == label).float().mean().item() for label in range(4)]
+
+
+def judged(logits, given, head=HEAD):
+    template = sample("", labels=())
+    samples = [
+        template.model_copy(update={"image": str(i), "labels": [c] if c >= 0 else []})
+        for i, c in enumerate(given.tolist())
+    ]
+    dataset = Dataset(
+        task="classes", format="csv", classes=head.classes, heads=[head], samples=samples
+    )
+    return dataset, rank(dataset, np.asarray(logits, float), 0.5)
+
+
+@pytest.mark.parametrize("columns", [3, 30])
+def test_left_out_predictions_equal_refitting_without_the_row(columns):
+    rng = np.random.default_rng(0)
+    rows, targets = rng.normal(size=(12, columns)), rng.normal(size=(12, 2))
+    ridge = Ridge(torch.tensor(rows), (5.0,))
+    without = PlainRidge(5).fit(rows[1:], targets[1:]).predict(rows[:1])
+    assert np.allclose(ridge.left_out(torch.tensor(targets))[0], without)
+    weights, _ = ridge.solve(torch.tensor(targets))
+    assert np.allclose(weights[:, 0].T, PlainRidge(5).fit(rows, targets).coef_)
+
+
+@pytest.mark.parametrize("labels", [few, lambda true: noisy(true, 0.3)], ids=["few", "noisy"])
+def test_auto_finds_the_true_classes_and_keeps_the_rare_one(labels):
+    true, vectors, space, described = world()
+    tensors, _ = auto.fit(described, space.kernel_basis(), labels(true)[:, None], [HEAD])
+    guess = auto.Regressions(space, tensors).logits(vectors).argmax(1)
+    *common, rare = recalls(guess, true)
+    assert min(common) >= 0.95 and rare >= 0.7 - 1e-6
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_each_method_learns_its_kind_of_labels_and_every_part_has_an_effect(name):
+    true, vectors, space, _ = world()
+    given = few(true) if name in ("dual", "anti-curriculum") else noisy(true, 0.3)
+    kind, exists = METHODS[name], torch.ones(1, 4, dtype=torch.bool)
+
+    def trained(steps, without=""):
+        generator = torch.Generator().manual_seed(0)
+        shaken = (vectors + s * torch.randn(vectors.shape, generator=generator) for s in (0, 1, 1))
+        views = [project(own, space.mean, space.mixed_axes) for own in shaken]
+        nets = [Adapter(space.mean, space.mixed_axes, exists, generator) for _ in range(2)]
+        lessons = Stored(given[:, None], exists, generator, 64, views)
+        nets = kind(nets[: kind.nets_needed], lessons, without).train(steps, name)
+        return sum(lessons.survey(net) for net in nets)[:, 0]
+
+    assert np.mean(found := recalls(trained(200).argmax(1), true)[:3]) >= 0.9 and min(found) > 0.75
+    assert (whole := trained(120)).equal(trained(120))
+    assert not any(whole.equal(trained(120, part)) for part in kind.parts)
+
+
+def test_the_noise_models_gradient(monkeypatch):
+    rng, seen = np.random.default_rng(0), []
+
+    def checked(cost, start, minimize=noise.minimize, **options):
+        at = start + rng.uniform(0.1, 1, len(start))
+        seen.append(check_grad(lambda x: cost(x)[0], lambda x: cost(x)[1], at))
+        return minimize(cost, start, **options)
+
+    monkeypatch.setattr(noise, "minimize", checked)
+    noise.judge(rng.normal(size=(40, 3)) * 3, rng.integers(3, size=40))
+    assert seen[0] < 1e-3
+
+
+def test_the_noise_matrix_recovers_one_sided_flips():
+    rng = np.random.default_rng(0)
+    true = rng.integers(4, size=4000)
+    given = np.where((true == 0) & (rng.random(4000) < 0.3), 1, true)
+    _, verdict = judged(4 * (4 * np.eye(4)[true] + rng.normal(size=(4000, 4))), given)
+    [matrix], flipped = verdict.noise, (given != true).sum()
+    assert matrix.counts[1][0] == pytest.approx(flipped, rel=0.1)
+    assert matrix.errors() == pytest.approx(flipped, rel=0.15)
+    top = verdict.likely_errors()[0]
+    assert (top.given_label, top.proposed_label) == ("b", "a")
+
+
+@pytest.mark.parametrize("signal", [0, 0.7])
+def test_a_rare_tag_that_is_hard_to_see_is_not_explained_away_as_noise(signal):
+    rng = np.random.default_rng(1)
+    given = (rng.random(3000) < 0.05).astype(int)
+    logits = np.stack([np.zeros(3000), -9 + signal * given + rng.normal(size=3000)], 1)
+    dataset, verdict = judged(logits, given, Head(name="t", column="t", classes=["no", "yes"]))
+    assert bool(verdict.too_weak) == (not signal)
+    assert len(mending.propose(dataset, verdict, 0.7).changes) <= 0.02 * given.sum()
+
+
+def test_a_class_too_rare_to_learn_is_never_wrong_and_never_swallowed():
+    given = np.array([0] * 50 + [1] * 50 + [2] * 50 + [3] * 2 + [-1] * 3)
+    logits = 8 * np.eye(4)[given % 3]
+    dataset, verdict = judged(logits, given)
+    assert [quality.judged for quality in verdict.classes] == [True, True, True, False]
+    assert not verdict.likely_errors()
+    assert [entry.reason for entry in verdict.ranking[:2]] == ["cannot judge d"] * 2
+
+    verdict.scales = [1.0]
+    chances = np.array(
+        [[0.97, 0.01, 0.01, 0.01], [0.8, 0.01, 0.01, 0.18], [0.01, 0.01, 0.01, 0.97]]
+    )
+    guesses = mending.pseudo_labels(dataset, dataset.samples[-3:], np.log(chances), verdict)
+    verdict.pseudo_labels = list(guesses)
+    decided = mending.propose(dataset, verdict, 0.7)
+    assert [change.image for change in decided.changes] == ["152"] and len(decided.doubts) == 2
