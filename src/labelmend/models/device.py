@@ -9,48 +9,47 @@ from typing import TypeVar
 import torch
 
 from labelmend.core.errors import LabelmendError
-from labelmend.core.settings import BACKBONE, FLOAT32
+from labelmend.models.precision import PRECISIONS, backbone_precision, device_type, float_precision
 
 THREADS = torch.get_num_threads()
 MAX_PIECES = 1024
+DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in PRECISIONS}
 Result = TypeVar("Result")
 
 
-@cache
 def device() -> torch.device:
-    if not torch.cuda.is_available():
-        return torch.device("cpu")
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    torch.backends.cudnn.deterministic = True
-    return torch.device("cuda")
+    return _prepared_device(device_type())
 
 
 @cache
+def _prepared_device(name: str) -> torch.device:
+    if name == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.backends.cudnn.deterministic = True
+    return torch.device(name)
+
+
 def precision() -> torch.dtype:
-    if os.environ.get(FLOAT32):
-        return torch.float32
-    if device().type == "cpu":
-        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
+    """Return the type that `autocast` computes in."""
+    return DTYPES[float_precision()]
 
 
 def frozen_precision(backbone: str) -> torch.dtype:
-    """Integers only for the network, and on the processors, for which they were measured."""
-    measured = backbone.partition(".")[0] == BACKBONE.partition(".")[0]
-    measured &= torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
-    quicker = precision() == torch.float32 and not os.environ.get(FLOAT32)
-    return torch.int8 if measured and quicker else precision()
+    return DTYPES[backbone_precision(backbone)]
 
 
 def autocast() -> torch.autocast:
-    """Its cache of cast weights is off: threads share it, so each fold would disturb the others."""
+    """Return a mixed-precision context.
+
+    Its cache of cast weights is off, because folds that train on other threads would share it.
+    """
     mixed = precision() != torch.float32
     return torch.autocast(device().type, precision(), enabled=mixed, cache_enabled=False)
 
 
 @contextmanager
 def on_threads(count: int) -> Iterator[None]:
-    """Small networks take one. Their result is then the same on any number of cores."""
+    """Limit torch's threads. On one thread, a result does not depend on the number of cores."""
     torch.set_num_threads(count)
     try:
         yield

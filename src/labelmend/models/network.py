@@ -23,7 +23,6 @@ from labelmend.models.device import (
     device,
     frozen_precision,
     on_threads,
-    precision,
 )
 from labelmend.models.views import PATCH
 from labelmend.storage.stores import read_file
@@ -139,19 +138,19 @@ class Quantized(Network):
 
 
 def frozen(backbone: Backbone, endpoint: str) -> Network:
-    """One network for the whole process."""
+    """Return the frozen network, which is loaded once for each process and precision."""
     with _LOADING:
-        return _frozen(backbone, endpoint)
+        return _frozen(backbone, endpoint, frozen_precision(backbone.name))
 
 
 @cache
-def _frozen(backbone: Backbone, endpoint: str) -> Network:
-    if frozen_precision(backbone.name) == torch.int8:
+def _frozen(backbone: Backbone, endpoint: str, dtype: torch.dtype) -> Network:
+    if dtype == torch.int8:
         return Quantized(backbone, endpoint)
     network = Network(backbone, endpoint)
     for layer in network.modules():
         if isinstance(layer, nn.Linear):  # once, where autocast would for every batch
-            layer.to(precision())
+            layer.to(dtype)
     return network
 
 

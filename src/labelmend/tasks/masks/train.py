@@ -135,6 +135,8 @@ def _on_stored_tokens(
         return Example.of(features.pictures.load(sample), how.mask(sample, features), how.grid, rng)
 
     examples = list(prefetch(example, samples))
+    # Tokens are held in float16 to save memory. A batch is widened before it is stacked, since
+    # autocast in bfloat16 refuses float16 inputs.
     tokens = [
         model.project(torch.tensor(stored[0, 1:], device=device()).float()).half()
         for stored in features.load(Views(sample, how.grid) for sample in samples)
@@ -144,7 +146,7 @@ def _on_stored_tokens(
     def step() -> dict[str, Tensor]:
         batch = torch.randperm(len(samples), generator=generator)[:BATCH].tolist()
         regularizer = how.regularizer if next(turns) > WARM_UP * steps else "none"
-        reduced = torch.stack([tokens[i] for i in batch]).float()
+        reduced = torch.stack([tokens[i].float() for i in batch])
         return losses(model, reduced, [examples[i] for i in batch], regularizer, generator)
 
     fit({model: RATE}, step, steps, name)
