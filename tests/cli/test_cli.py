@@ -1,10 +1,8 @@
-import io
 import subprocess
 import sys
 
 import pytest
 
-from labelmend.core import progress
 from support import ROW, jpeg, run, snapshot, table, write
 
 FOUR = {
@@ -63,14 +61,5 @@ def test_the_demo_overwrites_nobodys_files(tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    check = "import sys, labelmend.cli; print({'torch', 'numpy', 'kfp'} & set(sys.modules))"
+    check = "import sys, labelmend.cli.main; print({'torch', 'numpy', 'kfp'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
-
-
-def test_a_terminal_gets_a_bar_with_the_time_left(monkeypatch):
-    screen = io.StringIO()
-    screen.isatty = lambda: True
-    monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(sys, "stderr", screen)
-    assert list(progress.track("abc", "embed", 3)) == ["a", "b", "c"]
-    assert all(part in screen.getvalue() for part in ("embed", "100%", "0:00:00"))

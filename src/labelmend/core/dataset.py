@@ -14,6 +14,8 @@ Xyxy = tuple[float, float, float, float]
 Columns = NDArray[np.floating]
 TaskKind = Literal["boxes", "classes", "masks"]
 Split = Literal["train", "val", "test"]
+SOUND_LABEL_LINT = ("conflicting_duplicate", "split_leak", "conflicting_decisions")
+"""The kinds of lint that do not mean that an image's labels may have been misread."""
 UNLABELLED = 255
 """In a mask."""
 

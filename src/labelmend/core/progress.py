@@ -1,9 +1,15 @@
-"""Progress on standard error: a bar with time left on a terminal, plain lines elsewhere."""
+"""Report progress through the logger `labelmend`.
 
+A program that has set up `logging` gets progress as INFO records. Otherwise progress goes to
+standard error: as bars with the time left on a terminal, and as plain lines elsewhere. In both
+cases `logging.getLogger("labelmend").setLevel(logging.WARNING)` silences it.
+"""
+
+import logging
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from rich.console import Console
@@ -12,9 +18,11 @@ from rich.progress import Progress
 T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 15
 
+logger = logging.getLogger("labelmend")
+
 
 class _Bars:
-    """One live display for all that is under way, since folds train side by side."""
+    """One live display for all running work, since folds train at the same time."""
 
     def __init__(self) -> None:
         self.lock, self.running = threading.Lock(), 0
@@ -38,20 +46,24 @@ _BARS = _Bars()
 
 
 def track(items: Iterable[T], name: str, total: int) -> Iterator[T]:
-    """Yield the items, and show how many of `total` are done."""
-    return (_BARS.track if sys.stderr.isatty() else _lines)(items, name, total)
+    """Yield the items, and report under `name` how many of `total` are done."""
+    if logger.hasHandlers() or logger.level > logging.INFO:
+        return _track_in_lines(items, name, total, logger.info)
+    if sys.stderr.isatty():
+        return _BARS.track(items, name, total)
+    return _track_in_lines(items, name, total, lambda line: sys.stderr.write(f"{line}\n"))
 
 
-def _lines(items: Iterable[T], name: str, total: int) -> Iterator[T]:
-    def say(state: str) -> None:
-        sys.stderr.write(f"{name}: {done}/{total}{state}\n")
-
-    start = last = time.monotonic()
+def _track_in_lines(
+    items: Iterable[T], name: str, total: int, emit: Callable[[str], object]
+) -> Iterator[T]:
+    started = last_line = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
         now = time.monotonic()
         if done == total:
-            say(f" in {now - start:.1f} s")
-        elif now - last > SECONDS_BETWEEN_LINES:
-            say(f", about {(now - start) * (total / done - 1):.0f} s left")
-            last = now
+            emit(f"{name}: {done}/{total} in {now - started:.1f} s")
+        elif now - last_line > SECONDS_BETWEEN_LINES:
+            seconds_left = (now - started) * (total / done - 1)
+            emit(f"{name}: {done}/{total}, about {seconds_left:.0f} s left")
+            last_line = now

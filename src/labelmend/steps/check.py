@@ -4,10 +4,9 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
-
 from labelmend.core.dataset import Dataset, Finding
-from labelmend.core.geometry import as_array, iou
+from labelmend.core.duplicate_boxes import find_repeats
+from labelmend.core.results import LIKELY
 from labelmend.core.settings import Settings
 from labelmend.data.containers import open_data
 from labelmend.data.duplicates import leaks
@@ -18,7 +17,6 @@ from labelmend.report.tables import findings_csv
 from labelmend.storage import output
 from labelmend.storage.stores import open_outside
 
-SAME_BOX = 0.9
 MAX_BOXES = 2000
 FEWEST_IMAGES = 5
 
@@ -66,19 +64,17 @@ def _repeats(dataset: Dataset) -> Iterator[Finding]:
 
 def _double_boxes(dataset: Dataset) -> Iterator[Finding]:
     for sample in (sample for sample in dataset.samples if 1 < len(sample.objects) <= MAX_BOXES):
-        boxes = sample.objects
-        xyxy, labels = as_array([box.xyxy for box in boxes]), np.array([box.label for box in boxes])
-        twice = np.tril((iou(xyxy, xyxy) > SAME_BOX) & (labels[:, None] == labels), -1)
-        for later in np.flatnonzero(twice.any(1)):
-            yield Finding(
-                image=sample.image,
-                kind="duplicate",
-                file=sample.label_file,
-                where=boxes[later].where,
-                given_label=dataset.classes[boxes[later].label],
-                given_xyxy=boxes[later].xyxy,
-                detail=f"the same box as {boxes[twice[later].argmax()].where}",
-            )
+        for repeat in find_repeats(sample.objects):
+            if repeat.certainty > LIKELY:
+                yield Finding(
+                    image=sample.image,
+                    kind="duplicate",
+                    file=sample.label_file,
+                    where=repeat.box.where,
+                    given_label=dataset.classes[repeat.box.label],
+                    given_xyxy=repeat.box.xyxy,
+                    detail=f"the same box as {repeat.earlier.where}",
+                )
 
 
 def _scarce(balance: dict[str, Counter[str]]) -> Iterator[Finding]:
