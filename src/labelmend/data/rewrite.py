@@ -5,25 +5,9 @@ from dataclasses import dataclass, field
 from labelmend.core.dataset import Dataset, Finding, by_image
 from labelmend.core.settings import Settings
 from labelmend.data import duplicates
-from labelmend.data.formats.coco.writer import CocoWriter
-from labelmend.data.formats.folders.writer import FolderWriter
-from labelmend.data.formats.masks.writer import MaskWriter
+from labelmend.data.formats.registry import FORMATS
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.table.writer import TableWriter
-from labelmend.data.formats.tools.reader import TOOLS
-from labelmend.data.formats.tools.writer import ToolWriter
-from labelmend.data.formats.voc.writer import VocWriter
-from labelmend.data.formats.writer import RefusedError, Writer
-from labelmend.data.formats.yolo.writer import YoloWriter
-
-WRITERS: dict[str, type[Writer]] = {
-    "yolo": YoloWriter,
-    "coco": CocoWriter,
-    "voc": VocWriter,
-    "csv": TableWriter,
-    "folders": FolderWriter,
-    **dict.fromkeys(TOOLS, ToolWriter),
-}
+from labelmend.data.formats.writer import RefusedError
 
 
 @dataclass
@@ -41,8 +25,8 @@ def rewrite(
     source: Source, dataset: Dataset, settings: Settings, changes: list[Finding]
 ) -> Rewritten:
     """An image gets all of its changes or none. Nothing is written: the files are returned."""
-    kind = MaskWriter if dataset.coding else WRITERS[dataset.format]
-    writer, result = kind(source, dataset, settings), Rewritten()
+    writer = FORMATS[dataset.format].writer(dataset.task)(source, dataset, settings)
+    result = Rewritten()
     samples = {sample.image: sample for sample in dataset.samples}
     linted = {finding.image for finding in dataset.lint if finding.kind not in duplicates.KINDS}
     for image, own in sorted(by_image(changes).items()):

@@ -12,13 +12,16 @@ import labelmend
 from labelmend.core.dataset import Finding
 from labelmend.core.settings import Settings
 from labelmend.data import mask_files
+from labelmend.data.formats.registry import FORMATS
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.tools import runs
-from labelmend.data.formats.tools.reader import TOOLS
 from labelmend.data.rewrite import rewrite
 from labelmend.storage.stores import open_store
 from support import MIDDLE, ROOT, boxes_of, jpeg, lint_of, read, write
 
+TOOLS = {
+    name: FORMATS[name].writer("boxes").tool for name in ("cvat", "label-studio", "labelme", "kili")
+}
 EXPORTS = ROOT.parent / "shared/data/exports"
 IMAGES = {"a.jpg": jpeg(), "b.jpg": jpeg(1)}
 LEFT = (0, 0, 0.5, 1)

@@ -1,63 +1,116 @@
-"""Recognise a dataset's format from its files, and read its labels."""
+"""The table of label formats. A new format needs a row here and nothing else outside its folder.
 
-from collections.abc import Callable
-from functools import partial
+Readers and writers are imported on first use, so that the command line can list the formats
+without loading numpy or Pillow.
+"""
 
-from labelmend.core.dataset import Finding
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
 from labelmend.core.errors import InputError
-from labelmend.core.settings import FORMATS, Settings
-from labelmend.data.formats.coco import reader as coco
-from labelmend.data.formats.folders import reader as folders
-from labelmend.data.formats.masks import reader as masks
-from labelmend.data.formats.source import Column, Labels, Source
-from labelmend.data.formats.table import reader as table
-from labelmend.data.formats.tools import reader as tools
-from labelmend.data.formats.voc import reader as voc
-from labelmend.data.formats.yolo import reader as yolo
 
-READERS: dict[str, Callable[[Source, Settings], Labels]] = {
-    "yolo": yolo.read,
-    "coco": coco.read,
-    "voc": voc.read,
-    "csv": table.read,
-    "masks": masks.read,
-    "folders": folders.read,
-    **{tool: partial(tools.read, tool) for tool in tools.TOOLS},
+if TYPE_CHECKING:
+    from labelmend.core.dataset import TaskKind
+    from labelmend.core.settings import Settings
+    from labelmend.data.formats.source import Labels, Source
+    from labelmend.data.formats.writer import Writer
+
+
+@dataclass(frozen=True)
+class Format:
+    """A way to store labels. Code is named as `module:attribute`, within this package."""
+
+    name: str
+    """The value of `--format`."""
+    precedence: int
+    """Lower numbers are tried first. Formats with the same number are tried together."""
+    reader: str
+    """A function that takes a Source and the Settings, and returns Labels."""
+    writers: Mapping[TaskKind, str]
+    """A subclass of Writer for each task whose labels the format can hold."""
+
+    @property
+    def tasks(self) -> tuple[TaskKind, ...]:
+        return tuple(self.writers)
+
+    def read(self, source: Source, settings: Settings) -> Labels:
+        labels: Labels = resolve_name(f"{__package__}.{self.reader}")(source, settings)
+        if len(self.tasks) == 1:
+            labels.task = self.tasks[0]
+            labels.of_pixels = labels.task == "masks"
+        return labels
+
+    def writer(self, task: TaskKind) -> type[Writer]:
+        writer: type[Writer] = resolve_name(f"{__package__}.{self.writers[task]}")
+        return writer
+
+
+def _tool(name: str, module: str, writer: str) -> Format:
+    """Describe a labelling tool's export. Its masks are written as files beside it."""
+    in_place = f"tools.{module}:{writer}"
+    return Format(
+        name,
+        2,
+        f"tools.{module}:read",
+        {"boxes": in_place, "classes": in_place, "masks": "masks.writer:MaskWriter"},
+    )
+
+
+# Boxes often come with a table of other facts, and any images may lie in folders. So tables and
+# class folders are tried late.
+FORMATS = {
+    format.name: format
+    for format in (
+        Format("yolo", 1, "yolo.reader:read", {"boxes": "yolo.writer:YoloWriter"}),
+        Format("coco", 1, "coco.reader:read", {"boxes": "coco.writer:CocoWriter"}),
+        Format("voc", 1, "voc.reader:read", {"boxes": "voc.writer:VocWriter"}),
+        Format("csv", 3, "table.reader:read", {"classes": "table.writer:TableWriter"}),
+        Format("folders", 5, "folders.reader:read", {"classes": "folders.writer:FolderWriter"}),
+        Format("masks", 4, "masks.reader:read", {"masks": "masks.writer:MaskWriter"}),
+        _tool("cvat", "cvat", "CvatWriter"),
+        _tool("label-studio", "label_studio", "LabelStudioWriter"),
+        _tool("labelme", "labelme", "LabelMeWriter"),
+        _tool("kili", "kili", "KiliWriter"),
+    )
 }
-PRECEDENCE = (("yolo", "coco", "voc"), tuple(tools.TOOLS), ("csv",), ("masks",), ("folders",))
-"""Boxes often come with a table of other facts, and any images may lie in folders."""
-NO_LABELS = "No labels were found. Beside class folders, the other images belong in unlabelled/."
+FORMAT_CHOICES = ("auto", *FORMATS)
+"""The values that `--format` takes."""
+
+
+def formats_for(format: str, task: str) -> list[Format]:
+    """Return the formats that a pair of `--format` and `--task` allows, and so check the pair.
+
+    Args:
+        format: A format's name, or "auto" for any.
+        task: A task's name, or "auto" for any.
+
+    Returns:
+        At least one format, in the order in which they are tried.
+
+    Raises:
+        InputError: The format is unknown, or cannot hold the labels of that task.
+
+    Example:
+        >>> [format.name for format in formats_for("coco", "auto")]
+        ['coco']
+    """
+    if format not in FORMAT_CHOICES:
+        raise InputError(f"--format {format} is unknown; choose from {', '.join(FORMAT_CHOICES)}")
+    allowed = [
+        candidate
+        for candidate in FORMATS.values()
+        if format in ("auto", candidate.name) and task in ("auto", *candidate.tasks)
+    ]
+    if not allowed:
+        raise InputError(f"--format {format} holds no {task}")
+    return sorted(allowed, key=lambda candidate: candidate.precedence)
 
 
 def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
-    """The format's name and the labels. A format is present when it labels at least one image."""
-    allowed = [name for name in FORMATS[settings.task] if settings.format in ("auto", name)]
-    faults: list[Finding] = []
-    for rivals in PRECEDENCE:
-        if faults and rivals == ("folders",):  # labels that cannot be read are no class folders
-            break
-        read = {name: READERS[name](source, settings) for name in rivals if name in allowed}
-        if present := [name for name in read if read[name].annotations]:
-            boxed = [n for n in present if any(a.boxes for a in read[n].annotations.values())]
-            if len(present := boxed or present) > 1:
-                held = " and ".join(present)
-                raise InputError(
-                    f"{source.store.address} holds {held} labels; choose with --format"
-                )
-            for pictures in masks.mask_sets(source).values():
-                read[present[0]].not_images |= {*pictures} - {*read[present[0]].annotations}
-            return present[0], read[present[0]]
-        faults += [fault for labels in read.values() for fault in labels.lint]
-    if settings.verb in ("select", "check") and not faults:  # a pool that nobody has begun to label
-        columns = [Column(folders.COLUMN)] * (settings.task in ("auto", "classes"))
-        return "none", Labels(
-            columns=columns, of_pixels=settings.task == "masks", notes=[NO_LABELS]
-        )
-    # Every reader of JSON reports a broken file, and each orphan says less than a refusal.
-    fault = min(faults, key=lambda fault: fault.kind == "orphan_label", default=None)
-    cause = f" ({fault.file}: {fault.detail})" if fault else ""
-    asked = "".join(f"{own} " for own in (settings.format, settings.task) if own != "auto")
-    raise InputError(
-        f"found no {asked}labels for the {len(source.images)} images"
-        f" in {source.store.address}{cause}"
-    )
+    """Call `detect.read_labels`."""
+    found: tuple[str, Labels] = resolve_name(f"{__package__}.detect:read_labels")(source, settings)
+    return found

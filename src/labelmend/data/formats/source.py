@@ -90,6 +90,7 @@ class Annotation:
 class Labels:
     """All that a reader found. Images with no annotation are unlabelled."""
 
+    task: TaskKind = "boxes"
     classes: list[str] = field(default_factory=list)
     annotations: dict[str, Annotation] = field(default_factory=dict)
     lint: list[Finding] = field(default_factory=list)
@@ -108,9 +109,8 @@ class Labels:
     colours: dict[int, str] = field(default_factory=dict)
     """The class of each colour in masks. That of an unlabelled colour is empty."""
 
-    @property
-    def task(self) -> TaskKind:
-        return "classes" if self.columns else "masks" if self.of_pixels else "boxes"
+    def __post_init__(self) -> None:
+        self.of_pixels = self.of_pixels or self.task == "masks"
 
     def report(self, kind: str, file: str, detail: str, where: str = "", image: str = "") -> None:
         self.lint.append(Finding(image=image, kind=kind, file=file, where=where, detail=detail))

@@ -1,6 +1,7 @@
 """CVAT for images 1.1."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -9,7 +10,9 @@ from defusedxml.ElementTree import fromstring
 from labelmend.core.dataset import Sample, Xyxy
 from labelmend.data.formats.source import MalformedError, Shape, ShapeKind, declared_size, number
 from labelmend.data.formats.tools.base import Document, Entry, ellipse, points_of, turned
+from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.runs import from_run_lengths
+from labelmend.data.formats.tools.writer import ToolWriter
 
 EDGES = ("xtl", "ytl", "xbr", "ybr")
 OF_POINTS: dict[str, ShapeKind] = {"polygon": "polygon", "polyline": "line", "points": "points"}
@@ -105,3 +108,10 @@ class Cvat(Document):
         }
         stated |= {"width": str(sample.width), "height": str(sample.height)}
         return CvatImage(SubElement(self.root, "image", stated))
+
+
+class CvatWriter(ToolWriter):
+    tool = Cvat
+
+
+read = partial(read_export, Cvat)

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from labelmend.core.dataset import Sample, Xyxy
 from labelmend.data.formats.source import MalformedError, Point, Shape, declared_size
 from labelmend.data.formats.tools.base import Document, Entry, Record, path_of, points_of, remove
+from labelmend.data.formats.tools.reader import read_export
+from labelmend.data.formats.tools.writer import ToolWriter
 
 BY_MODELS = ("PREDICTION", "INFERENCE", "AUTOSAVE")
 
@@ -134,3 +137,10 @@ class Kili(Document):
         size = {"width": sample.width, "height": sample.height}
         self.root.append(asset := {"externalId": named, "resolution": size})
         return Asset(asset, self)
+
+
+class KiliWriter(ToolWriter):
+    tool = Kili
+
+
+read = partial(read_export, Kili)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 from labelmend.core.dataset import Sample, Xyxy
 from labelmend.data.formats.source import MalformedError, Shape, declared_size, number, suffix
@@ -15,7 +16,9 @@ from labelmend.data.formats.tools.base import (
     remove,
     turned,
 )
+from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.runs import from_brush_code
+from labelmend.data.formats.tools.writer import ToolWriter
 from labelmend.data.images import EXTENSIONS
 
 UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]+$)")
@@ -156,3 +159,10 @@ class LabelStudio(Document):
         self.root = self._tasks()
         self.root.append(task := {"data": {"image": named}})
         return Task(task, self)
+
+
+class LabelStudioWriter(ToolWriter):
+    tool = LabelStudio
+
+
+read = partial(read_export, LabelStudio)

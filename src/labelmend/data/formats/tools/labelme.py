@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from labelmend.core.dataset import Sample, Xyxy
 from labelmend.data.formats.source import MalformedError, Shape, ShapeKind, declared_size, stem
 from labelmend.data.formats.tools.base import Document, Entry, Record, ellipse, points_of, remove
+from labelmend.data.formats.tools.reader import read_export
+from labelmend.data.formats.tools.writer import ToolWriter
 from labelmend.data.images import UnreadableImageError, decode
 from labelmend.data.mask_files import unpacked
 
@@ -90,3 +93,10 @@ class LabelMe(Document):
         self.root = {"version": "5.0.0", "flags": {}, "shapes": [], "imagePath": named}
         self.root |= {"imageData": None, "imageHeight": sample.height, "imageWidth": sample.width}
         return Drawing(self.root, self.file)
+
+
+class LabelMeWriter(ToolWriter):
+    tool = LabelMe
+
+
+read = partial(read_export, LabelMe)

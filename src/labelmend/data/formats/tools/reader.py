@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from labelmend.core.dataset import TaskKind
 from labelmend.core.settings import Settings
 from labelmend.data.formats.source import (
     Annotation,
@@ -13,25 +14,17 @@ from labelmend.data.formats.source import (
     Source,
 )
 from labelmend.data.formats.tools.base import UNEXPECTED, Document, Entry, cause
-from labelmend.data.formats.tools.cvat import Cvat
-from labelmend.data.formats.tools.kili import Kili
-from labelmend.data.formats.tools.label_studio import LabelStudio
-from labelmend.data.formats.tools.labelme import LabelMe
 
-TOOLS: dict[str, type[Document]] = {
-    "cvat": Cvat,
-    "label-studio": LabelStudio,
-    "labelme": LabelMe,
-    "kili": Kili,
-}
 TAG_SEPARATOR = "|"
 
 
-def entries(tool: str, source: Source, labels: Labels) -> Iterator[tuple[str, Document, Entry]]:
+def entries(
+    tool: type[Document], source: Source, labels: Labels
+) -> Iterator[tuple[str, Document, Entry]]:
     """Every entry that names an image of the dataset, with that image."""
-    for file in source.with_suffix(TOOLS[tool].suffix):
+    for file in source.with_suffix(tool.suffix):
         try:
-            document = TOOLS[tool].opened(source, file)
+            document = tool.opened(source, file)
             listed = [(entry, entry.names()) for entry in document.entries()] if document else []
         except UNEXPECTED as error:
             labels.report("malformed_label", file, cause(error))
@@ -43,7 +36,7 @@ def entries(tool: str, source: Source, labels: Labels) -> Iterator[tuple[str, Do
                 yield image, document, entry
 
 
-def read(tool: str, source: Source, settings: Settings) -> Labels:
+def read_export(tool: type[Document], source: Source, settings: Settings) -> Labels:
     labels, found, several = Labels(), [], 0
     for image, document, entry in entries(tool, source, labels):
         annotation = Annotation(document.file, entry.in_pixels)
@@ -69,6 +62,7 @@ def read(tool: str, source: Source, settings: Settings) -> Labels:
         cells = [pair for _, annotation in found for pair in annotation.cells.items()]
         tagged = {column for column, said in cells if len(said) > 1}
         labels.columns = [Column(name, TAG_SEPARATOR * (name in tagged)) for name in dict(cells)]
+    labels.task = task
     labels.of_pixels = labels.drawn = task == "masks"
     if several:
         labels.notes.append(
@@ -96,7 +90,7 @@ def _checked(shape: Shape, where: str) -> Shape:
     return shape
 
 
-def _task_of(annotations: list[Annotation]) -> str:
+def _task_of(annotations: list[Annotation]) -> TaskKind:
     kinds = {shape.kind for annotation in annotations for shape in annotation.shapes}
     if kinds and "box" not in kinds and kinds != {"polygon"}:
         return "masks"

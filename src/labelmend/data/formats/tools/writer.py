@@ -6,15 +6,17 @@ from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.settings import Settings
 from labelmend.data.formats.source import Labels, Source
 from labelmend.data.formats.tools.base import Document, Entry
-from labelmend.data.formats.tools.reader import TOOLS, entries
+from labelmend.data.formats.tools.reader import entries
 from labelmend.data.formats.writer import OUTLINED, RefusedError, Writer, position
 
 
 class ToolWriter(Writer):
+    tool: type[Document]
+
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
         super().__init__(source, dataset, settings)
         self.entries: dict[str, tuple[Document, Entry]] = {}
-        for image, document, entry in entries(dataset.format, source, Labels()):
+        for image, document, entry in entries(self.tool, source, Labels()):
             if image not in self.entries or not self.entries[image][1].labelled():
                 self.entries[image] = document, entry
         self.changed: dict[str, Document] = {}
@@ -78,7 +80,7 @@ class ToolWriter(Writer):
                 posixpath.dirname, (sample.image, near.image, near.label_file)
             )
             file = self.new_file(sample, own if labels == images else labels, document.suffix)
-            document, self.written[file] = TOOLS[self.dataset.format](file, None), b""
+            document, self.written[file] = self.tool(file, None), b""
         name = posixpath.relpath(f"/{sample.image}", f"/{posixpath.dirname(document.file)}")
         if not name.isprintable():
             raise RefusedError(f"{document.file} could not name this image")
