@@ -2,6 +2,8 @@
 
 import base64
 import io
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +12,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from labelmend.core.dataset import Sample
 from labelmend.core.errors import LabelmendError
 from labelmend.core.hashing import digest
+from labelmend.data.large_images import DECODED_PIXELS, row_bands
 from labelmend.storage.base import Store
 
 EXTENSIONS = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
@@ -35,9 +38,21 @@ class Probe:
     deep_peak: int
 
 
-def decode(content: bytes, enough: int = 0) -> Image.Image:
-    """With `enough`, a JPEG is read whole but may come out that small, and says its true size."""
+@contextmanager
+def _reported_as_unreadable(content: bytes) -> Iterator[None]:
     try:
+        yield
+    except UnidentifiedImageError as error:
+        raise UnreadableImageError("not an image" if content else "an empty file") from error
+    except MemoryError:
+        raise  # the file is not at fault
+    except Exception as error:  # each of Pillow's decoders fails in ways of its own
+        raise UnreadableImageError(str(error)) from error
+
+
+def _open(content: bytes, enough: int) -> Image.Image:
+    """Read the file's header, but none of its pixels."""
+    with _reported_as_unreadable(content):
         image = Image.open(io.BytesIO(content), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"more than {MAX_PIXELS:,} pixels")
@@ -45,36 +60,79 @@ def decode(content: bytes, enough: int = 0) -> Image.Image:
         if enough and image.draft(None, (enough, enough)):
             turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             image.info[TRUE_SIZE] = size[::-1] if turned else size
-        image.load()
-        ImageOps.exif_transpose(image, in_place=True)
-    except UnidentifiedImageError as error:
-        raise UnreadableImageError("not an image" if content else "an empty file") from error
-    except Exception as error:  # each of Pillow's decoders fails in ways of its own
-        raise UnreadableImageError(str(error)) from error
     return image
 
 
+@contextmanager
+def decoded(content: bytes, enough: int = 0) -> Iterator[Image.Image]:
+    """Decode as `decode` does, and count the pixels against the memory budget for the block."""
+    image = _open(content, enough)
+    with DECODED_PIXELS.reserve(image.width * image.height):
+        with _reported_as_unreadable(content):
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+        yield image
+
+
+def decode(content: bytes, enough: int = 0) -> Image.Image:
+    """Return the upright image.
+
+    With `enough`, a JPEG may be shrunk to no less than that many pixels a side, which is quicker.
+    Its full size is then in `info[TRUE_SIZE]`.
+    """
+    with decoded(content, enough) as image:
+        return image
+
+
+def bands_of(image: Image.Image) -> Iterator[tuple[slice, Image.Image]]:
+    """Yield each band of rows, and the part of the image in it."""
+    for rows in row_bands(image.height, image.width):
+        yield rows, image.crop((0, rows.start, image.width, rows.stop))
+
+
+def _is_deep(image: Image.Image) -> bool:
+    """Return whether the image has more than 8 bits."""
+    return image.mode.startswith(("I", "F"))
+
+
 def _deep_peak(image: Image.Image) -> int:
-    if not image.mode.startswith(("I", "F")):
+    if not _is_deep(image):
         return 0
-    return max(1, int(np.ceil(np.nan_to_num(np.asarray(image)).max())))
+    peak = max(np.nan_to_num(np.asarray(band)).max() for _, band in bands_of(image))
+    return max(1, int(np.ceil(peak)))
 
 
 def _to_rgb(image: Image.Image, deep_white: int) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        scaled = np.nan_to_num(np.asarray(image, dtype=np.float32)) * (255 / deep_white)
-        image = Image.fromarray(scaled.clip(0, 255).round().astype(np.uint8))
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    """Scale deep values to 8 bits, and lay a transparent image on white."""
+    if not (_is_deep(image) or image.has_transparency_data):
+        return image if image.mode == "RGB" else image.convert("RGB")
+    result = Image.new("RGB", image.size)
+    for rows, band in bands_of(image):
+        if _is_deep(band):
+            scaled = np.nan_to_num(np.asarray(band, dtype=np.float32)) * (255 / deep_white)
+            opaque = Image.fromarray(scaled.clip(0, 255).round().astype(np.uint8))
+        else:
+            white = Image.new("RGBA", band.size, "white")
+            opaque = Image.alpha_composite(white, band.convert("RGBA"))
+        result.paste(opaque.convert("RGB"), (0, rows.start))
+    return result
 
 
 def probe(content: bytes) -> Probe:
-    image = decode(content, 8 * FINGERPRINT_SIDE)
-    peak, (width, height) = _deep_peak(image), image.info.get(TRUE_SIZE, image.size)
-    small = _to_rgb(image, peak).resize((FINGERPRINT_SIDE,) * 2, Image.Resampling.BOX).convert("L")
-    return Probe(digest(content), width, height, base64.b64encode(small.tobytes()).decode(), peak)
+    with decoded(content, 8 * FINGERPRINT_SIDE) as image:
+        peak, (width, height) = _deep_peak(image), image.info.get(TRUE_SIZE, image.size)
+        small = _to_rgb(image, peak).resize((FINGERPRINT_SIDE,) * 2, Image.Resampling.BOX)
+        image.close()
+    fingerprint = base64.b64encode(small.convert("L").tobytes()).decode()
+    return Probe(digest(content), width, height, fingerprint, peak)
+
+
+def room_for(sample: Sample) -> AbstractContextManager[None]:
+    """Wait until there is memory for this image, and hold it for the block.
+
+    Code that runs on several threads wraps all its work on a whole image or mask in this.
+    """
+    return DECODED_PIXELS.reserve(sample.width * sample.height)
 
 
 @dataclass(frozen=True)
@@ -85,7 +143,8 @@ class Pictures:
     deep_white: int
 
     def load(self, sample: Sample, enough: int = 0) -> Image.Image:
-        content = self.store.read(sample.image)
-        if digest(content) != sample.digest:
-            raise LabelmendError(f"{sample.image} changed during the run; start it again")
-        return _to_rgb(decode(content, enough), self.deep_white)
+        with room_for(sample):
+            content = self.store.read(sample.image)
+            if digest(content) != sample.digest:
+                raise LabelmendError(f"{sample.image} changed during the run; start it again")
+            return _to_rgb(decode(content, enough), self.deep_white)

@@ -24,6 +24,7 @@ from labelmend.models.device import (
     frozen_precision,
     on_threads,
 )
+from labelmend.models.precision import not_finite
 from labelmend.models.views import PATCH
 from labelmend.storage.stores import read_file
 
@@ -40,6 +41,7 @@ class Network(nn.Module):
 
     def __init__(self, backbone: Backbone, endpoint: str = "") -> None:
         super().__init__()
+        self.name = backbone.name
         self.model = model = _create(backbone, endpoint)
         self.blocks: list[dict[str, Any]] = list(model.feature_info)
         self.taps = [-min(len(self.blocks), max(2, len(self.blocks) // 4 + 1)), -1]
@@ -59,7 +61,7 @@ class Network(nn.Module):
             return self._tokens(pixels)
         # In training each piece is computed again for its gradient, so only one is held at a time.
         pieces = pixels.chunk(Memory.pieces)
-        return torch.cat([checkpoint(self._tokens, own, use_reentrant=False) for own in pieces])
+        return torch.cat([checkpoint(self._tokens, part, use_reentrant=False) for part in pieces])
 
     def _tokens(self, pixels: Tensor) -> Tensor:
         views, grid = len(pixels), pixels.shape[1] // PATCH
@@ -105,7 +107,7 @@ class Network(nn.Module):
 
     @torch.inference_mode()
     def embed(self, crops: list[NDArray[np.uint8]], pooled: bool = False) -> NDArray[np.float16]:
-        """If `pooled`, only each crop's first token and the mean of its others."""
+        """Return each crop's tokens, or if `pooled` only its first and the mean of the others."""
         # Kernels are chosen by shape. Full batches keep a crop's tokens the same in any shard.
         batch = np.zeros((self.batch_size(len(crops[0]) // PATCH), *crops[0].shape), np.uint8)
         batch[: len(crops)] = crops
@@ -113,7 +115,10 @@ class Network(nn.Module):
             tokens = Memory.sparing(lambda: self(torch.from_numpy(batch).to(device())))
             if pooled:
                 tokens = torch.stack([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
-            return np.asarray(tokens[: len(crops)].half().cpu())
+            features = tokens[: len(crops)].half().cpu()
+            if not features.isfinite().all():
+                raise not_finite(f"a feature from the backbone {self.name}")
+            return np.asarray(features)
 
 
 class Quantized(Network):

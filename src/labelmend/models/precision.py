@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from labelmend.core.errors import InputError
+from labelmend.core.errors import InputError, LabelmendError
 from labelmend.core.settings import BACKBONE, FLOAT32
 
 PRECISION = "LABELMEND_PRECISION"
@@ -49,6 +49,14 @@ def backbone_precision(backbone: str) -> str:
 def numerics_key(backbone: str) -> str:
     """Return the device type and the precision for use in cache keys, such as "cpu-int8"."""
     return f"{device_type()}-{backbone_precision(backbone)}"
+
+
+def not_finite(subject: str) -> LabelmendError:
+    """Return the error that stops a run in which `subject` is NaN or infinite."""
+    advice = "check the weights given with --backbone, if any"
+    if float_precision() != "float32":
+        advice = f"try {PRECISION}=float32 in place of {float_precision()}, and {advice}"
+    return LabelmendError(f"{subject} is not finite (NaN or infinity); {advice}")
 
 
 def _forced_precision() -> str:

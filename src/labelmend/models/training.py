@@ -1,5 +1,6 @@
 """The one training loop. A method is a function that returns named losses for a fresh batch."""
 
+from collections import deque
 from collections.abc import Callable
 
 import torch
@@ -7,15 +8,25 @@ from torch import Tensor, nn
 
 from labelmend.core.progress import track
 from labelmend.models.device import Memory, autocast, device, precision
+from labelmend.models.precision import not_finite
 
 WEIGHT_DECAY = 0.05
 WARM_UP = 0.15
+STEPS_PER_CHECK = {"cpu": 1, "cuda": 50}
+"""Reading a loss makes the CPU wait for the GPU, so losses are read in groups there."""
+STEPS_PER_SCALED_CHECK = 50
+LEAST_GRADIENT_SCALE = 2**-10
+"""The scaler halves its scale at each skipped step. This low, overflow cannot be the cause."""
 
 
 def fit(
     rates: dict[nn.Module, float], losses: Callable[[], dict[str, Tensor]], steps: int, name: str
 ) -> None:
-    """Train each module at its own peak rate. None is put in training mode, so norms stay fixed."""
+    """Train each module at its own peak learning rate.
+
+    No module is put in training mode, so normalisation statistics stay fixed. Raises
+    LabelmendError if the loss or a trained weight is not finite.
+    """
     groups = [{"params": [p for p in module.parameters() if p.requires_grad]} for module in rates]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
@@ -23,14 +34,33 @@ def fit(
     )
     scaler = torch.GradScaler(device().type, enabled=precision() == torch.float16)
 
-    def gradients() -> None:
+    def backward() -> Tensor:
         optimizer.zero_grad()
         with autocast():
-            loss = torch.stack(list(losses().values())).sum()
+            loss = torch.stack([term.float() for term in losses().values()]).sum()
         scaler.scale(loss).backward()
+        return loss.detach()
 
-    for _ in track(range(steps), name, steps):
-        Memory.sparing(gradients)
+    interval = STEPS_PER_SCALED_CHECK if scaler.is_enabled() else STEPS_PER_CHECK[device().type]
+    recent: deque[Tensor] = deque(maxlen=interval)
+    for step in track(range(1, steps + 1), name, steps):
+        recent.append(Memory.sparing(backward))
         scaler.step(optimizer)
         scaler.update()
         schedule.step()
+        if (step % interval == 0 or step == steps) and _has_diverged(list(recent), scaler):
+            raise not_finite(f"{name}: the loss or its gradient, by step {step} of {steps},")
+    weights = [weight for group in groups for weight in group["params"]]
+    if not torch.stack([weight.isfinite().all() for weight in weights]).all():
+        raise not_finite(f"{name}: a trained weight")
+
+
+def _has_diverged(losses: list[Tensor], scaler: torch.GradScaler) -> bool:
+    """Return whether training has failed, given the losses of the latest steps.
+
+    In float16 the scaler skips a step that overflows, which does no harm unless most steps do.
+    """
+    failures = int((~torch.stack(losses).isfinite()).sum())
+    if not scaler.is_enabled():
+        return failures > 0
+    return 2 * failures > len(losses) or scaler.get_scale() < LEAST_GRADIENT_SCALE
