@@ -6,7 +6,7 @@ SERVERS := $(if $(CONDA),.tools/servers/installed)
 WITH_SERVERS := PATH="$$PATH:$(CURDIR)/.tools/servers/bin"
 SOURCE_FOLDERS := $(shell find src/labelmend components pipelines -type d -not -name __pycache__)
 
-.PHONY: demo test lint compile benchmark benchmark-classes benchmark-masks benchmark-select benchmark-speed image-test
+.PHONY: demo test lint generate compile benchmark benchmark-classes benchmark-masks benchmark-select benchmark-speed image-test
 
 demo: .venv/linked
 	$(BIN)/labelmend demo --out demo
@@ -23,6 +23,9 @@ lint: .venv/extra-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+generate: .venv/linked
+	$(BIN)/python scripts/generate.py
 
 compile: .venv/linked
 	$(BIN)/python -m labelmend.pipelines pipelines/compiled

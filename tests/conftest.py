@@ -93,7 +93,7 @@ def classified(tmp_path_factory):
 @pytest.fixture(scope="session")
 def classes_mended(classified, tmp_path_factory):
     out = tmp_path_factory.mktemp("classes")
-    return out, labelmend.mend(classified[0], out)
+    return out, labelmend.mend(classified[0], out, labels="shape,marks")
 
 
 @pytest.fixture(scope="session")

@@ -1766,13 +1766,13 @@ root:
         parameterType: STRING
       fail_above:
         defaultValue: 1.0
-        description: Fail, with the results written, if a larger share of labels seems
-          wrong.
+        description: Write the results, then fail if a larger share of the labels
+          seems wrong or if they cannot be judged. 1 never fails.
         isOptional: true
         parameterType: NUMBER_DOUBLE
       folds:
         defaultValue: 4.0
-        description: Folds of the cross-validation.
+        description: The number of cross-validation folds.
         isOptional: true
         parameterType: NUMBER_INTEGER
       gpu_type:

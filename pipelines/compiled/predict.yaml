@@ -567,7 +567,7 @@ root:
         parameterType: STRING
       min_confidence:
         defaultValue: 0.01
-        description: Boxes of less confidence are left out.
+        description: Boxes with a lower confidence are left out.
         isOptional: true
         parameterType: NUMBER_DOUBLE
       model:

@@ -821,7 +821,7 @@ root:
         parameterType: STRING
       max_error:
         defaultValue: 0.05
-        description: Of auto-labels. With 0, there are none.
+        description: The largest share of wrong auto-labels. 0 turns them off.
         isOptional: true
         parameterType: NUMBER_DOUBLE
       memory:

@@ -2,19 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from labelmend.api import (
-    audit,
-    cache,
-    check,
-    demo,
-    doctor,
-    export,
-    mend,
-    predict,
-    push_kili,
-    select,
-    submit,
-)
+from labelmend.api.cache import cache
+from labelmend.api.cluster import doctor, submit
+from labelmend.api.labels import audit, check, demo, mend, predict, select
+from labelmend.api.review import export, push_kili
 from labelmend.core.errors import InputError, LabelmendError
 
 if TYPE_CHECKING:

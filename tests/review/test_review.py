@@ -13,7 +13,20 @@ from labelmend.core.dataset import Finding
 from labelmend.core.results import Mending
 from labelmend.review import decisions
 from labelmend.review.decisions import Decision, Review, Subject
-from support import MIDDLE, ROOT, ROW, agree, boxes_of, find, framed, jpeg, read, table, write
+from support import (
+    MIDDLE,
+    ROOT,
+    ROW,
+    agree,
+    boxes_of,
+    find,
+    framed,
+    jpeg,
+    read,
+    table,
+    tiny_backbone,
+    write,
+)
 
 
 def press(browser, keys):
@@ -23,7 +36,7 @@ def press(browser, keys):
 def test_the_whole_loop(browser, classified, classes_mended, tmp_path):
     """One fix is rejected, and one that mend is too unsure of is accepted."""
     data = shutil.copytree(classified[0], tmp_path / "data")
-    labelmend.audit(data, tmp_path / "audit")
+    labelmend.audit(data, tmp_path / "audit", labels="shape,marks")
     downloads = {"behavior": "allow", "downloadPath": str(tmp_path)}
     browser.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
     browser.get_log("browser")
@@ -38,17 +51,22 @@ def test_the_whole_loop(browser, classified, classes_mended, tmp_path):
         time.sleep(0.05)
     assert browser.get_log("browser") == []
 
-    labelmend.mend(data, tmp_path / "out", decisions=file, confidence=1)
+    labelmend.mend(data, tmp_path / "out", decisions=file, confidence=1, labels="shape,marks")
     assert [(r["image"], r["proposed_label"]) for r in table(tmp_path / "out/changes.csv")] == [
         ("0.png", "ball")
     ]
     mended = shutil.copytree(tmp_path / "out/dataset", tmp_path / "mended")
-    assert labelmend.audit(mended, tmp_path / "audit").counts.model_labelled_images == 0
+    assert (
+        labelmend.audit(
+            mended, tmp_path / "audit", labels="shape,marks"
+        ).counts.model_labelled_images
+        == 0
+    )
     assert [row["image"] for row in table(tmp_path / "audit/findings.csv")] == ["2.png"]
 
     text = (mended / "labels.csv").read_text()
     write(mended, {"labels.csv": text.replace("\n1.png,train,ball", "\n1.png,train,cone")})
-    labelmend.audit(mended, tmp_path / "audit")
+    labelmend.audit(mended, tmp_path / "audit", labels="shape,marks")
     assert "1.png" in [row["image"] for row in table(tmp_path / "audit/findings.csv")]
 
 
@@ -141,3 +159,17 @@ def test_class_labels_are_exported_by_column(classified, classes_mended, tmp_pat
         'name="marks" toName="image" choice="multiple"'
         in (tmp_path / "label_config.xml").read_text()
     )
+
+
+@pytest.mark.parametrize("task", ["classes", "boxes"])
+def test_an_export_of_a_pool_with_no_labels_takes_the_listed_classes(tmp_path, task):
+    data = write(tmp_path / "data", {f"{n}.jpg": jpeg(n) for n in range(4)})
+    labelmend.select(
+        data, tmp_path / "round", budget=2, task=task, backbone=tiny_backbone(tmp_path)
+    )
+    with pytest.raises(labelmend.InputError, match=r"list them in a classes\.txt"):
+        labelmend.export(tmp_path / "round", tmp_path / "queue", to="label-studio")
+    write(data, {"classes.txt": "nut\nbolt\n"})
+    labelmend.export(tmp_path / "round", tmp_path / "queue", to="label-studio")
+    config = (tmp_path / "queue/label_config.xml").read_text()
+    assert 'value="nut"' in config and 'value="bolt"' in config

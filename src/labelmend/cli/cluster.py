@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from labelmend import api
+from labelmend.api import cluster as api
 from labelmend.core.errors import LabelmendError
 
 Params = Annotated[

@@ -1,25 +1,18 @@
 """The command line: options in, a few lines and an exit status out."""
 
 import gc
-import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from labelmend import api
+from labelmend.api import labels, review
+from labelmend.api.cache import cache as inspect_cache
 from labelmend.cli import cluster
+from labelmend.cli.options import described, with_options
 from labelmend.core.errors import told_in_one_line
-from labelmend.core.settings import (
-    MIN_CONFIDENCE,
-    CacheSettings,
-    Checked,
-    ExportSettings,
-    KiliSettings,
-    Settings,
-    Tool,
-)
+from labelmend.core.settings import Tool
 
 if TYPE_CHECKING:
     from labelmend.report.check import CheckSummary
@@ -39,83 +32,48 @@ app.add_typer(push, name="push")
 Results = Annotated[str, Argument(help="The results of audit, mend or select.")]
 Data = Annotated[str, Argument(help="The dataset: a folder, a zip or an s3:// address.")]
 Out = Annotated[str, Option(help="Where results go: a folder or an s3:// address.")]
-Command = Callable[..., None]
-
-
-def _help(option: str) -> Any:
-    return Option(help=Settings.model_fields[option].description)
-
-
-def _with(options: type, settings: type[Checked] = Settings) -> Callable[[Command], Command]:
-    """Show typer the keys of one of the API's option types, in place of `**options`."""
-
-    def parameter(name: str) -> inspect.Parameter:
-        field = settings.model_fields[name]
-        kind, default = (str, "0") if name == "tune_blocks" else (field.annotation, field.default)
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        return inspect.Parameter(
-            name,
-            keyword,
-            default=default,
-            annotation=Annotated[
-                kind, Option(f"--{name.replace('_', '-')}", help=field.description)
-            ],
-        )
-
-    def extended(command: Command) -> Command:
-        signature = inspect.signature(command)
-        *own, _ = signature.parameters.values()
-        own += map(parameter, options.__annotations__)
-        command.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in own}
-        return command
-
-    return extended
 
 
 @app.command()
-@_with(api.Reading)
+@with_options("check")
 def check(data: Data, out: Out, **options: Any) -> None:
     """Find all that needs no model: corrupt files, malformed labels, duplicates and leaks."""
-    _tell(lambda: api.check(data, out, **options))
+    _tell(lambda: labels.check(data, out, **options))
 
 
 @app.command()
-@_with(api.Options)
+@with_options("audit")
 def audit(data: Data, out: Out, **options: Any) -> None:
     """Rank images by how likely their labels are wrong."""
-    _tell(lambda: api.audit(data, out, **options))
+    _tell(lambda: labels.audit(data, out, **options))
 
 
 @app.command()
-@_with(api.MendOptions)
+@with_options("mend")
 def mend(data: Data, out: Out, **options: Any) -> None:
     """Audit, write a corrected and pseudo-labelled copy of the dataset, and retrain on it."""
-    _tell(lambda: api.mend(data, out, **options))
+    _tell(lambda: labels.mend(data, out, **options))
 
 
 @app.command()
-@_with(api.SelectOptions)
-def select(data: Data, out: Out, budget: Annotated[int, _help("budget")], **options: Any) -> None:
+@with_options("select")
+def select(
+    data: Data, out: Out, budget: Annotated[int, described("budget")], **options: Any
+) -> None:
     """Choose what to label next, and auto-label what can be within an error bound."""
-    _tell(lambda: api.select(data, out, budget=budget, **options))
+    _tell(lambda: labels.select(data, out, budget=budget, **options))
 
 
 @app.command()
+@with_options("predict")
 def predict(
     model: Annotated[str, Argument(help="The model/ folder that mend wrote.")],
     images: Annotated[str, Argument(help="A folder or an s3:// address with images.")],
     out: Out,
-    min_confidence: Annotated[
-        float, Option(help="Boxes of less confidence are left out.")
-    ] = MIN_CONFIDENCE,
-    cache: Annotated[str, Option(help="Keep the images' features here. Default: nowhere.")] = "",
-    endpoint: Annotated[str, _help("endpoint")] = "",
+    **options: Any,
 ) -> None:
     """Label new images with a model that mend saved."""
-    summary = api.predict(
-        model, images, out, min_confidence=min_confidence, cache=cache, endpoint=endpoint
-    )
+    summary = labels.predict(model, images, out, **options)
     print(f"{summary.images} images, {sum(summary.detections.values())} labels.")
     if summary.unreadable_images:
         print(f"Unreadable images, listed in summary.json: {len(summary.unreadable_images)}.")
@@ -123,30 +81,31 @@ def predict(
 
 
 @app.command()
-@_with(api.ExportOptions, ExportSettings)
+@with_options("export")
 def export(
     results: Results, to: Annotated[Tool, Option(help="The tool.")], out: Out, **options: Any
 ) -> None:
     """Write a ranking or a selection for a labelling tool, with proposals as pre-annotations."""
-    print(*api.export(results, out, to=to, **options), sep="\n")
+    print(*review.export(results, out, to=to, **options), sep="\n")
 
 
 @push.command()
-@_with(api.KiliOptions, KiliSettings)
+@with_options("push kili")
 def kili(
     results: Results, project: Annotated[str, Option(help="The project's id.")], **options: Any
 ) -> None:
     """Set the priority of each asset. The API key is read from KILI_API_KEY."""
     print(
-        *api.push_kili(results, project=project, **options).sentences(options["dry_run"]), sep="\n"
+        *review.push_kili(results, project=project, **options).sentences(options["dry_run"]),
+        sep="\n",
     )
 
 
 @app.command()
-@_with(api.CacheOptions, CacheSettings)
+@with_options("cache")
 def cache(**options: Any) -> None:
     """Tell what the cache holds, and prune it if asked."""
-    print(*api.cache(**options).sentences(), sep="\n")
+    print(*inspect_cache(**options).sentences(), sep="\n")
 
 
 @app.command()
@@ -155,7 +114,7 @@ def demo(
     seed: Annotated[int, Option(help="Another seed draws another dataset.")] = 0,
 ) -> None:
     """Draw a small dataset with planted errors, and audit it."""
-    _tell(lambda: api.demo(out, seed=seed))
+    _tell(lambda: labels.demo(out, seed=seed))
     print(f"Planted errors, to compare with: {out.rstrip('/')}/planted.csv")
 
 

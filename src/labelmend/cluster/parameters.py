@@ -22,6 +22,7 @@ from labelmend.core.settings import (
     Settings,
     option,
 )
+from labelmend.data.formats.registry import formats_for
 
 IMAGE = f"labelmend:{version('labelmend')}"
 SECRET_KEYS = {
@@ -184,7 +185,9 @@ class DatasetForm(Form):
         options = self._options(of_kili=False)
         if misplaced := sorted(own.keys() & options.keys()):
             raise InputError(f"{misplaced[0]} does not belong in options")
-        return Settings.checked(**own, **options)
+        settings = Settings.checked(**own, **options)
+        formats_for(settings.format, settings.task)
+        return settings
 
 
 class AuditForm(DatasetForm):

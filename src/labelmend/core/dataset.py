@@ -77,11 +77,13 @@ class Sample(BaseModel):
     lone: dict[str, str] = {}
     """Its cells in the columns that have too few classes to be a head yet."""
     group: str = ""
+    scribbled: bool = False
+    """Its mask holds only strokes or clicks, so `mend` completes it."""
     damaged: bool = False
     """Some of its labels could not be read, so what lies outside its boxes is not background."""
     split: Split = "train"
     held_out: bool = False
-    """No model of this run may train on it."""
+    """No model of this run may train on it. It is a validation or test image, or resembles one."""
     id: str = ""
     """What its label file calls it, in formats that number their images."""
     model_labelled: bool = False

@@ -8,6 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 from labelmend.core.dataset import Box, Xyxy
 
 Floats = NDArray[np.float64]
+SAME_LABEL_IOU = 0.98
+"""Boxes that overlap more than this are one label, rounded in two ways."""
+SAME_OBJECT_IOU = 0.5
+"""Boxes that overlap more than this lie on one object."""
 
 
 def as_array(xyxy: ArrayLike) -> Floats:
@@ -77,3 +81,8 @@ def centrality(xyxy: Floats, grid: int) -> Floats:
     distance = ((offset / extent(xyxy).clip(1.5 / grid)) ** 2).sum(-1)
     weight = np.exp(-distance / (2 * 0.25**2)) * (cover(xyxy, grid) > 0)
     return np.asarray(weight / weight.max(0).clip(1e-15))
+
+
+def pair_iou(first: Xyxy | None, second: Xyxy | None) -> float:
+    """Return the IoU of two single boxes, or 0 if either is absent."""
+    return float(iou(as_array(first), as_array(second))[0, 0]) if first and second else 0

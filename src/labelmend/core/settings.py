@@ -1,4 +1,8 @@
-"""Every option of a run, checked once, before any work."""
+"""Every option, declared once. They are checked together, before any work.
+
+The command line and the pipelines' forms are built from these classes. `make generate` writes the
+Python API's keyword types and the manual's table of options from them.
+"""
 
 import os
 import re
@@ -15,6 +19,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
 from labelmend.core.errors import InputError
 
@@ -22,19 +27,6 @@ Verb = Literal["audit", "mend", "select", "check"]
 Strategy = Literal["auto", "loss", "margin", "random"]
 Imbalance = Literal["auto", "none", "weights", "undersample", "augment"]
 TaskName = Literal["auto", "boxes", "classes", "masks"]
-FormatName = Literal[
-    "auto",
-    "yolo",
-    "coco",
-    "voc",
-    "csv",
-    "folders",
-    "masks",
-    "cvat",
-    "label-studio",
-    "labelme",
-    "kili",
-]
 Tool = Literal["label-studio", "cvat", "fiftyone"]
 Regularizer = Literal["none", "ncut", "crf", "kernel-cut"]
 MethodName = Literal["auto", "dual", "anti-curriculum", "teacher-student", "negative"]
@@ -43,68 +35,82 @@ Average = Literal["classes", "objects"]
 ExtraColumns = Literal["auto", "confidence", "keypoints", "polygon"]
 HeldOut = Literal["keep", "mend", "none"]
 
-FORMATS: dict[str, tuple[str, ...]] = {
-    "boxes": ("yolo", "coco", "voc"),
-    "classes": ("csv", "folders"),
-    "masks": ("masks",),
-}
-FORMATS["auto"] = tuple(name for names in FORMATS.values() for name in names)
-FORMATS = {task: (*own, "cvat", "label-studio", "labelme", "kili") for task, own in FORMATS.items()}
-OWN_OPTIONS = {
-    "boxes": ("extra_columns", "score", "average", "detector", "image_size", "predictions"),
-    "classes": ("labels", "tag_separator", "method", "imbalance"),
-    "masks": ("masks", "unlabelled", "regularizer"),
-}
-
 BACKBONE = "vit_small_patch14_dinov2.lvd142m"
-AVERAGE: Average = "objects"
-CONFIDENCE = 0.7
-FOLDS = 4
 IMAGE_SIZE = 640
-MIN_CONFIDENCE = 0.01
-THRESHOLD = 0.5
 AUTO = -1
 FLOAT32 = "LABELMEND_FLOAT32"
 """With this variable set, networks run in full precision."""
 BLOCKS_BY_LABELS = {20_000: 99, 5000: 4, 1000: 2, 0: 0}
 
 
-def option(default: object, description: str, **limits: Any) -> Any:
-    return Field(default=default, description=description, **limits)
+def option(
+    default: object, description: str, *, task: str = "", path: bool = False, **limits: Any
+) -> Any:
+    """Declare an option.
+
+    Args:
+        default: Its value when it is not given.
+        description: What `--help`, the manual and a pipeline's form say of it.
+        task: The only task that it applies to, if there is one.
+        path: Whether the Python API also takes an `os.PathLike` for it.
+        **limits: Constraints for pydantic's `Field`, such as `ge`.
+    """
+    traits: dict[str, Any] = {"task": task, "path": path}
+    return Field(default=default, description=description, json_schema_extra=traits, **limits)
+
+
+def trait(field: FieldInfo, name: Literal["task", "path"]) -> Any:
+    """Return what `option` was told under that name, or None for another kind of field."""
+    traits = field.json_schema_extra
+    return traits.get(name) if isinstance(traits, dict) else None
 
 
 def require_url(endpoint: str) -> str:
-    """The message leaves the value out, since it may hold a password."""
+    """Check an S3 endpoint. The message leaves the value out, since it may hold a password."""
     if endpoint and not re.fullmatch(r"https?://[^\s/@?#]+/?", endpoint):
         raise ValueError("the endpoint must look like http://HOST:PORT or https://HOST")
     return endpoint
 
 
+def _as_file_list(files: Any) -> Any:
+    """Accept one file, or none as empty text, where a list of files is expected."""
+    if isinstance(files, str | os.PathLike):
+        files = [files] if files else []
+    return [os.fspath(file) for file in files] if isinstance(files, list | tuple) else files
+
+
 Endpoint = Annotated[str, AfterValidator(require_url)]
+FileList = Annotated[list[str], BeforeValidator(_as_file_list)]
+Blocks = Annotated[int, BeforeValidator(lambda blocks: AUTO if blocks == "auto" else blocks)]
 
 
 class Checked(BaseModel):
+    """A set of options that refuses unknown names."""
+
     model_config = ConfigDict(extra="forbid")
 
     @classmethod
     def checked(cls, /, **options: Any) -> Self:
+        """Validate the options, and raise InputError with every fault on one line."""
         given = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
         try:
             return cls.model_validate(given)
         except ValidationError as error:
             faults = (": ".join(map(str, [*f["loc"], f["msg"]])) for f in error.errors())
-            # Not chained: pydantic's own text repeats the values.
+            # The cause is left out, because pydantic's text repeats the values.
             raise InputError("; ".join(faults).replace("Value error, ", "")) from None
 
 
 class Served(Checked):
+    """The option of every verb that can reach a bucket."""
+
     endpoint: Endpoint = option(
-        "", "The URL of the S3 server. Default: AWS_ENDPOINT_URL or Amazon S3."
+        "", "The URL of the S3 server. Default: AWS_ENDPOINT_URL, or else Amazon S3."
     )
 
 
 class Places(Served):
-    """What every verb on images is given."""
+    """The input and the output of a verb that works on images."""
 
     data: str
     out: str
@@ -112,9 +118,13 @@ class Places(Served):
 
 
 class Cached(Served):
+    """The options of every verb that uses the cache by default."""
+
     cache: str = option(
         "",
-        "Where features are kept. Default: LABELMEND_CACHE or the user cache.",
+        "Where features and fold models are kept. Default: LABELMEND_CACHE, or else the user's"
+        " cache folder.",
+        path=True,
         validate_default=True,
     )
 
@@ -125,90 +135,112 @@ class Cached(Served):
 
 
 class CacheSettings(Cached):
-    keep_days: float | None = option(None, "Remove what was written longer ago.", ge=0)
-    keep_gb: float | None = option(None, "Remove the oldest, until this much is left.", ge=0)
+    """The options of `cache`."""
+
+    keep_days: float | None = option(None, "Remove what was written more days ago.", ge=0)
+    keep_gb: float | None = option(None, "Remove the oldest files until this much is left.", ge=0)
 
 
-class Settings(Places, Cached):
-    """Of an audit, a mend or a round of select."""
+class ReadingOptions(Served):
+    """The options of `check`, which say how a dataset is read."""
 
-    verb: Verb = "audit"
     task: TaskName = option("auto", "What the labels are.")
-    format: FormatName = option("auto", "How the labels are stored.")
-    images: str = option("", "Where the images are, if the labels only link to them.")
-    extra_columns: ExtraColumns = option("auto", "What YOLO rows of more than five values hold.")
-    labels: str = option("", "The CSV's label columns, with commas between. Default: recognised.")
-    tag_separator: str = option("", "Between the tags in a cell, or none. Default: | or ; or ,")
-    method: MethodName = option("auto", "How to learn from noisy or few class labels.")
-    imbalance: Imbalance = option("auto", "How rare classes get their due.")
-    masks: str = option("", "The folder that holds the masks. Default: recognised.")
+    format: str = option("auto", "How the labels are stored.")
+    images: str = option("", "Where the images are, if the labels only link to them.", path=True)
+    extra_columns: ExtraColumns = option(
+        "auto", "What YOLO rows with more than five values hold.", task="boxes"
+    )
+    labels: str = option(
+        "", "The CSV's label columns, separated by commas. Default: recognised.", task="classes"
+    )
+    tag_separator: str = option(
+        "",
+        "The text between the tags in a cell, or 'none'. Default: a bar, a semicolon or a comma.",
+        task="classes",
+    )
+    masks: str = option("", "The folder that holds the masks. Default: recognised.", task="masks")
     unlabelled: str = option(
         "auto",
-        "The value of unlabelled pixels in a mask, or none. Default: 255.",
+        "The value of unlabelled pixels in a mask, or 'none'. Default: 255.",
+        task="masks",
         pattern=r"^(auto|none|[0-9]{1,5})$",
         coerce_numbers_to_str=True,
     )
-    regularizer: Regularizer = option("crf", "The loss on the pixels that no stroke covers.")
-    score: ScoreName = option("tide", "Rank by the likeliest error (tide) or by per-image mAP.")
-    average: Average = option(AVERAGE, "In an image's mAP, what counts equally.")
-    threshold: float = option(THRESHOLD, "The probability that makes a finding.", ge=0.02, le=1)
-    fail_above: float = option(
-        1.0, "Fail, with the results written, if a larger share of labels seems wrong.", ge=0, le=1
+
+
+class TrainingOptions(Cached, ReadingOptions):
+    """The options of every verb that trains models."""
+
+    method: MethodName = option(
+        "auto", "How to learn from noisy or few class labels.", task="classes"
     )
-    folds: int = option(FOLDS, "Folds of the cross-validation.", ge=2, le=50)
-    group: str = option("", "What shares a fold: a CSV column, or a regular expression for paths.")
+    imbalance: Imbalance = option("auto", "How to make up for rare classes.", task="classes")
+    regularizer: Regularizer = option(
+        "crf", "The loss on the pixels that no scribble covers.", task="masks"
+    )
+    folds: int = option(4, "The number of cross-validation folds.", ge=2, le=50)
     seed: int = option(0, "The same seed gives the same result.", ge=0, lt=2**31)
-    backbone: str = option(BACKBONE, "A timm name, or a file or folder of weights.", min_length=1)
-    tune_blocks: Annotated[int, BeforeValidator(lambda n: AUTO if n == "auto" else n)] = option(
-        0, "Train the backbone's last blocks too, or auto. Meant for a GPU.", ge=AUTO
+    backbone: str = option(
+        BACKBONE, "A timm model name, or a file or folder of weights.", path=True, min_length=1
     )
-    detector: str = option("", "Train this Ultralytics YOLO instead: a .pt or .yaml file.")
-    epochs: int = option(0, "Of --detector (default: 100), --tune-blocks (10) or --method.", ge=0)
+    tune_blocks: Blocks = option(
+        0,
+        "Also train this many of the backbone's last blocks, or 'auto'. Meant for a GPU.",
+        ge=AUTO,
+    )
+    detector: str = option(
+        "",
+        "Train this Ultralytics YOLO model, a .pt or .yaml file, in place of a head.",
+        task="boxes",
+        path=True,
+    )
+    epochs: int = option(
+        0, "The epochs of --detector (default: 100), --tune-blocks (10) or --method (4).", ge=0
+    )
     image_size: int = option(
-        IMAGE_SIZE, "The longer side, in pixels, for --detector.", ge=64, le=4096, multiple_of=32
+        IMAGE_SIZE,
+        "The longer side of an image, in pixels, for --detector.",
+        task="boxes",
+        ge=64,
+        le=4096,
+        multiple_of=32,
     )
-    predictions: str = option("", "Judge by these held-out COCO results, and train no folds.")
+
+
+class AuditOptions(TrainingOptions):
+    """The options of `audit`."""
+
+    score: ScoreName = option(
+        "tide", "Rank images by their likeliest error (tide) or by their mAP (map).", task="boxes"
+    )
+    average: Average = option(
+        "objects", "Whether classes or objects count equally in an image's mAP.", task="boxes"
+    )
+    threshold: float = option(
+        0.5, "The probability above which a suspected error is a finding.", ge=0.02, le=1
+    )
+    fail_above: float = option(
+        1.0,
+        "Write the results, then fail if a larger share of the labels seems wrong or if they"
+        " cannot be judged. 1 never fails.",
+        ge=0,
+        le=1,
+    )
+    group: str = option(
+        "", "Images that must share a fold: a CSV column, or a regular expression for their paths."
+    )
+    predictions: str = option(
+        "",
+        "Score the labels against these held-out COCO results, and train no folds.",
+        task="boxes",
+        path=True,
+    )
     keep_models: bool = option(
-        False, "After label edits, judge by the last run's fold models instead of training again."
+        False, "After label edits, reuse the last run's fold models instead of training again."
     )
-    decisions: str = option("", "A decisions.json that the report saved.")
-    confidence: float = option(CONFIDENCE, "The probability that a change needs.", ge=0.5, le=1)
-    held_out: HeldOut = option(
-        "keep", "Val and test splits: keep as they are, mend them too, or none (train on all)."
+    decisions: FileList = option(
+        [], "A decisions.json that the report saved. Repeat it to merge several.", path=True
     )
-    budget: int = option(0, "How many images to ask labels for.", ge=0)
-    strategy: Strategy = option("auto", "How they are chosen.")
-    max_error: float = option(0.05, "Of auto-labels. With 0, there are none.", ge=0, le=0.5)
-    bound_confidence: float = option(0.9, "That this bound holds.", ge=0.5, lt=1)
-    random_share: float = option(0.25, "Of the budget, for the bound's random sample.", ge=0, le=1)
-    start_from: str = option("", "A model that was saved on a similar dataset.")
-
-    def for_labels(self, images: int) -> Self:
-        """With `--tune-blocks auto` settled: the more labelled images, the more blocks."""
-        if self.tune_blocks != AUTO:
-            return self
-        blocks = next(n for least, n in BLOCKS_BY_LABELS.items() if images >= least)
-        epochs = self.epochs * bool(blocks or self.method != "auto")
-        return self.model_copy(update={"tune_blocks": blocks, "epochs": epochs})
-
-    @property
-    def light(self) -> bool:
-        """Whether models are heads on stored features, which train in seconds."""
-        return not (self.detector or self.tune_blocks)
-
-    def require_fitting(self, task: str) -> None:
-        if self.strategy == "loss" and task != "classes":
-            raise InputError(f"--strategy loss does not apply to {task}")
-        for name in (name for other, own in OWN_OPTIONS.items() if other != task for name in own):
-            if getattr(self, name) != type(self).model_fields[name].default:
-                raise InputError(f"--{name.replace('_', '-')} does not apply to {task}")
-
-    def seed_of(self, fold: int) -> int:
-        return self.seed * self.folds + fold
-
-    def reserves(self, split: str) -> bool:
-        """Whether no model of this run may train on one of the user's splits."""
-        return self.verb != "audit" and split != "train" and self.held_out != "none"
 
     @field_validator("group")
     @classmethod
@@ -218,6 +250,72 @@ class Settings(Places, Cached):
         except re.error as error:
             raise ValueError(f"not a regular expression: {error}") from error
         return pattern
+
+
+class MendOptions(AuditOptions):
+    """The options of `mend`."""
+
+    confidence: float = option(0.7, "The probability that a change needs.", ge=0.5, le=1)
+    held_out: HeldOut = option(
+        "keep",
+        "For validation and test splits: keep their labels, mend them too, or hold none out and"
+        " train on all images.",
+    )
+
+
+class SelectOptions(TrainingOptions):
+    """The options of `select`."""
+
+    strategy: Strategy = option("auto", "How the images to label are chosen.")
+    max_error: float = option(
+        0.05, "The largest share of wrong auto-labels. 0 turns them off.", ge=0, le=0.5
+    )
+    bound_confidence: float = option(
+        0.9, "The probability that the error bound holds.", ge=0.5, lt=1
+    )
+    random_share: float = option(
+        0.25, "The share of the budget that goes to the random calibration set.", ge=0, le=1
+    )
+    start_from: str = option("", "A model that was saved on a similar dataset.", path=True)
+
+
+class Settings(SelectOptions, MendOptions, Places):
+    """Everything that decides one run of `check`, `audit`, `mend` or `select`."""
+
+    verb: Verb = "audit"
+    budget: int = option(0, "How many images to ask labels for.", ge=0)
+
+    def for_labels(self, images: int) -> Self:
+        """Resolve `--tune-blocks auto`: more blocks train when more images are labelled."""
+        if self.tune_blocks != AUTO:
+            return self
+        blocks = next(n for least, n in BLOCKS_BY_LABELS.items() if images >= least)
+        epochs = self.epochs if blocks or self.method != "auto" else 0
+        return self.model_copy(update={"tune_blocks": blocks, "epochs": epochs})
+
+    @property
+    def light(self) -> bool:
+        """Whether models are heads on stored features, which train in seconds."""
+        return not (self.detector or self.tune_blocks)
+
+    def require_fitting(self, task: str) -> None:
+        """Raise InputError if an option was given that belongs to another task."""
+        if self.strategy == "loss" and task != "classes":
+            raise InputError(f"--strategy loss does not apply to {task}")
+        for name, field in type(self).model_fields.items():
+            if (
+                trait(field, "task") not in (None, "", task)
+                and getattr(self, name) != field.default
+            ):
+                raise InputError(f"--{name.replace('_', '-')} does not apply to {task}")
+
+    def seed_of(self, fold: int) -> int:
+        """Return the seed of one fold's model."""
+        return self.seed * self.folds + fold
+
+    def reserves(self, split: str) -> bool:
+        """Whether no model of this run may train on one of the user's splits."""
+        return self.verb != "audit" and split != "train" and self.held_out != "none"
 
     @model_validator(mode="after")
     def _one_model(self) -> Self:
@@ -229,45 +327,83 @@ class Settings(Places, Cached):
             raise ValueError("--max-error is 0, or at least 0.001")
         if self.verb == "select" and self.predictions:
             raise ValueError("--predictions does not apply to select")
-        if self.format not in ("auto", *FORMATS[self.task]):
-            raise ValueError(f"--format {self.format} holds no {self.task}")
         if self.image_size != IMAGE_SIZE and not self.detector:
             raise ValueError("--image-size needs --detector")
         return self
 
 
-class PredictSettings(Places):
-    model: str
-    cache: str = option("", "Keep the images' features here, for the next time. Default: nowhere.")
-    min_confidence: float = option(
-        MIN_CONFIDENCE, "Boxes of less confidence are left out.", ge=0, le=1
+class PredictOptions(Served):
+    """The options of `predict`."""
+
+    min_confidence: float = option(0.01, "Boxes with a lower confidence are left out.", ge=0, le=1)
+    cache: str = option(
+        "", "Keep the images' features here for the next run. Default: keep none.", path=True
     )
 
 
-class QueueSettings(Served):
+class PredictSettings(PredictOptions, Places):
+    """Everything that decides one run of `predict`."""
+
+    model: str
+
+
+class QueueOptions(Served):
+    """The options of every verb that sends a ranking to a labelling tool."""
+
+    top: int = option(0, "Send only the first so many images. Default: all.", ge=0)
+
+
+class ExportOptions(QueueOptions):
+    """The options of `export`."""
+
+    data: str = option("", "The dataset, if it has moved since the run.", path=True)
+    url_prefix: str = option(
+        "/data/local-files/?d=", "What comes before each image's path, for Label Studio."
+    )
+
+
+class ExportSettings(ExportOptions):
+    """Everything that decides one run of `export`."""
+
     results: str
-    top: int = option(0, "Only this many images, from the first. Default: all.", ge=0)
-
-
-class ExportSettings(QueueSettings):
     to: Tool
     out: str
-    data: str = option("", "The dataset, if it has moved since the run.")
-    url_prefix: str = option("/data/local-files/?d=", "Before each image's path, for Label Studio.")
 
 
-class KiliSettings(QueueSettings):
-    project: str = Field(min_length=1, description="The id of the Kili project.")
+class KiliOptions(QueueOptions):
+    """The options of `push kili`."""
+
     url: str = option(
         "https://cloud.kili-technology.com/api/label/v2/graphql",
         "Kili's GraphQL endpoint.",
         pattern=r"^https?://[^\s@]+$",
     )
-    dry_run: bool = option(False, "Only read, and say what would be set.")
-    add_to_review: bool = option(False, "Send finished assets to review, to give them a priority.")
+    dry_run: bool = option(False, "Change nothing, and say what would be set.")
+    add_to_review: bool = option(
+        False, "Send finished assets to review, so that they can take a priority. It needs --top."
+    )
 
     @model_validator(mode="after")
     def _not_everything(self) -> Self:
         if self.add_to_review and not self.top:
             raise ValueError("--add-to-review needs --top, or every finished asset would reopen")
         return self
+
+
+class KiliSettings(KiliOptions):
+    """Everything that decides one run of `push kili`."""
+
+    results: str
+    project: str = Field(min_length=1, description="The id of the Kili project.")
+
+
+OPTIONS_BY_VERB: dict[str, type[Checked]] = {
+    "check": ReadingOptions,
+    "audit": AuditOptions,
+    "mend": MendOptions,
+    "select": SelectOptions,
+    "predict": PredictOptions,
+    "export": ExportOptions,
+    "push kili": KiliOptions,
+    "cache": CacheSettings,
+}

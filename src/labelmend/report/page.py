@@ -11,15 +11,18 @@ from PIL import Image
 from labelmend.core.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.core.parallel import prefetch
 from labelmend.core.results import Assessment, Mending, Verdict
-from labelmend.data.images import Pictures
+from labelmend.data.images import Pictures, room_for
 from labelmend.report.layers import class_colour, layers_of
 from labelmend.report.summary import Summary
 from labelmend.report.words import FIGURES, remarks
 from labelmend.review import decisions
 from labelmend.storage import entries
 from labelmend.storage.base import Store
+from labelmend.tasks.labels import labels_for
 
 MAX_CARDS = 300
+CARD_ALLOWANCE = {"boxes": 1, "gallery": 2, "layers": 0.5}
+"""Multiples of MAX_CARDS, since a tile takes fewer bytes than a card, and overlays take more."""
 MAX_FINDINGS = 12
 MAX_BOXES = 300
 MAX_LINT = 500
@@ -48,8 +51,9 @@ class Card:
 
 def thumbnail(sample: Sample, pictures: Pictures, cache: Store, side: int) -> str:
     def make() -> bytes:
-        image, file = pictures.load(sample, side * 3 // 4), io.BytesIO()
-        image.thumbnail((side, side), Image.Resampling.HAMMING)
+        with room_for(sample):
+            image, file = pictures.load(sample, side * 3 // 4), io.BytesIO()
+            image.thumbnail((side, side), Image.Resampling.HAMMING)
         image.save(file, "JPEG", quality=70, comment=b"")
         return file.getvalue()
 
@@ -124,7 +128,8 @@ def render(
     samples = {sample.image: sample for sample in dataset.samples}
     ranked = {entry.image: (rank, entry) for rank, entry in enumerate(verdict.ranking, 1)}
 
-    boxes = not dataset.heads
+    display = labels_for(dataset).display
+    boxes = display != "gallery"
 
     def cards(findings: dict[str, list[Finding]]) -> list[Card]:
         def card(image: str) -> Card:
@@ -133,7 +138,7 @@ def render(
             layers = layers_of(samples[image], findings[image], dataset, pictures.store, cache)
             return Card(rank, entry, samples[image], findings[image], jpeg, layers)
 
-        most = int(MAX_CARDS / len(listed) * {"boxes": 1, "classes": 2, "masks": 0.5}[dataset.task])
+        most = int(MAX_CARDS / len(listed) * CARD_ALLOWANCE[display])
         images = list(findings) if boxes else _some_of_each_pair(findings)
         return list(prefetch(card, images[:most]))
 
@@ -156,7 +161,9 @@ def render(
             remarks=remarks(summary),
             names=dataset.classes,
             boxes=boxes,
-            key={name: class_colour(n) for n, name in enumerate(dataset.classes) if dataset.coding},
+            key={name: class_colour(n) for n, name in enumerate(dataset.classes)}
+            if display == "layers"
+            else {},
             figures=FIGURES,
             choices=dict.fromkeys(names or [own.name for own in summary.classes if own.labels]),
             several_heads=len({head.column for head in dataset.heads}) > 1,

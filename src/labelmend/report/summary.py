@@ -3,7 +3,6 @@
 import platform
 from collections import Counter
 from importlib.metadata import version
-from itertools import zip_longest
 from typing import Self
 
 from pydantic import BaseModel, Field
@@ -14,15 +13,12 @@ from labelmend.core.results import Comparison, Figures, Mending, NoiseMatrix, Qu
 from labelmend.core.settings import PredictSettings, Settings
 from labelmend.data.folds import Folds
 from labelmend.report.history import Since
+from labelmend.tasks.labels import labels_for
 
 FORMAT_VERSION = 1
+LEAST_JUDGED_SHARE = 0.5
+"""A smaller share of the labels says too little about the rest."""
 NEW_LABELS = ("pseudo_label", "background", "completed")
-UNLABELLED = {
-    "boxes": "Images with no label file: {}. They are ranked, and not trained on as they are."
-    " An empty label file marks an image as background.",
-    "classes": "Unlabelled images: {}. They are learned from, and not ranked.",
-    "masks": "Images with no mask: {}. They are not ranked.",
-}
 PACKAGES = ("labelmend", "torch", "timm", "numpy", "scipy", "scikit-learn", "pillow")
 
 
@@ -87,7 +83,9 @@ class Summary(Costed):
     counts: Counts
     estimated_errors: float
     wrong_share: float = 0
-    """Of the labels: those expected to be wrong or missing, and the malformed."""
+    """The share of the labels that are malformed, or are expected to be wrong or missing."""
+    judged_share: float = 1
+    """The share of the labels that the model could judge. `wrong_share` is estimated from those."""
     since_last_run: Since | None = None
     quality: Figures
     classes: list[Quality]
@@ -98,8 +96,15 @@ class Summary(Costed):
 
     @property
     def gate(self) -> str:
-        """Why the run fails its `fail_above`; empty if it passes."""
+        """Say why the run fails its `fail_above`. The text is empty if it passes."""
         share, limit = self.wrong_share, self.settings.fail_above
+        if limit < 1 and self.too_weak:
+            return "the gate cannot pass, because the model is too weak to judge the labels"
+        if limit < 1 and self.judged_share < LEAST_JUDGED_SHARE:
+            return (
+                "the gate cannot pass, because the model can judge only"
+                f" {self.judged_share:.0%} of the labels"
+            )
         if share <= limit:
             return ""
         return f"about {share:.2%} of the labels are wrong, which is above the limit of {limit:.2%}"
@@ -139,11 +144,8 @@ class PredictionSummary(Costed):
     def of(
         cls, settings: PredictSettings, images: Dataset, found: dict[str, Answer], model: str
     ) -> Self:
-        counts = Counter(
-            images.classes[head.first + head.classes.index(one.label)] if head else one.label
-            for own in found.values()
-            for head, one in zip_longest(images.heads, own.found)
-        )
+        labels = labels_for(images)
+        counts = Counter(name for one in found.values() for name in labels.predicted_classes(one))
         return cls(
             images=len(images.samples),
             detections={name: counts[name] for name in images.classes},
@@ -179,7 +181,7 @@ def summarise(
             " consecutive file names. An error repeated across look-alike images may stay hidden."
         )
     if counts.unlabelled_images:
-        notes.append(UNLABELLED[task].format(counts.unlabelled_images))
+        notes.append(labels_for(dataset).unlabelled_note.format(counts.unlabelled_images))
     if counts.model_labelled_images:
         notes.append(
             f"Images whose labels a model changed or made: {counts.model_labelled_images}."
@@ -188,6 +190,8 @@ def summarise(
     if rare := sum(not quality.judged for quality in verdict.classes if quality.labels):
         notes.append(f"Classes too rare or too hard to judge: {rare}.")
     expected, malformed = verdict.errors_below()[0], counts.findings.get("malformed_label", 0)
+    judged_share = _judged_share(dataset, verdict)
+    wrong = expected / max(judged_share, LEAST_JUDGED_SHARE) + malformed
     return Summary(
         task=task,
         format=dataset.format,
@@ -195,13 +199,23 @@ def summarise(
         notes=notes,
         counts=counts,
         estimated_errors=round(expected, 1),
-        wrong_share=min(1, round((expected + malformed) / (counts.labels + malformed), 6)),
+        wrong_share=min(1, round(wrong / (counts.labels + malformed), 6)),
+        judged_share=round(judged_share, 6),
         quality=verdict.quality,
         classes=verdict.classes,
         noise=verdict.noise,
         settings=settings,
         dataset_digest=dataset.digest(),
     )
+
+
+def _judged_share(dataset: Dataset, verdict: Verdict) -> float:
+    """Return the share of labels whose class the model knows and whose image it has seen."""
+    of_known_class = sum(quality.labels for quality in verdict.classes if quality.judged)
+    class_share = of_known_class / max(1, sum(quality.labels for quality in verdict.classes))
+    unseen = {entry.image for entry in verdict.ranking if not entry.judged}
+    counts = {sample.image: dataset.count_labels(sample) for sample in dataset.samples}
+    return class_share * (1 - sum(counts[image] for image in unseen) / max(1, sum(counts.values())))
 
 
 def summarise_mending(mending: Mending, compared: list[Comparison]) -> Mended:

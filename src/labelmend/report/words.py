@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from labelmend.report.history import Since
-from labelmend.report.summary import PredictionSummary, Summary
+from labelmend.report.summary import LEAST_JUDGED_SHARE, PredictionSummary, Summary
 
 if TYPE_CHECKING:
     from labelmend.report.check import CheckSummary
@@ -38,7 +38,7 @@ def sentences(summary: "Summary | SelectionSummary | CheckSummary") -> list[str]
         summary.too_weak and f"The model is too weak to judge this dataset. {summary.too_weak}",
         f"{counts.images} images, {counts.labels} labels. Images flagged: {counts.flagged_images}."
         f" Errors expected in all: {summary.estimated_errors}. Lint findings: {counts.lint}.",
-        f"Estimated share of wrong labels: {summary.wrong_share:.1%}.",
+        _wrong_share(summary),
         *remarks(summary),
     ]
     if mended := summary.mended:
@@ -54,6 +54,12 @@ def sentences(summary: "Summary | SelectionSummary | CheckSummary") -> list[str]
                 f" the given labels, and {compared.mended[figure]:.3f} on the mended."
             )
     return [sentence for sentence in said if sentence]
+
+
+def _wrong_share(summary: Summary) -> str:
+    if summary.too_weak or summary.judged_share < LEAST_JUDGED_SHARE:
+        return "The share of wrong labels cannot be estimated, as too few of them can be judged."
+    return f"Estimated share of wrong labels: {summary.wrong_share:.1%}."
 
 
 def remarks(summary: Summary) -> list[str]:

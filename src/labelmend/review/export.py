@@ -18,8 +18,11 @@ from labelmend.data.formats.tools.runs import Painted, brush_code, run_lengths
 from labelmend.review.queue import Item, Results, queued
 from labelmend.storage.output import make_room
 from labelmend.storage.stores import open_outside, open_store
+from labelmend.tasks.labels import labels_for
 
 Files = dict[str, bytes]
+SHAPE_CONTROLS = {"boxes": "RectangleLabels", "layers": "BrushLabels"}
+"""The control with which Label Studio draws each kind of shape."""
 
 
 def _json(content: object) -> bytes:
@@ -28,16 +31,16 @@ def _json(content: object) -> bytes:
 
 def _fill(entry: Entry, item: Item) -> None:
     entry.begin()
-    for name, xyxy, _ in item.boxes:
+    for name, xyxy, _ in item.labels.boxes:
         entry.move(entry.add(name, item.sample), xyxy, item.sample)
-    for column, labels in item.cells.items():
+    for column, labels in item.labels.cells.items():
         entry.choose(column, labels)
 
 
 def _regions(item: Item, dataset: Dataset) -> Iterator[tuple[str, Painted]]:
-    for label in np.unique(item.mask) if item.mask is not None else ():
+    for label in np.unique(item.labels.mask) if item.labels.mask is not None else ():
         if label != UNLABELLED:
-            yield dataset.classes[label], item.mask == label
+            yield dataset.classes[label], item.labels.mask == label
 
 
 def _choices(dataset: Dataset) -> dict[str, list[str]]:
@@ -69,8 +72,7 @@ def label_studio(dataset: Dataset, items: Iterable[Item], prefix: str) -> Files:
         several = any(head.tag for head in dataset.heads if head.column == column)
         how = {"name": column, "toName": "image", "choice": "multiple" if several else "single"}
         SubElement(view, "Choices", how).extend(Element("Choice", value=name) for name in names)
-    if not dataset.columns:
-        kind = "BrushLabels" if dataset.coding else "RectangleLabels"
+    if kind := SHAPE_CONTROLS.get(labels_for(dataset).display):
         control = SubElement(view, kind, name="label", toName="image")
         control.extend(Element("Label", value=name) for name in dataset.classes)
     indent(view)
@@ -87,7 +89,7 @@ def cvat(dataset: Dataset, items: Iterable[Item], prefix: str) -> Files:
         return [f"{column}: " * several + name for column, own in cells.items() for name in own]
 
     for item in items:
-        item.cells = {"": tags(item.cells)}
+        item.labels.cells = {"": tags(item.labels.cells)}
         _fill(entry := document.append(item.sample.image, item.sample), item)
         for name, painted in _regions(item, dataset):
             [(rows, columns)] = find_objects(painted.astype(np.uint8))
@@ -127,9 +129,12 @@ def fiftyone(dataset: Dataset, items: Iterable[Item], prefix: str) -> Files:
         whole = (0, 0, sample.width, sample.height)
         found: list[tuple[str, tuple[float, ...], Record]]
         found = [
-            (name, sample.in_pixels(xyxy), {"proposed": p > 0}) for name, xyxy, p in item.boxes
+            (name, sample.in_pixels(xyxy), {"proposed": p > 0})
+            for name, xyxy, p in item.labels.boxes
         ]
-        found += [(n, whole, {"head": column}) for column, own in item.cells.items() for n in own]
+        found += [
+            (n, whole, {"head": column}) for column, own in item.labels.cells.items() for n in own
+        ]
         for name, painted in _regions(item, dataset):
             code = {"size": list(painted.shape), "counts": run_lengths(painted.T)}
             found.append((name, whole, {"segmentation": code}))

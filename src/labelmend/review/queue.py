@@ -3,20 +3,21 @@
 import csv
 import io
 import json
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 from pydantic import BaseModel
 
-from labelmend.core.dataset import Answer, Dataset, Finding, Head, Sample, Xyxy, by_image
+from labelmend.core.dataset import Answer, Dataset, Finding, Head, Sample, by_image
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
-from labelmend.data import mask_files
+from labelmend.core.stored import load_versioned
+from labelmend.data.formats.source import Source
+from labelmend.data.formats.yolo.config import read_configs
 from labelmend.data.ingest.reading import read_dataset
-from labelmend.data.mask_edits import edited
 from labelmend.storage.base import Store
+from labelmend.tasks.labels import ImageLabels, Proposal, labels_for
 
 FILE = "proposals.json"
 
@@ -79,64 +80,56 @@ class Results:
 
 @dataclass
 class Item:
-    """An image's labels as they would be with the likely fixes made."""
+    """An image in the queue, with its labels as they would be with the likely fixes made."""
 
     place: Place
     sample: Sample
-    boxes: list[tuple[str, Xyxy, float]] = field(default_factory=list)
-    """Each with its class, and the probability of the error that it fixes; 0 if it is as given."""
-    cells: dict[str, list[str]] = field(default_factory=dict)
-    mask: mask_files.Indices | None = None
+    labels: ImageLabels
 
 
 def queued(results: Results, store: Store, top: int) -> tuple[Dataset, Iterator[Item]]:
+    """Read the dataset again, and return it with its first `top` images in the run's order.
+
+    Raises:
+        InputError: The results are incomplete, the dataset has changed, or it has no classes.
+    """
     settings = results.settings
     dataset = read_dataset(store, settings)
     if not results.store.exists(FILE):
         raise InputError(f"{results.store.address} has no {FILE}; run {settings.verb} again")
-    proposals = Proposals.model_validate_json(results.store.read(FILE))
+    address = f"{results.store.address}/{FILE}"
+    proposals = load_versioned(Proposals, results.store.read(FILE), address)
     dataset.borrow(proposals.heads, proposals.classes)
     if dataset.digest() != results.dataset_digest:
         raise InputError(
             f"{store.address} has changed since these results; run {settings.verb} again"
         )
+    if not dataset.classes:
+        _adopt_listed_classes(dataset, store)
     samples, fixes = {s.image: s for s in dataset.samples}, by_image(proposals.findings)
+    labels = labels_for(dataset)
 
     def item(place: Place) -> Item:
-        sample, own = samples[place.image], fixes[place.image]
-        made, answer = Item(place, sample), proposals.answers.get(place.image, Answer(found=[]))
-        if dataset.coding:
-            made.mask = mask_files.load(
-                store, dataset.coding, edited(sample, dataset.classes, own, [])
-            )
-            made.mask = (
-                mask_files.pixels_of(mask_files.unpacked(answer.mask)) if answer.mask else made.mask
-            )
-        elif dataset.columns:
-            made.cells = _cells(dataset, sample, own, proposals.cells.get(place.image, {}))
-        else:
-            kept = (box for box in sample.boxes if box.where not in {fix.where for fix in own})
-            made.boxes = [(dataset.classes[box.label], box.xyxy, 0) for box in kept]
-            made.boxes += [
-                (f.proposed_label, f.proposed_xyxy, f.score) for f in own if f.proposed_xyxy
-            ]
-            made.boxes += [
-                (one.label, one.xyxy, one.confidence) for one in answer.found if one.xyxy
-            ]
-        return made
+        sample = samples[place.image]
+        proposal = Proposal(
+            fixes[place.image],
+            proposals.answers.get(place.image, Answer(found=[])),
+            proposals.cells.get(place.image, {}),
+        )
+        return Item(place, sample, labels.with_proposal(sample, proposal, store))
 
     return dataset, (item(place) for place in results.places(top) if place.image in samples)
 
 
-def _cells(
-    dataset: Dataset, sample: Sample, fixes: list[Finding], guessed: dict[str, str]
-) -> dict[str, list[str]]:
-    cells, proposed = defaultdict[str, list[str]](list), {f.head: f.proposed_label for f in fixes}
-    for head in dataset.heads:
-        if head.given(sample) >= 0:
-            label = proposed.get(head.name, head.classes[head.given(sample)])
-            cells[head.column] += [label] * (head.tag in ("", label))
-        elif cell := guessed.get(head.column):
-            cells[head.column] = cell.split(head.separator) if head.separator else [cell]
-    nothing = {head.column: [head.nothing] for head in dataset.heads if head.nothing}
-    return {c: said for c, labels in cells.items() if (said := labels or nothing.get(c))}
+def _adopt_listed_classes(dataset: Dataset, store: Store) -> None:
+    """Give a dataset that has no labels yet the classes of its `classes.txt` or `data.yaml`."""
+    configs = read_configs(Source(store)).values()
+    names = list(dict.fromkeys(name for config in configs for _, name in config.names if name))
+    if not names or len(dataset.columns) > 1:
+        raise InputError(
+            f"{store.address} has too few labels to tell its classes, and a labelling tool needs"
+            " them; list them in a classes.txt there, one on each line, or for several label"
+            " columns label an image of each class"
+        )
+    dataset.classes = names
+    dataset.heads = [Head(name=name, column=name, classes=names) for name in dataset.columns]

@@ -16,6 +16,7 @@ from labelmend.report import history
 from labelmend.report.files import result_files
 from labelmend.report.summary import Summary, summarise
 from labelmend.review import decisions
+from labelmend.review.decisions import Review
 from labelmend.steps import mirror
 from labelmend.steps.files import Step
 from labelmend.steps.run import Manifest, Run
@@ -48,8 +49,10 @@ def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> Manife
     made = Manifest(settings=settings, dataset=dataset, backbone=backbone, inputs=inputs)
     if data.exists(decisions.FILE):
         made.decisions += decisions.parse(data.read(decisions.FILE), decisions.FILE)
-    if file := settings.decisions:
-        made.decisions += decisions.parse(read_file(file, settings.endpoint), file)
+    for file in settings.decisions:
+        given = decisions.parse(read_file(file, settings.endpoint), file)
+        made.decisions += [decision.model_copy(update={"source": file}) for decision in given]
+    made.dataset.lint += Review(made.decisions, dataset).conflicts()
     if rehearse:
         run = Run(made)
         (run.task.learner if settings.verb == "mend" else run.task.judge).rehearse(run.features)

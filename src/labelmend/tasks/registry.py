@@ -1,21 +1,19 @@
-"""The three tasks, by name."""
-
-from collections.abc import Callable
+"""Make the task that fits a dataset, and the predictor that fits a saved model."""
 
 from labelmend.core.dataset import Dataset
 from labelmend.core.settings import Settings
 from labelmend.models.saved import Card
-from labelmend.tasks.boxes.task import BoxTask, box_finder
-from labelmend.tasks.classes.task import ClassTask, class_finder
-from labelmend.tasks.masks.task import MaskTask, mask_finder
+from labelmend.tasks import load_part
 from labelmend.tasks.protocol import Finder, Task
 
 
 def task_for(dataset: Dataset, settings: Settings) -> Task:
-    kinds: dict[str, Callable[[Dataset, Settings], Task]]
-    kinds = {"boxes": BoxTask, "classes": ClassTask, "masks": MaskTask}
-    return kinds[dataset.task](dataset, settings)
+    """Return what trains on the dataset and scores its labels."""
+    task: Task = load_part(dataset.task, "task")(dataset, settings)
+    return task
 
 
 def finder_for(card: Card) -> Finder:
-    return {"boxes": box_finder, "classes": class_finder, "masks": mask_finder}[card.task](card)
+    """Return the function that runs a saved model on images."""
+    predictor: Finder = load_part(card.task, "predictor")(card)
+    return predictor

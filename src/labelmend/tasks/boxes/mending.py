@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from labelmend.core.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.core.geometry import Floats, as_array, iou
 from labelmend.core.results import DOUBTFUL, LIKELY, UNSURE, WEAK, Assessment, Mending, Verdict
+from labelmend.data.box_edits import edit_boxes
 from labelmend.tasks.boxes.matching import FOREGROUND_IOU
 
 
@@ -82,26 +83,21 @@ def _pseudo_labels(
 def applied(dataset: Dataset, mending: Mending) -> list[Sample]:
     """Where a label or an object is in doubt, the samples teach nothing either way."""
     changes, doubts = by_image(mending.changes), by_image(mending.doubts)
-    labels = {name: label for label, name in enumerate(dataset.classes)}
-
-    def proposed(findings: list[Finding], ignore: bool) -> list[Box]:
-        return [
-            Box(label=labels[f.proposed_label], xyxy=f.proposed_xyxy, ignore=ignore)
-            for f in findings
-            if f.proposed_xyxy
-        ]
 
     def mended(sample: Sample) -> Sample:
-        made, open_questions = changes[sample.image], doubts[sample.image]
+        made, in_doubt = changes[sample.image], doubts[sample.image]
         if not (made or sample.label_file):
             return sample
-        gone, doubted = ({f.where for f in findings} for findings in (made, open_questions))
+        doubted = {finding.where for finding in in_doubt}
         boxes = [
-            box.model_copy(update={"ignore": box.ignore or box.where in doubted})
-            for box in sample.boxes
-            if box.where not in gone
+            _ignored(box) if not change and box.where in doubted else box
+            for box, change in edit_boxes(sample.boxes, made, dataset.classes)
         ]
-        boxes += proposed(made, ignore=False) + proposed(open_questions, ignore=True)
+        boxes += [_ignored(box) for box, _ in edit_boxes([], in_doubt, dataset.classes)]
         return sample.model_copy(update={"boxes": boxes, "label_file": sample.label_file or "new"})
 
     return [mended(sample) for sample in dataset.samples]
+
+
+def _ignored(box: Box) -> Box:
+    return box.model_copy(update={"ignore": True})

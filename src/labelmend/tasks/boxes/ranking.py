@@ -109,7 +109,8 @@ def _assess(sample: Sample, suspicions: list[Finding], judge: Judge) -> Assessme
         image=sample.image,
         score=max(unchecked, suspicions[0].score if suspicions else 0),
         reason="; ".join(notes) or NOTHING,
-        expected_errors=sum(finding.score for finding in suspicions),
+        # The objects in an unlabelled image are work still to do, not errors.
+        expected_errors=sum(finding.score for finding in suspicions) if sample.label_file else 0,
         findings=shown,
     )
 

@@ -1,0 +1,125 @@
+"""Several reviewers' files, and labels that must be written whole."""
+
+import pytest
+
+from labelmend.core.dataset import Finding
+from labelmend.core.results import Mending
+from labelmend.review.decisions import Decision, Decisions, Review, Subject
+from support import MIDDLE, ROW, jpeg, read, run, table, tiny_backbone, write
+
+LEFT, RIGHT = (0.0, 0.0, 0.3, 1.0), (0.6, 0.0, 1.0, 1.0)
+BOXES = {"a.jpg": jpeg(), "a.txt": ROW, "new.jpg": jpeg(1), "classes.txt": "nut\nbolt\nwasher\n"}
+
+
+def decide(dataset, decision, finding, source="a.json"):
+    [sample] = [sample for sample in dataset.samples if sample.image == finding.image]
+    subject = Subject.of(finding, sample, dataset.classes)
+    return Decision(decision=decision, source=source, **vars(subject))
+
+
+def renamed(label):
+    boxes = {"given_xyxy": MIDDLE, "proposed_xyxy": MIDDLE, "where": "line 1"}
+    return Finding(
+        image="a.jpg", kind="wrong_class", given_label="nut", proposed_label=label, **boxes
+    )
+
+
+@pytest.mark.parametrize(
+    ("second", "label", "source", "changed_to", "conflicts"),
+    [
+        ("accept", "bolt", "b.json", ["bolt"], 0),
+        ("accept", "washer", "b.json", [], 1),
+        ("reject", "bolt", "b.json", [], 1),
+        ("accept", "washer", "a.json", ["washer"], 0),
+    ],
+)
+def test_files_that_disagree_change_nothing(tmp_path, second, label, source, changed_to, conflicts):
+    dataset = read(tmp_path, BOXES)
+    decisions = [
+        decide(dataset, "accept", renamed("bolt")),
+        decide(dataset, second, renamed(label), source),
+    ]
+    review = Review(decisions, dataset)
+    result = review.obeyed(Mending(changes=[renamed("bolt")], doubts=[]))
+    assert [change.proposed_label for change in result.changes] == changed_to
+    assert len(list(review.conflicts())) == len(result.doubts) == conflicts
+    assert review.kept() == b""
+
+
+def test_a_given_file_overrules_the_rejection_that_the_dataset_carries(tmp_path):
+    dataset = read(tmp_path, BOXES)
+    decisions = [
+        decide(dataset, "reject", renamed("bolt"), source=""),
+        decide(dataset, "accept", renamed("bolt")),
+    ]
+    assert len(Review(decisions, dataset).obeyed(Mending(changes=[], doubts=[])).changes) == 1
+
+
+def test_the_command_line_merges_every_file_and_lists_the_conflicts(tmp_path):
+    files = {f"{n}.jpg": jpeg(n) for n in range(4)} | {f"{n}.txt": ROW for n in range(4)}
+    dataset = read(tmp_path / "data", files)
+
+    def deletion(answer, number):
+        box = {"given_label": "0", "given_xyxy": MIDDLE, "where": "line 1"}
+        return decide(dataset, answer, Finding(image=f"{number}.jpg", kind="spurious", **box), "")
+
+    first = Decisions(decisions=[deletion("accept", 0), deletion("accept", 2)])
+    second = Decisions(decisions=[deletion("accept", 1), deletion("reject", 2)])
+    write(tmp_path, {"a.json": first.model_dump_json(), "b.json": second.model_dump_json()})
+    done = run(
+        *("mend", tmp_path / "data", "--out", tmp_path / "out", "--folds", 2),
+        *("--decisions", tmp_path / "a.json", "--decisions", tmp_path / "b.json"),
+        *("--backbone", tiny_backbone(tmp_path)),
+    )
+    assert done.returncode == 0, done.stderr
+    assert {row["image"] for row in table(tmp_path / "out/changes.csv")} == {"0.jpg", "1.jpg"}
+    findings = table(tmp_path / "out/findings.csv")
+    [conflict] = [row for row in findings if row["kind"] == "conflicting_decisions"]
+    assert conflict["image"] == "2.jpg" and "b.json rejects" in conflict["detail"]
+
+
+def new_boxes(tmp_path):
+    proposals = [
+        Finding(image="new.jpg", kind="pseudo_label", proposed_label=label, proposed_xyxy=xyxy)
+        for label, xyxy in (("nut", LEFT), ("bolt", RIGHT))
+    ]
+    return read(tmp_path, BOXES), proposals
+
+
+def new_tags(tmp_path):
+    files = {f"{name}.jpg": jpeg(seed) for seed, name in enumerate(["a", "b", "new"])}
+    dataset = read(tmp_path, files | {"labels.csv": "image,tags\na.jpg,nut|bolt\nb.jpg,nut\n"})
+    proposals = [
+        Finding(image="new.jpg", kind="pseudo_label", head=f"tags: {tag}", proposed_label=tag)
+        for tag in ("nut", "bolt")
+    ]
+    return dataset, proposals
+
+
+@pytest.mark.parametrize("unlabelled", [new_boxes, new_tags])
+@pytest.mark.parametrize(
+    ("answers", "model_is_sure", "written"),
+    [
+        (["accept"], False, []),
+        (["accept"], True, ["bolt", "nut"]),
+        (["reject"], True, []),
+        (["accept", "accept"], False, ["bolt", "nut"]),
+        (["accept", "reject"], False, ["nut"]),
+    ],
+)
+def test_a_new_label_is_written_whole_or_not_at_all(
+    tmp_path, unlabelled, answers, model_is_sure, written
+):
+    dataset, proposals = unlabelled(tmp_path)
+    decisions = [decide(dataset, *pair) for pair in zip(answers, proposals, strict=False)]
+    changes, for_review = (proposals, []) if model_is_sure else ([], proposals)
+    result = Review(decisions, dataset).obeyed(Mending(changes=changes, doubts=for_review))
+    assert sorted(change.proposed_label for change in result.changes) == written
+    assert len(result.changes) + len(result.doubts) + answers.count("reject") == 2
+
+
+def test_an_accepted_box_overrules_the_models_empty_image(tmp_path):
+    dataset, [box, _] = new_boxes(tmp_path)
+    proposed = Mending(changes=[], doubts=[Finding(image="new.jpg", kind="background")])
+    result = Review([decide(dataset, "accept", box)], dataset).obeyed(proposed)
+    assert [change.proposed_label for change in result.changes] == ["nut"] and not result.doubts
