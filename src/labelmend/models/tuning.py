@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from labelmend.core.dataset import Sample
 from labelmend.core.parallel import prefetch
+from labelmend.data.images import room_for
 from labelmend.models.device import device
 from labelmend.models.features import Features
 from labelmend.models.network import Network
@@ -63,7 +64,8 @@ class Tuning:
 
         def draw(turn: int) -> Example:
             rng = np.random.default_rng([self.seed, turn])
-            return example(samples[order[turn % len(order)]], turn // BATCH, rng)
+            with room_for(sample := samples[order[turn % len(order)]]):
+                return example(sample, turn // BATCH, rng)
 
         def step() -> dict[str, Tensor]:
             return losses(network, [next(examples) for _ in range(BATCH)])

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from labelmend.core.dataset import Sample
 from labelmend.core.parallel import prefetch
-from labelmend.data.images import Pictures
+from labelmend.data.images import Pictures, room_for
 from labelmend.models import augment
 from labelmend.models.device import autocast, device
 from labelmend.models.vectors import strong_grid
@@ -90,8 +90,10 @@ class Live(Lessons):
         seed = int(torch.randint(2**31, (), generator=self.generator))
 
         def view(numbered: tuple[int, int]) -> np.ndarray:
-            image = squared(self.pictures.load(self.samples[numbered[1]]))
-            return change(image, grid, np.random.default_rng([seed, numbered[0]]))
+            position, row = numbered
+            with room_for(sample := self.samples[row]):
+                image = squared(self.pictures.load(sample))
+                return change(image, grid, np.random.default_rng([seed, position]))
 
         views = list(prefetch(view, enumerate(rows.tolist())))
         return torch.from_numpy(np.stack(views)).to(device())
