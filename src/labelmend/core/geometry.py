@@ -47,7 +47,7 @@ def iou(a: Floats, b: Floats) -> Floats:
     return np.asarray(shared / np.maximum(area(a)[:, None] + area(b) - shared, 1e-15))
 
 
-def share_inside(a: Floats, b: Floats) -> Floats:
+def fraction_inside(a: Floats, b: Floats) -> Floats:
     """How much of each of `a` lies within each of `b`."""
     return np.asarray(intersection(a, b) / np.maximum(area(a)[:, None], 1e-15))
 
@@ -71,7 +71,7 @@ def cells(grid: int) -> Floats:
 
 def cover(xyxy: Floats, grid: int) -> Floats:
     """[tokens, boxes]: how much of each token lies within each box."""
-    return share_inside(cells(grid), xyxy)
+    return fraction_inside(cells(grid), xyxy)
 
 
 def centrality(xyxy: Floats, grid: int) -> Floats:

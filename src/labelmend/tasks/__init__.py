@@ -6,7 +6,11 @@ from typing import Any, Literal
 Part = Literal["task", "predictor", "labels"]
 
 TASKS: dict[str, dict[Part, str]] = {
-    "boxes": {"task": "task:BoxTask", "predictor": "task:box_finder", "labels": "labels:BoxLabels"},
+    "boxes": {
+        "task": "task:BoxTask",
+        "predictor": "task:box_predictor",
+        "labels": "labels:BoxLabels",
+    },
     "classes": {
         "task": "task:ClassTask",
         "predictor": "task:class_finder",

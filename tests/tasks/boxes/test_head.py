@@ -6,25 +6,27 @@ from labelmend.core.dataset import Box
 from labelmend.core.geometry import iou
 from labelmend.models import device, training
 from labelmend.models.views import WHOLE
-from labelmend.tasks.boxes.head import REDUCED, Head
-from labelmend.tasks.boxes.losses import detection_losses, paired_iou, targets, tile
+from labelmend.tasks.boxes.head import PROJECTED_WIDTH, Head
+from labelmend.tasks.boxes.losses import detection_losses, make_mosaics, paired_iou, token_targets
 from support import MIDDLE
 
 
 def test_targets_are_in_the_frame_of_the_window():
-    found = targets([Box(label=2, xyxy=(0.5, 0.5, 0.75, 0.75))], (0.5, 0.5, 1, 1), 4).view(4, 4, 8)
+    found = token_targets([Box(label=2, xyxy=(0.5, 0.5, 0.75, 0.75))], (0.5, 0.5, 1, 1), 4).view(
+        4, 4, 8
+    )
     assert found[..., 1].tolist() == [[1, 1, 0, 0]] * 2 + [[0] * 4] * 2
     assert found[0, 0].tolist() == [1, 1, 1, 2, 0, 0, 0.5, 0.5]
 
 
 def test_tokens_under_a_crowd_do_not_count():
-    found = targets([Box(label=0, xyxy=MIDDLE, ignore=True)], WHOLE, 4)
+    found = token_targets([Box(label=0, xyxy=MIDDLE, ignore=True)], WHOLE, 4)
     assert (found[:, 0].sum(), found[:, 1].sum()) == (12, 0)
 
 
 def test_a_mosaic_moves_tokens_and_targets_together():
-    target = targets([Box(label=0, xyxy=MIDDLE)], WHOLE, 4).expand(4, -1, -1)
-    tokens, target = tile(torch.arange(4.0).view(4, 1, 1, 1).expand(4, 4, 4, 1), target)
+    target = token_targets([Box(label=0, xyxy=MIDDLE)], WHOLE, 4).expand(4, -1, -1)
+    tokens, target = make_mosaics(torch.arange(4.0).view(4, 1, 1, 1).expand(4, 4, 4, 1), target)
     assert tokens[0, ::4, ::4, 0].tolist() == [[0, 1], [2, 3]]
     assert target.view(8, 8, 8)[1, 5, 4:].tolist() == [0.625, 0.125, 0.875, 0.375]
 
@@ -41,8 +43,10 @@ def test_the_head_learns_to_box_a_patch_read_from_either_side(precision, monkeyp
     for module in (device, training):
         monkeypatch.setattr(module, "precision", lambda: precision)
     box, generator = (0.125, 0.25, 0.5, 0.875), torch.Generator().manual_seed(0)
-    target = targets([Box(label=1, xyxy=box)], WHOLE, 8)[None]
-    tokens = (target[..., 1:2] * torch.randn(REDUCED, generator=generator)).view(1, 8, 8, REDUCED)
+    target = token_targets([Box(label=1, xyxy=box)], WHOLE, 8)[None]
+    tokens = (target[..., 1:2] * torch.randn(PROJECTED_WIDTH, generator=generator)).view(
+        1, 8, 8, PROJECTED_WIDTH
+    )
     head, sides = Head(2), iter([False, True] * 75)
     head.initialise(generator)
     head, tokens, target = (x.to(device.device()) for x in (head, tokens, target))

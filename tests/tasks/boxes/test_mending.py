@@ -4,9 +4,9 @@ import pytest
 
 from labelmend.core.dataset import Dataset, Finding
 from labelmend.core.results import Assessment, Verdict
+from labelmend.tasks.boxes.evidence import BoxEvidence, Evidence
 from labelmend.tasks.boxes.mending import applied, doubted_places, propose
 from labelmend.tasks.boxes.plan import Query
-from labelmend.tasks.boxes.scoring import BoxEvidence, Evidence
 from support import MIDDLE, sample
 
 CORNER, EDGE = (0.0, 0.0, 0.2, 0.2), (0.8, 0.4, 1.0, 0.6)

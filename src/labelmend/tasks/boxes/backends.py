@@ -6,10 +6,10 @@ from typing import Protocol
 from labelmend.core.dataset import Dataset, Sample
 from labelmend.models.features import Features
 from labelmend.storage.stores import read_file
-from labelmend.tasks.boxes.plain import from_detections
+from labelmend.tasks.boxes.coco_results import read_coco_results
+from labelmend.tasks.boxes.external_detections import prediction_from_detections
 from labelmend.tasks.boxes.plan import Plan
-from labelmend.tasks.boxes.predictions import Detection, Prediction, refined
-from labelmend.tasks.boxes.results import read_results
+from labelmend.tasks.boxes.predictions import Detection, Prediction, refine_detections
 
 
 class Judge(Protocol):
@@ -63,7 +63,7 @@ class OnBackbone:
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> list[Prediction]:
         from labelmend.tasks.boxes.detector import Detector
-        from labelmend.tasks.boxes.predict import predict
+        from labelmend.tasks.boxes.inference import predict
 
         detector = Detector.from_bytes(model)
         with features.with_tuned(detector.tuned) as own:
@@ -74,7 +74,10 @@ class OnBackbone:
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> list[list[Detection]]:
         bare = [sample.model_copy(update={"boxes": [], "label_file": ""}) for sample in samples]
-        return [refined(found.detections) for found in self.predict(model, bare, features, name)]
+        return [
+            refine_detections(found.detections)
+            for found in self.predict(model, bare, features, name)
+        ]
 
 
 @dataclass(frozen=True)
@@ -97,11 +100,13 @@ class Given:
     def predict(
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> list[Prediction]:
-        found = read_results(read_file(self.file, features.endpoint), self.file, self.dataset)
+        found = read_coco_results(read_file(self.file, features.endpoint), self.file, self.dataset)
         covered = {sample.split for sample in self.dataset.samples if sample.image in found}
         return [
-            from_detections(s, found.get(s.image, []), len(self.dataset.classes), self.plan)
+            prediction_from_detections(
+                s, found.get(s.image, []), len(self.dataset.classes), self.plan
+            )
             if s.image in found or (s.label_file and s.split in covered)
-            else Prediction(image=s.image, detections=[], looks=[], blind=True)
+            else Prediction(image=s.image, detections=[], query_features=[], skipped=True)
             for s in samples
         ]

@@ -13,13 +13,13 @@ from labelmend.models.device import autocast, device
 from labelmend.models.features import Tokens
 from labelmend.models.tuning import Tunable
 from labelmend.models.views import Views
-from labelmend.tasks.boxes.head import REDUCED, Head, Maps
+from labelmend.tasks.boxes.head import PROJECTED_WIDTH, Head, HeadOutput
 
 
 class Detector(Tunable):
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
-        self.project = nn.Linear(width, REDUCED).requires_grad_(False)
+        self.project = nn.Linear(width, PROJECTED_WIDTH).requires_grad_(False)
         self.head = Head(classes)
         # The last class is background.
         self.recognise = nn.Linear(width, classes + 1).requires_grad_(False)
@@ -31,26 +31,26 @@ class Detector(Tunable):
         classes, width = state["recognise.weight"].shape
         return cls(width, classes - 1).restored(state)
 
-    def reduce(self, tokens: Tensor, grid: int) -> Tensor:
-        """[views, grid, grid, REDUCED]"""
+    def project_tokens(self, tokens: Tensor, grid: int) -> Tensor:
+        """[views, grid, grid, PROJECTED_WIDTH]"""
         return torch.unflatten(self.project(tokens[:, 1:]), 1, (grid, grid))
 
     @torch.inference_mode()
-    def forward(self, tokens: Tensor, grid: int) -> Maps:
+    def forward(self, tokens: Tensor, grid: int) -> HeadOutput:
         """The mean of the head's maps, read from the left and from the right."""
-        reduced = self.reduce(tokens, grid)
+        reduced = self.project_tokens(tokens, grid)
         with autocast():
             maps = [self.head(reduced, mirror) for mirror in (False, True)]
-        return Maps(
-            *(torch.stack([getattr(m, f.name) for m in maps]).mean(0) for f in fields(Maps))
+        return HeadOutput(
+            *(torch.stack([getattr(m, f.name) for m in maps]).mean(0) for f in fields(HeadOutput))
         )
 
 
-def loaded(tokens: Tokens) -> Tensor:
+def tokens_to_device(tokens: Tokens) -> Tensor:
     return torch.tensor(tokens, device=device()).float()
 
 
-def describe(tokens: Tensor, views: Views, xyxy: Floats) -> Tensor:
+def pool_box_tokens(tokens: Tensor, views: Views, xyxy: Floats) -> Tensor:
     """[views, width]: the last block's class token, and its mean token within each view's box."""
     last = tokens[..., tokens.shape[2] // 2 :]
     boxes = (to_window(box[None], window) for box, window in zip(xyxy, views.windows, strict=True))

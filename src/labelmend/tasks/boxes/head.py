@@ -9,14 +9,14 @@ from torch.nn import functional as F
 
 from labelmend.core.geometry import cells
 
-REDUCED = 160
+PROJECTED_WIDTH = 160
 CHANNELS = 48
 DILATIONS = (1, 2, 4)
 MIRRORED_EDGES = [2, 1, 0, 3]
 
 
 @dataclass(frozen=True)
-class Maps:
+class HeadOutput:
     """The head's output. Each field is [views, tokens, ...]."""
 
     inside: Tensor
@@ -37,7 +37,7 @@ def _centres(grid: int, device: torch.device) -> Tensor:
 class Head(nn.Module):
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.enter = nn.Linear(REDUCED, CHANNELS)
+        self.enter = nn.Linear(PROJECTED_WIDTH, CHANNELS)
         self.alone = nn.Linear(CHANNELS, 1)
         self.norms = nn.ModuleList(nn.LayerNorm(CHANNELS) for _ in DILATIONS)
         self.convolutions = nn.ModuleList(
@@ -45,7 +45,7 @@ class Head(nn.Module):
         )
         self.scans = nn.Linear(4 * CHANNELS, CHANNELS)
         self.leave = nn.Linear(CHANNELS, 10)
-        self.classify = nn.Linear(REDUCED, classes)
+        self.classify = nn.Linear(PROJECTED_WIDTH, classes)
 
     @torch.no_grad()
     def initialise(self, generator: torch.Generator) -> None:
@@ -56,8 +56,8 @@ class Head(nn.Module):
         self.leave.weight *= 0.1
         self.leave.bias[:] = torch.tensor([-1, -2, *[1] * 4, *[-2.5] * 4])
 
-    def forward(self, tokens: Tensor, mirror: bool = False) -> Maps:
-        """tokens: [views, grid, grid, REDUCED]. With `mirror`, they are read right to left."""
+    def forward(self, tokens: Tensor, mirror: bool = False) -> HeadOutput:
+        """tokens: [views, grid, grid, PROJECTED_WIDTH]. `mirror` reads them right to left."""
         hidden = F.gelu(self.enter(tokens))
         alone = self.alone(hidden)
         hidden, gate = (x.flip(2) if mirror else x for x in (hidden, alone.sigmoid()))
@@ -73,7 +73,7 @@ class Head(nn.Module):
             reach, spread = reach[..., MIRRORED_EDGES], spread[..., MIRRORED_EDGES]
         grid = tokens.shape[1]
         centres, reach = _centres(grid, tokens.device), (reach.clamp(max=4).exp() - 0.5) / grid
-        return Maps(
+        return HeadOutput(
             inside=torch.cat([inside, alone.flatten(1, 2).float()], 2),
             centre=centre[..., 0],
             xyxy=torch.cat([centres - reach[..., :2], centres + reach[..., 2:]], 2),

@@ -7,13 +7,13 @@ from torch.nn import functional as F
 
 from labelmend.core.dataset import Box, Xyxy
 from labelmend.core.geometry import area, centrality, corners, cover, to_window
-from labelmend.tasks.boxes.head import Maps
+from labelmend.tasks.boxes.head import HeadOutput
 
 BEYOND_THE_VIEW = 0.25
 """How far outside a view the head is asked to place the edges of an object that is cut off."""
 
 
-def targets(boxes: list[Box], window: Xyxy, grid: int) -> Tensor:
+def token_targets(boxes: list[Box], window: Xyxy, grid: int) -> Tensor:
     """[tokens, 8]: whether the token counts, its cover, centrality, class, and its object's box."""
     xyxy = to_window(corners(boxes), window)
     ignored = np.array([box.ignore for box in boxes], bool)
@@ -30,7 +30,7 @@ def targets(boxes: list[Box], window: Xyxy, grid: int) -> Tensor:
     return torch.from_numpy(found).float()
 
 
-def tile(tokens: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+def make_mosaics(tokens: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """Join each four views into a mosaic, so that the head does not expect one object in a view."""
     grid = tokens.shape[1]
     target = target.reshape(-1, 4, grid * grid, 8)
@@ -59,7 +59,7 @@ def laplace_loss(found: Tensor, log_spread: Tensor, wanted: Tensor) -> Tensor:
     return (((found - wanted) / size).abs() / log_spread.exp() + log_spread).mean(-1)
 
 
-def detection_losses(maps: Maps, target: Tensor) -> dict[str, Tensor]:
+def detection_losses(maps: HeadOutput, target: Tensor) -> dict[str, Tensor]:
     counts, inside, central, label = target[..., :4].unbind(-1)
     wanted = target[..., 4:]
     overlap = paired_iou(maps.xyxy, wanted)

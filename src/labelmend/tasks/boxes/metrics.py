@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from labelmend.core.dataset import Box
-from labelmend.core.geometry import Floats, as_array, corners, iou, share_inside
+from labelmend.core.geometry import Floats, as_array, corners, fraction_inside, iou
 from labelmend.core.settings import Average
 from labelmend.tasks.boxes.matching import assign
 from labelmend.tasks.boxes.predictions import Detection
@@ -36,7 +36,7 @@ def tally(detections: list[Detection], boxes: list[Box]) -> list[Tally]:
         found = as_array([d.xyxy for d in own])
         given = corners(box for box in boxes if box.label == label and not box.ignore)
         crowds = corners(box for box in boxes if box.label == label and box.ignore)
-        overlap, in_crowd = iou(found, given), share_inside(found, crowds).max(1, initial=0)
+        overlap, in_crowd = iou(found, given), fraction_inside(found, crowds).max(1, initial=0)
         outcomes = [
             np.where(assign(overlap, limit) >= 0, HIT, np.where(in_crowd >= limit, IGNORED, MISS))
             for limit in IOU_THRESHOLDS

@@ -15,7 +15,7 @@ FAINT = 0.08
 CLEAR = 0.25
 
 
-class Sight(BaseModel):
+class ViewFeatures(BaseModel):
     """What the head sees at a box in one view."""
 
     xyxy: Xyxy
@@ -31,9 +31,9 @@ class Sight(BaseModel):
     """The overlap of the box with all that lies on objects, likewise."""
 
 
-class Look(BaseModel):
-    wide: Sight
-    close: Sight
+class BoxFeatures(BaseModel):
+    wide: ViewFeatures
+    close: ViewFeatures
     objectness: float
     """Log-odds that the close view shows an object and not background."""
     classes: tuple[list[float], list[float]]
@@ -44,7 +44,7 @@ class Detection(BaseModel):
     label: int
     confidence: float
     xyxy: Xyxy
-    look: Look | None = None
+    look: BoxFeatures | None = None
     """The second look, which is taken only where no label is."""
 
     def refined(self) -> "Detection":
@@ -66,9 +66,9 @@ class Prediction(BaseModel):
     image: str
     detections: list[Detection]
     """Most confident first."""
-    looks: list[tuple[Query, Look]]
+    query_features: list[tuple[Query, BoxFeatures]]
     """The image's labels in order, then its decoys."""
-    blind: bool = False
+    skipped: bool = False
     """The model never saw the image, so its silence means nothing."""
 
     @property
@@ -109,6 +109,6 @@ def suppressed(detections: list[Detection], overlap: float = FOREGROUND_IOU) -> 
     return [ordered[index] for index in np.flatnonzero(kept)[:MAX_DETECTIONS]]
 
 
-def refined(detections: list[Detection]) -> list[Detection]:
+def refine_detections(detections: list[Detection]) -> list[Detection]:
     """Those that had a second look, after which two may turn out to be of one object."""
     return suppressed([detection.refined() for detection in detections if detection.look])

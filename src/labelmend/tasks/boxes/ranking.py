@@ -8,9 +8,9 @@ from labelmend.core.dataset import Dataset, Finding, Sample, by_image
 from labelmend.core.geometry import Floats
 from labelmend.core.results import LIKELY, WORTH_SHOWING, Assessment, Quality, Verdict
 from labelmend.core.settings import Settings
+from labelmend.tasks.boxes.error_scorer import Judge
+from labelmend.tasks.boxes.evidence import Evidence
 from labelmend.tasks.boxes.metrics import average_precisions, image_map
-from labelmend.tasks.boxes.scoring import Evidence
-from labelmend.tasks.boxes.suspicions import Judge
 from labelmend.tasks.calibration import PRIOR_RATE
 
 MIN_IMAGES = 6
@@ -41,7 +41,7 @@ def rank(dataset: Dataset, evidence: list[Evidence], settings: Settings) -> Verd
 
     ranking = [_assess(sample, suspicions[sample.image], judge) for sample in dataset.samples]
     for entry, own in zip(ranking, evidence, strict=True):
-        if own.blind:
+        if own.skipped:
             entry.judged = False
             entry.reason = f"{entry.reason}; {BLIND}".removeprefix(f"{NOTHING}; ")
         elif settings.score == "map":

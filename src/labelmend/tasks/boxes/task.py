@@ -17,11 +17,11 @@ from labelmend.models.saved import Card
 from labelmend.storage.stores import read_file
 from labelmend.tasks.boxes import mending
 from labelmend.tasks.boxes.backends import Given, Judge, Learner, OnBackbone
+from labelmend.tasks.boxes.coco_results import read_coco_results
+from labelmend.tasks.boxes.evidence import Evidence, gather
 from labelmend.tasks.boxes.metrics import average_precisions, tally
 from labelmend.tasks.boxes.plan import Plan, make_plan
 from labelmend.tasks.boxes.predictions import Prediction
-from labelmend.tasks.boxes.results import read_results
-from labelmend.tasks.boxes.scoring import Evidence, gather
 from labelmend.tasks.boxes.yolo import Yolo, own_file, require_yolo
 from labelmend.tasks.protocol import RunContext
 
@@ -47,7 +47,7 @@ class BoxTask:
     def check_inputs(self) -> str:
         settings = self.settings
         if file := settings.predictions:
-            read_results(read_file(file, settings.endpoint), file, self.dataset)
+            read_coco_results(read_file(file, settings.endpoint), file, self.dataset)
         if not settings.detector:
             return ""
         require_yolo()
@@ -111,7 +111,7 @@ class BoxTask:
         )
 
 
-def box_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[Answer]]:
+def box_predictor(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[Answer]]:
     plan, names = Plan(grid=card.grid, decoys_per_image=0), card.classes
     learner: Learner = OnBackbone(plan, len(names))
     if card.kind == "yolo":

@@ -14,9 +14,9 @@ from labelmend.models.features import Features
 from labelmend.models.projection import principal_projection
 from labelmend.models.training import fit
 from labelmend.models.views import Views
-from labelmend.tasks.boxes.detector import Detector, describe, loaded
-from labelmend.tasks.boxes.head import REDUCED, Head
-from labelmend.tasks.boxes.losses import detection_losses, targets, tile
+from labelmend.tasks.boxes.detector import Detector, pool_box_tokens, tokens_to_device
+from labelmend.tasks.boxes.head import PROJECTED_WIDTH, Head
+from labelmend.tasks.boxes.losses import detection_losses, make_mosaics, token_targets
 from labelmend.tasks.boxes.plan import CLOSE_GRID, Plan, close
 
 MAX_TOKENS = 1_500_000
@@ -37,8 +37,8 @@ class _Examples:
     targets: list[Tensor] = field(default_factory=list)
 
     def add(self, model: Detector, views: Views, tokens: Tensor, boxes: list[Box]) -> None:
-        self.tokens += model.reduce(tokens, views.grid).half()
-        self.targets += [targets(boxes, w, views.grid).to(device()) for w in views.windows]
+        self.tokens += model.project_tokens(tokens, views.grid).half()
+        self.targets += [token_targets(boxes, w, views.grid).to(device()) for w in views.windows]
 
     def losses(
         self, head: Head, chosen: list[int], generator: torch.Generator, mosaic: float = 0
@@ -52,11 +52,11 @@ def augmented_losses(
     head: Head, tokens: Tensor, target: Tensor, generator: torch.Generator, mosaic: float
 ) -> dict[str, Tensor]:
     """With channels dropped, read from either side, and as mosaics with the chance given."""
-    kept = torch.rand(len(tokens), 1, 1, REDUCED, generator=generator) > DROPOUT
+    kept = torch.rand(len(tokens), 1, 1, PROJECTED_WIDTH, generator=generator) > DROPOUT
     tokens = tokens * (kept / (1 - DROPOUT)).to(device())
     tiled, mirror = (torch.rand(2, generator=generator) < torch.tensor([mosaic, 0.5])).tolist()
     if tiled:
-        tokens, target = tile(tokens, target)
+        tokens, target = make_mosaics(tokens, target)
     return detection_losses(head(tokens, mirror), target)
 
 
@@ -66,7 +66,7 @@ def train(
 ) -> Detector:
     generator = torch.Generator().manual_seed(seed)
     samples = _affordable(samples, plan, generator)
-    projection = principal_projection(samples, plan.grid, features, REDUCED)
+    projection = principal_projection(samples, plan.grid, features, PROJECTED_WIDTH)
     model = Detector(projection["weight"].shape[1], classes)
     model.project.load_state_dict(projection)
 
@@ -74,14 +74,14 @@ def train(
     for level, examples in wide.items():
         wide_views = [Views(sample, level.grid) for sample in samples]
         for views, stored in zip(wide_views, features.load(wide_views), strict=True):
-            examples.add(model, views, loaded(stored), level.taught(views.sample))
+            examples.add(model, views, tokens_to_device(stored), level.taught(views.sample))
     asked = [(sample, queries) for sample in samples if (queries := plan.queries(sample))]
     close_views = [close(sample, (q.xyxy for q in queries)) for sample, queries in asked]
     described = []
-    close_tokens = map(loaded, features.load(close_views))
+    close_tokens = map(tokens_to_device, features.load(close_views))
     for (_, own), views, tokens in zip(asked, close_views, close_tokens, strict=True):
         near.add(model, views, tokens, views.sample.boxes)
-        described.append(describe(tokens, views, as_array([query.xyxy for query in own])))
+        described.append(pool_box_tokens(tokens, views, as_array([query.xyxy for query in own])))
     queries = [query for _, own in asked for query in own]
 
     clear = [query.role != "misplaced" for query in queries]

@@ -15,8 +15,8 @@ from labelmend.models.features import Features
 from labelmend.models.network import Network
 from labelmend.models.tuning import LIGHTING, SMALLEST_WINDOW, Tuning
 from labelmend.models.views import Views, crop
-from labelmend.tasks.boxes.detector import Detector, describe
-from labelmend.tasks.boxes.losses import targets
+from labelmend.tasks.boxes.detector import Detector, pool_box_tokens
+from labelmend.tasks.boxes.losses import token_targets
 from labelmend.tasks.boxes.plan import Level, Plan, Query, close
 from labelmend.tasks.boxes.train import MOSAIC, augmented_losses
 
@@ -43,14 +43,16 @@ def tune(model: Detector, samples: list[Sample], plan: Plan, tuning: Tuning) -> 
         def look(view: str, mosaic: float) -> tuple[Tensor, dict[str, Tensor]]:
             views: list[Views] = [getattr(example, view) for example in batch]
             pixels = torch.from_numpy(np.concatenate([example.pixels[view] for example in batch]))
-            wanted = [targets(v.sample.boxes, part, v.grid) for v in views for part in v.windows]
+            wanted = [
+                token_targets(v.sample.boxes, part, v.grid) for v in views for part in v.windows
+            ]
             tokens, target = network(pixels.to(device())), torch.stack(wanted).to(device())
-            reduced = model.reduce(tokens, views[0].grid)
+            reduced = model.project_tokens(tokens, views[0].grid)
             return tokens, augmented_losses(model.head, reduced, target, generator, mosaic)
 
         (_, of_wide), (tokens, of_close) = look("wide", 0), look("near", MOSAIC)
         described = [
-            describe(own, example.near, as_array([query.xyxy for query in example.queries]))
+            pool_box_tokens(own, example.near, as_array([query.xyxy for query in example.queries]))
             for example, own in zip(batch, tokens.split(CLOSE_VIEWS), strict=True)
         ]
         shows = [unclear.get(query.role, query.label) for e in batch for query in e.queries]

@@ -24,7 +24,7 @@ from labelmend.core.progress import track
 from labelmend.data.formats.yolo.writer import row_of
 from labelmend.models.features import Features
 from labelmend.storage.stores import locate, read_file
-from labelmend.tasks.boxes.plain import from_detections
+from labelmend.tasks.boxes.external_detections import prediction_from_detections
 from labelmend.tasks.boxes.plan import Plan
 from labelmend.tasks.boxes.predictions import Detection, Prediction
 
@@ -89,7 +89,7 @@ class Yolo:
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> list[Prediction]:
         pairs = zip(samples, self.detect(model, samples, features, name), strict=True)
-        return [from_detections(*pair, self.classes, self.plan) for pair in pairs]
+        return [prediction_from_detections(*pair, self.classes, self.plan) for pair in pairs]
 
     @contextmanager
     def _staged(self, samples: list[Sample], features: Features, labelled: bool) -> Iterator[Path]:

@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 from labelmend.core import geometry
 from labelmend.core.dataset import Xyxy
 from labelmend.core.geometry import Floats, as_xyxy, iou
-from labelmend.tasks.boxes.predictions import MAX_DETECTIONS, Detection, Sight
+from labelmend.tasks.boxes.predictions import MAX_DETECTIONS, Detection, ViewFeatures
 
 MIN_CONFIDENCE = 0.03
 FUSE_IOU = 0.55
@@ -16,7 +16,7 @@ SUPPRESS_IOU = 0.4
 
 
 @dataclass(frozen=True)
-class Votes:
+class DensePredictions:
     """What each token of one view says, with boxes in fractions of the whole image."""
 
     window: Xyxy
@@ -51,7 +51,7 @@ class Votes:
             left = left[overlap < SUPPRESS_IOU]
         return found
 
-    def sight(self, box: Floats) -> tuple[Sight, Floats]:
+    def sight(self, box: Floats) -> tuple[ViewFeatures, Floats]:
         """What the tokens within a box see, and their log-probabilities of the classes."""
         local = geometry.to_window(box[None], self.window)
         cover = geometry.cover(local, self.grid)
@@ -59,7 +59,7 @@ class Votes:
         weight = geometry.centrality(local, self.grid)[:, 0] * confidence + 1e-18
         weight /= weight.sum()
         shared = (self.inside * cover).sum(0)
-        sight = Sight(
+        sight = ViewFeatures(
             xyxy=as_xyxy(weight @ self.xyxy),
             spread=as_xyxy(np.exp(weight @ self.log_spread)),
             confidence=confidence.max(),

@@ -58,7 +58,7 @@ def test_the_saved_weights_are_the_trained_ones(data, tmp_path):
     yolo = Yolo(make_plan(dataset), 3, 64, str(detector), epochs=30)
     model = yolo.train(dataset.samples * 12, features, 0, "")
     found = yolo.predict(model, dataset.samples, features, "")
-    looks = [(query.role, look.wide.support) for p in found for query, look in p.looks]
+    looks = [(query.role, look.wide.support) for p in found for query, look in p.query_features]
     on, off = ([s for role, s in looks if role == own] for own in ("label", "spurious"))
     assert sum(on) / len(on) > 3 * sum(off) / len(off) + 0.01
 

@@ -7,11 +7,17 @@ from pydantic import BaseModel
 from scipy.special import logit
 
 from labelmend.core.dataset import Sample, Xyxy
-from labelmend.core.geometry import Floats, area, as_array, corners, extent, iou, share_inside
+from labelmend.core.geometry import Floats, area, as_array, corners, extent, fraction_inside, iou
 from labelmend.tasks.boxes.matching import BACKGROUND_IOU, FOREGROUND_IOU, Match, match
 from labelmend.tasks.boxes.metrics import Tally, tally
 from labelmend.tasks.boxes.plan import Query
-from labelmend.tasks.boxes.predictions import Detection, Look, Prediction, Sight, refined
+from labelmend.tasks.boxes.predictions import (
+    BoxFeatures,
+    Detection,
+    Prediction,
+    ViewFeatures,
+    refine_detections,
+)
 
 Classes = tuple[list[float], list[float]]
 ON_THE_OBJECT = ("correct", "wrong_class", "repeat")
@@ -49,7 +55,7 @@ class Evidence(BaseModel):
     """Labelled objects, as each would look if its label were missing."""
     not_missing: list[ObjectEvidence] = []
     """The decoys, as false detections: on the background, or half on a labelled object."""
-    blind: bool = False
+    skipped: bool = False
 
     def drop_decoys_at(self, places: Floats) -> None:
         """Near a wrong label or a missing one, a box made wrong on purpose may well be right."""
@@ -67,17 +73,17 @@ def _overlap(a: Xyxy, b: Xyxy) -> float:
     return float(iou(as_array(a), as_array(b))[0, 0])
 
 
-def _seen(sight: Sight) -> list[float]:
+def _seen(sight: ViewFeatures) -> list[float]:
     return [_odds(sight.confidence), np.log(sight.spread).mean(), *map(_odds, sight.filled)]
 
 
-def _agreement(xyxy: Xyxy, sight: Sight) -> list[float]:
+def _agreement(xyxy: Xyxy, sight: ViewFeatures) -> list[float]:
     size = np.tile(extent(np.array(sight.xyxy)).clip(1e-3), 2)
     surprise = np.abs(np.subtract(xyxy, sight.xyxy)) / size / np.array(sight.spread).clip(1e-3)
     return [_overlap(xyxy, sight.xyxy), sight.support, np.log1p(surprise.mean()), *sight.outline]
 
 
-def _prominence(xyxy: Xyxy, look: Look) -> list[float]:
+def _prominence(xyxy: Xyxy, look: BoxFeatures) -> list[float]:
     return [
         *_seen(look.wide),
         *_seen(look.close),
@@ -86,7 +92,7 @@ def _prominence(xyxy: Xyxy, look: Look) -> list[float]:
     ]
 
 
-def _box(sample: Sample, query: Query, look: Look, proposed: Xyxy) -> BoxEvidence:
+def _box(sample: Sample, query: Query, look: BoxFeatures, proposed: Xyxy) -> BoxEvidence:
     agreement = _agreement(query.xyxy, look.wide) + _agreement(query.xyxy, look.close)
     width, height = extent(np.array(query.xyxy)).clip(1e-6) * (sample.width, sample.height)
     shape = np.log(width / height)
@@ -94,9 +100,12 @@ def _box(sample: Sample, query: Query, look: Look, proposed: Xyxy) -> BoxEvidenc
     return BoxEvidence(query=query, fit=fit, classes=look.classes, proposed_xyxy=proposed)
 
 
-def _object(xyxy: Xyxy, look: Look, others: Floats) -> ObjectEvidence:
+def _object(xyxy: Xyxy, look: BoxFeatures, others: Floats) -> ObjectEvidence:
     box = as_array(xyxy)
-    overlaps = share_inside(box, others).max(initial=0), share_inside(others, box).max(initial=0)
+    overlaps = (
+        fraction_inside(box, others).max(initial=0),
+        fraction_inside(others, box).max(initial=0),
+    )
     return ObjectEvidence(
         xyxy=xyxy,
         confidence=look.wide.confidence * look.close.confidence,
@@ -106,7 +115,7 @@ def _object(xyxy: Xyxy, look: Look, others: Floats) -> ObjectEvidence:
     )
 
 
-def _proposal(index: int, look: Look, prediction: Prediction, matches: list[Match]) -> Xyxy:
+def _proposal(index: int, look: BoxFeatures, prediction: Prediction, matches: list[Match]) -> Xyxy:
     """The most confident detection that points at a label and is no other label's object."""
     for detection, matched in zip(prediction.detections, matches, strict=True):
         if matched.label == index and _overlap(detection.xyxy, look.wide.xyxy) > BACKGROUND_IOU:
@@ -120,9 +129,9 @@ def _unclaimed(detections: list[Detection], given: Floats, ignored: Floats) -> l
     Each is judged as if the surer ones had been labelled already.
     """
     found, others = [], given
-    for detection in refined(detections):
+    for detection in refine_detections(detections):
         box = as_array(detection.xyxy)
-        overlaps = np.append(iou(box, given), share_inside(box, ignored))
+        overlaps = np.append(iou(box, given), fraction_inside(box, ignored))
         if detection.look and overlaps.max(initial=0) < FOREGROUND_IOU:
             found.append(_object(detection.xyxy, detection.look, others))
             others = np.vstack([others, box])
@@ -130,12 +139,15 @@ def _unclaimed(detections: list[Detection], given: Floats, ignored: Floats) -> l
 
 
 def gather(sample: Sample, prediction: Prediction) -> Evidence:
-    if prediction.blind:
-        return Evidence(image=sample.image, blind=True)
+    if prediction.skipped:
+        return Evidence(image=sample.image, skipped=True)
     objects, given = sample.objects, corners(sample.objects)
     given_classes = np.array([box.label for box in objects], np.int64)
     matches = match(prediction.xyxy, prediction.classes, given, given_classes)
-    labels, decoys = prediction.looks[: len(objects)], prediction.looks[len(objects) :]
+    labels, decoys = (
+        prediction.query_features[: len(objects)],
+        prediction.query_features[len(objects) :],
+    )
     settled = {m.label for m in matches if m.outcome in ON_THE_OBJECT}
     ignored = corners(box for box in sample.boxes if box.ignore)
 

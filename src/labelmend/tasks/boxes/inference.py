@@ -12,20 +12,26 @@ from labelmend.core.progress import track
 from labelmend.models.device import on_threads
 from labelmend.models.features import Features
 from labelmend.models.views import Views
-from labelmend.tasks.boxes.detector import Detector, describe, loaded
+from labelmend.tasks.boxes.dense_predictions import SUPPRESS_IOU, DensePredictions
+from labelmend.tasks.boxes.detector import Detector, pool_box_tokens, tokens_to_device
 from labelmend.tasks.boxes.plan import OVERLAP, Level, Plan, close
-from labelmend.tasks.boxes.predictions import Detection, Look, Prediction, disputed, suppressed
-from labelmend.tasks.boxes.votes import SUPPRESS_IOU, Votes
+from labelmend.tasks.boxes.predictions import (
+    BoxFeatures,
+    Detection,
+    Prediction,
+    disputed,
+    suppressed,
+)
 
-Wide = dict[Level, Votes]
+Wide = dict[Level, DensePredictions]
 AT_ONCE = 64
 """Enough images for their second looks to fill a batch, and too few for their maps to pile up."""
 
 
-def _votes(model: Detector, views: Views, tokens: Tensor) -> Iterator[Votes]:
+def _votes(model: Detector, views: Views, tokens: Tensor) -> Iterator[DensePredictions]:
     maps = {k: v.double().cpu().numpy() for k, v in vars(model(tokens, views.grid)).items()}
     for i, window in enumerate(views.windows):
-        yield Votes(
+        yield DensePredictions(
             window,
             views.grid,
             inside=expit(maps["inside"][i]),
@@ -38,18 +44,18 @@ def _votes(model: Detector, views: Views, tokens: Tensor) -> Iterator[Votes]:
 
 def _look(
     model: Detector, features: Features, wide: Wide, sample: Sample, boxes: list[Xyxy]
-) -> Iterator[Look]:
+) -> Iterator[BoxFeatures]:
     if not boxes:
         return
     views, xyxy = close(sample, boxes), as_array(boxes)
-    [tokens] = map(loaded, features.load([views]))
-    logits = model.recognise(describe(tokens, views, xyxy)).double().cpu().numpy()
+    [tokens] = map(tokens_to_device, features.load([views]))
+    logits = model.recognise(pool_box_tokens(tokens, views, xyxy)).double().cpu().numpy()
     for box, near, (*of_classes, background) in zip(
         xyxy, _votes(model, views, tokens), logits, strict=True
     ):
         far = next(votes for level, votes in wide.items() if level.holds(as_xyxy(box)))
         (far_sight, far_classes), (near_sight, near_classes) = far.sight(box), near.sight(box)
-        yield Look(
+        yield BoxFeatures(
             wide=far_sight,
             close=near_sight,
             objectness=logsumexp(of_classes) - background,
@@ -77,7 +83,7 @@ def predict(
     def predictions(some: list[Sample]) -> Iterator[Prediction]:
         views = [Views(sample, level.grid) for sample in some for level in plan.levels]
         pairs = zip(views, features.load(views), strict=True)
-        votes = (next(_votes(model, view, loaded(tokens))) for view, tokens in pairs)
+        votes = (next(_votes(model, view, tokens_to_device(tokens))) for view, tokens in pairs)
         wide = [{level: next(votes) for level in plan.levels} for _ in some]
         images = list(zip(some, wide, map(_detections, wide), strict=True))
         features.ensure([close(s, (d.xyxy for d in disputed(s, own)))] for s, _, own in images)
@@ -101,5 +107,7 @@ def _predict(
         detection.look = look
     looks = _look(model, features, wide, sample, [query.xyxy for query in queries])
     return Prediction(
-        image=sample.image, detections=detections, looks=list(zip(queries, looks, strict=True))
+        image=sample.image,
+        detections=detections,
+        query_features=list(zip(queries, looks, strict=True)),
     )

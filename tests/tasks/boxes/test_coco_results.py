@@ -8,7 +8,7 @@ import pytest
 
 import labelmend
 from labelmend import InputError
-from labelmend.tasks.boxes.results import read_results
+from labelmend.tasks.boxes.coco_results import read_coco_results
 from support import MIDDLE, ROW, jpeg, read, table, write
 
 YOLO = {"x/007.jpg": jpeg(), "x/007.txt": "1" + ROW[1:], "classes.txt": "cat\ndog\nowl"}
@@ -30,7 +30,7 @@ TWO_FILES |= {"b/a.jpg": jpeg(1), "b/c.json": coco({"cat": 4, "dog": 5})}
 def parsed(root, files, *results):
     dataset = read(root, files)
     content = json.dumps([RESULT | result for result in results]).encode("utf-8-sig")
-    found = read_results(content, "p.json", dataset)
+    found = read_coco_results(content, "p.json", dataset)
     return {i: [(dataset.classes[d.label], d.xyxy) for d in own] for i, own in found.items()}
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from labelmend.core.dataset import Box, Dataset, Finding, Sample, Xyxy
 from labelmend.core.geometry import Floats, area, corners, iou
 from labelmend.core.results import LIKELY
-from labelmend.tasks.boxes.scoring import BoxEvidence, Evidence, ObjectEvidence
+from labelmend.tasks.boxes.evidence import BoxEvidence, Evidence, ObjectEvidence
 from labelmend.tasks.calibration import (
     MIN_EXAMPLES,
     ClassNoise,
@@ -48,7 +48,7 @@ class Judge:
         rows = [
             (sample, box, label)
             for sample, evidence in zip(self.dataset.samples, self.evidence, strict=True)
-            if not evidence.blind
+            if not evidence.skipped
             for box, label in zip(sample.objects, evidence.labels, strict=True)
             if self.judged[box.label]
         ]

@@ -36,7 +36,7 @@ class _Result(BaseModel):
         return as_xyxy((pixels / sample.in_pixels((1, 1, 1, 1))).clip(0, 1))
 
 
-def read_results(content: bytes, file: str, dataset: Dataset) -> dict[str, list[Detection]]:
+def read_coco_results(content: bytes, file: str, dataset: Dataset) -> dict[str, list[Detection]]:
     """The detections in each image that has any."""
     try:
         results = TypeAdapter(list[_Result]).validate_json(content.removeprefix(codecs.BOM_UTF8))
