@@ -1,3 +1,4 @@
+import ast
 import io
 import os
 import threading
@@ -10,10 +11,11 @@ from PIL import Image
 
 from labelmend.data.images import Pictures
 from labelmend.models.backbone import Backbone, find_backbone
-from labelmend.models.features import Features
+from labelmend.models.features import PREPROCESSING_MODULES, Features
 from labelmend.models.network import Network, Quantized
 from labelmend.models.vectors import Vectors
 from labelmend.models.views import WHOLE, Views, crop
+from labelmend.storage.keys import SOURCE
 from labelmend.storage.stores import open_store
 from support import MIDDLE, draw_shape, jpeg, picture, sample, tiny_backbone, write
 
@@ -96,3 +98,14 @@ def test_vectors_come_in_the_order_asked_from_any_stacks_and_shards(tmp_path, mo
     monkeypatch.setattr("labelmend.models.vectors.STACK", 2)
     some = Vectors(samples, 4, shards=2).of([samples[n] for n in (7, 0, 7, 3)], features)
     assert np.array_equal(some, whole[[7, 0, 7, 3]]) and features.embedded == 9
+
+
+def test_the_preprocessing_digest_covers_every_module_that_handles_pixels():
+    """The others name what is already in the key, or only move files and report progress."""
+    in_the_key = {"labelmend.models.backbone", "labelmend.models.precision"}
+    for module in PREPROCESSING_MODULES:
+        for node in ast.walk(ast.parse((SOURCE / module).read_text())):
+            imported = node.module if isinstance(node, ast.ImportFrom) else ""
+            if imported.startswith(("labelmend.data", "labelmend.models")):
+                file = imported.removeprefix("labelmend.").replace(".", "/") + ".py"
+                assert imported in in_the_key or file in PREPROCESSING_MODULES

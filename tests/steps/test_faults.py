@@ -72,16 +72,16 @@ def one_line(monkeypatch, capsys, *arguments):
 def test_stopped_at_any_write_it_resumes_to_the_same_result(job, tmp_path, monkeypatch, at):
     mend, _, expected = job
     shutil.copytree(job[1].parent / "out", tmp_path / "out")
-    written = Folder.write
+    written = Folder.write_chunks
 
-    def dying(self, name, content):
+    def dying(self, name, chunks, size):
         if name.startswith(at):
             raise Killed
-        written(self, name, content)
+        written(self, name, chunks, size)
 
     shutil.rmtree(tmp_path / "out/dataset")
     with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(Folder, "write", dying)
+        patch.setattr(Folder, "write_chunks", dying)
         mend(tmp_path)
     publishing = at in ("ranking.csv", "ball/", "summary.json")
     assert (tmp_path / "out/summary.json").exists() != publishing
@@ -163,11 +163,10 @@ def test_tasks_without_the_secret_need_no_store_even_for_a_zip(job, bucket, tmp_
 
 
 def test_a_full_disk_is_named_and_leaves_no_part(job, tmp_path, monkeypatch, capsys):
-    def full(path, content):
-        path.touch()
+    def full(draft, target):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(Path, "write_bytes", full)
+    monkeypatch.setattr(Path, "replace", full)
     status, line = one_line(monkeypatch, capsys, "check", job[1], "--out", tmp_path)
     assert status == 1 and f"No space left on device: '{tmp_path}" in line
     assert not any(tmp_path.iterdir())

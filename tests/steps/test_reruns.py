@@ -10,7 +10,7 @@ import labelmend
 from labelmend import GateError, LabelmendError
 from labelmend.report import words
 from labelmend.steps import files
-from labelmend.steps.files import Step, undisturbed
+from labelmend.steps.files import Step, write_with_retry
 from labelmend.storage.stores import open_store
 from support import SHAPES, draw_shape, jpeg, run, table, tiny_backbone, write
 
@@ -81,10 +81,10 @@ def test_a_writer_that_is_overtaken_writes_again(tmp_path):
     def write():
         out.write("a", b"ours")
         while intruders:
-            undisturbed(out, intruders.pop())
+            write_with_retry(out, intruders.pop())
         out.write("b", b"ours")
 
-    undisturbed(out, write)
+    write_with_retry(out, write)
     assert {path.read_bytes() for path in tmp_path.iterdir()} == {b"ours"}
 
 

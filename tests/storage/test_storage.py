@@ -1,7 +1,12 @@
+import random
+
 import pytest
 
 from labelmend import InputError, LabelmendError
+from labelmend.core.hashing import digest
+from labelmend.storage.base import CHUNK_BYTES
 from labelmend.storage.stores import lies_within, open_store
+from labelmend.storage.transfer import file_digests, verified_chunks
 
 
 @pytest.fixture(params=["folder", "bucket"])
@@ -48,3 +53,14 @@ def test_other_addresses_are_refused(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="no writable folder"):
         open_store(f"{tmp_path}/file/out").require_writable()
+
+
+@pytest.mark.parametrize("size", [0, 1, CHUNK_BYTES, 3 * CHUNK_BYTES + 1])
+def test_a_file_written_in_chunks_appears_whole_or_not_at_all(address, size):
+    store, content = open_store(address), random.Random(size).randbytes(size)
+    store.write_chunks("file", [content[:5], b"", content[5:]], size)
+    assert b"".join(store.read_chunks("file")) == content
+    with pytest.raises(LabelmendError, match="file changed during the run"):
+        store.write_chunks("copy", verified_chunks(store, "file", "another digest"), size)
+    assert store.sizes() == {"file": size}
+    assert file_digests(store, ["file", "absent"]) == {"file": digest(content)}

@@ -2,6 +2,7 @@
 
 import posixpath
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import IO
 from zipfile import BadZipFile, ZipFile
 
@@ -9,7 +10,7 @@ from labelmend.core.errors import InputError
 from labelmend.data.formats.source import suffix
 from labelmend.data.images import EXTENSIONS
 from labelmend.data.provenance import CHANGES
-from labelmend.storage.base import Store, is_hidden
+from labelmend.storage.base import CHUNK_BYTES, Store, counted, is_hidden
 from labelmend.storage.stores import locate, open_store
 
 MAX_EXPANSION = 200
@@ -27,6 +28,12 @@ class _ReadOnly:
     def sizes(self) -> dict[str, int]:
         raise NotImplementedError
 
+    def read(self, name: str) -> bytes:
+        raise NotImplementedError
+
+    def read_chunks(self, name: str) -> Iterator[bytes]:
+        raise NotImplementedError
+
     def stream(self, name: str) -> IO[bytes]:
         raise NotImplementedError
 
@@ -39,12 +46,15 @@ class _ReadOnly:
     def write(self, name: str, content: bytes) -> None:
         self.require_writable()
 
+    def write_chunks(self, name: str, chunks: Iterable[bytes], size: int) -> None:
+        self.require_writable()
+
     def remove(self, name: str) -> None:
         self.require_writable()
 
 
 class Archive(_ReadOnly):
-    """Members are read in place, and nothing is unpacked to disk."""
+    """A zip file. Its members are read in place, and nothing is unpacked to disk."""
 
     def __init__(self, store: Store, name: str) -> None:
         self.address = f"{store.address}/{name}"
@@ -74,19 +84,24 @@ class Archive(_ReadOnly):
         return {name: member.file_size for name, member in self.members.items()}
 
     def read(self, name: str) -> bytes:
+        return b"".join(self.read_chunks(name))
+
+    def read_chunks(self, name: str) -> Iterator[bytes]:
         if name not in self.members:
             raise FileNotFoundError(f"{name} is not in {self.address}")
         try:
-            with self.zip.open(member := self.members[name]) as file:
-                content = file.read(member.file_size + 1)
+            with self.zip.open(self.members[name]) as file:
+                while chunk := file.read(CHUNK_BYTES):
+                    yield counted(self, chunk)
         except (BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
             raise OSError(f"{name} cannot be unpacked: {error}") from error
-        self.bytes_read += len(content)
-        return content
 
 
 class Joined(_ReadOnly):
-    """Labels, with their images under `images/`. Of their folder `only` one file may count."""
+    """Labels and images from two places as one dataset, with the images under `images/`.
+
+    If `only` names a file, the rest of the labels' folder is left out.
+    """
 
     def __init__(self, labels: Store, only: str, images: Store | None) -> None:
         self.labels, self.only, self.images = labels, only, images
@@ -95,21 +110,28 @@ class Joined(_ReadOnly):
     def sizes(self) -> dict[str, int]:
         if self.only:
             with self.labels.stream(self.only) as file:
-                found = {self.only: file.seek(0, 2)}
+                sizes = {self.only: file.seek(0, 2)}
         else:
-            found = self.labels.sizes()
+            sizes = self.labels.sizes()
         if self.images:
-            found = {name: size for name, size in found.items() if not name.startswith(IMAGES)}
-            found |= {
+            sizes = {name: size for name, size in sizes.items() if not name.startswith(IMAGES)}
+            sizes |= {
                 IMAGES + n: s for n, s in self.images.sizes().items() if suffix(n) in EXTENSIONS
             }
-        return found
+        return sizes
 
     def read(self, name: str) -> bytes:
-        apart = self.images if name.startswith(IMAGES) else None
-        content = apart.read(name.removeprefix(IMAGES)) if apart else self.labels.read(name)
-        self.bytes_read += len(content)
-        return content
+        store, name = self._locate(name)
+        return counted(self, store.read(name))
+
+    def read_chunks(self, name: str) -> Iterator[bytes]:
+        store, name = self._locate(name)
+        return (counted(self, chunk) for chunk in store.read_chunks(name))
+
+    def _locate(self, name: str) -> tuple[Store, str]:
+        if self.images and name.startswith(IMAGES):
+            return self.images, name.removeprefix(IMAGES)
+        return self.labels, name
 
 
 def open_data(address: str, endpoint: str = "", images: str = "") -> Store:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageEnhance
 
 from labelmend.core.dataset import Xyxy
-from labelmend.models.views import crop
+from labelmend.models.views import Views, crop, squared
 
 ENHANCEMENTS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
 CUTOUT = 0.3
@@ -29,7 +29,7 @@ def weak(image: Image.Image, grid: int, rng: np.random.Generator) -> NDArray[np.
 
 
 def strong(image: Image.Image, grid: int, rng: np.random.Generator) -> NDArray[np.uint8]:
-    """A part of the image, under other lighting, tilted, and with a grey square over it."""
+    """Return a part of the image, relit, tilted, and with a grey square over it."""
     part = relit(Image.fromarray(crop(image, window(0.65, rng), grid)), 0.3, rng)
     tilt = rng.uniform(-DEGREES, DEGREES)
     pixels = np.array(part.rotate(tilt, Image.Resampling.BICUBIC, fillcolor="grey"))
@@ -37,3 +37,12 @@ def strong(image: Image.Image, grid: int, rng: np.random.Generator) -> NDArray[n
     top, left = rng.integers(len(pixels) - side, size=2)
     pixels[top : top + side, left : left + side] = 128
     return pixels
+
+
+def crops_of(image: Image.Image, views: Views) -> list[NDArray[np.uint8]]:
+    """Return the pixels that the backbone sees for these views of the image."""
+    image = squared(image) if views.pooled else image
+    if not views.distortion:
+        return [crop(image, part, views.grid) for part in views.windows]
+    rng = np.random.default_rng([int(views.sample.digest, 16), views.distortion])
+    return [strong(image, views.grid, rng)]

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
 from labelmend.core.settings import BACKBONE
-from labelmend.storage.stores import locate, read_file
+from labelmend.storage.stores import locate
+from labelmend.storage.transfer import file_digest
 
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
@@ -28,13 +29,13 @@ class Backbone(BaseModel):
 
     @property
     def folder(self) -> str:
-        """Where its features lie in the cache."""
-        own = digest(self.model_dump_json(exclude={"weights"}).encode())[:16]
-        return "".join(c if c.isalnum() or c in "._" else "-" for c in self.name) + f"-{own}"
+        """The name of the folder that holds its features in the cache."""
+        key = digest(self.model_dump_json(exclude={"weights"}).encode())[:16]
+        return "".join(c if c.isalnum() or c in "._" else "-" for c in self.name) + f"-{key}"
 
 
 def find_backbone(given: str, endpoint: str = "") -> Backbone:
-    """A timm name, a file of weights, or a folder with `model.safetensors` as timm saves one.
+    """Resolve a timm name, a file of weights, or a folder in which timm saved a model.
 
     A file's architecture is told by the `config.json` beside it, or else by the file's name.
     """
@@ -42,8 +43,10 @@ def find_backbone(given: str, endpoint: str = "") -> Backbone:
     if given.startswith("hf-hub:") or not (is_file or "/" in given or Path(given).is_dir()):
         return Backbone(name=given)
     weights = given if is_file else posixpath.join(given, "model.safetensors")
-    content, (store, file) = read_file(weights, endpoint), locate(weights, endpoint)
-    stated = {"name": Path(file).stem, "weights": weights, "digest": digest(content)}
+    store, file = locate(weights, endpoint)
+    if not store.exists(file):
+        raise InputError(f"there is no file {weights}")
+    stated = {"name": Path(file).stem, "weights": weights, "digest": file_digest(store, file)}
     try:
         if store.exists("config.json"):
             config = json.loads(store.read("config.json"))

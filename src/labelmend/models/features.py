@@ -1,30 +1,33 @@
-"""Tokens in a folder or a bucket, named by the pixels and the network that made them."""
+"""Store the backbone's tokens, named by the image, the view and all that computed them.
 
-import zlib
+A file lies at `features/BACKBONE/DEVICE-PRECISION-CODE/XX/IMAGE-GRID-VIEW.safetensors`.
+"""
+
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache
 from itertools import chain, islice
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL.Image import Image
-from safetensors import SafetensorError
-from safetensors.numpy import load, save
 
 from labelmend.core.hashing import digest
 from labelmend.core.parallel import TRANSFERS, prefetch, threaded
-from labelmend.core.progress import track
-from labelmend.data.images import Pictures
-from labelmend.models.augment import strong
+from labelmend.core.progress import logger, track
+from labelmend.data.images import Pictures, room_for
+from labelmend.models.augment import crops_of
 from labelmend.models.backbone import Backbone
-from labelmend.models.views import Views, crop, squared
+from labelmend.models.precision import numerics_key
+from labelmend.models.views import Views
+from labelmend.storage import entries
 from labelmend.storage.base import Store
 from labelmend.storage.folder import Folder
+from labelmend.storage.keys import source_digest
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,6 +36,24 @@ if TYPE_CHECKING:
 
 Tokens = NDArray[np.float16]
 HELD_BYTES = 100 << 20
+PREPROCESSING_MODULES = (
+    "data/images.py",
+    "data/large_images.py",
+    "models/augment.py",
+    "models/device.py",
+    "models/features.py",
+    "models/network.py",
+    "models/quantized.py",
+    "models/views.py",
+)
+"""The code between an image file and its tokens. Features outlast a change to any other code."""
+PREPROCESSING_LIBRARIES = ("numpy", "onnx", "onnxruntime", "pillow", "timm", "torch")
+
+
+@cache
+def preprocessing_digest() -> str:
+    """Return a digest of the code and the libraries that turn an image file into tokens."""
+    return source_digest(PREPROCESSING_MODULES, PREPROCESSING_LIBRARIES)[:12]
 
 
 @dataclass
@@ -46,7 +67,7 @@ _Batch = list[tuple[_Job, NDArray[np.uint8]]]
 
 
 def _batches(jobs: Iterable[_Job], network: "Network") -> Iterator[_Batch]:
-    """Each of one kind of crop, across images."""
+    """Group the crops of many images into batches that each hold one kind of crop."""
     filling = defaultdict[tuple[int, bool], _Batch](list)
     for job in jobs:
         for pixels in job.crops:
@@ -56,33 +77,35 @@ def _batches(jobs: Iterable[_Job], network: "Network") -> Iterator[_Batch]:
     yield from filling.values()
 
 
-def _crops(image: Image, views: Views) -> list[NDArray[np.uint8]]:
-    image = squared(image) if views.pooled else image
-    if not views.distortion:
-        return [crop(image, window, views.grid) for window in views.windows]
-    rng = np.random.default_rng([int(views.sample.digest, 16), views.distortion])
-    return [strong(image, views.grid, rng)]
-
-
-def _entry(tokens: Tokens) -> bytes:
-    return save({"tokens": tokens, "crc": np.array([zlib.crc32(tokens.tobytes())], np.uint32)})
-
-
 @dataclass
 class Features:
+    """The tokens of a dataset's images. Those that are not stored are computed when asked for."""
+
     store: Store
     pictures: Pictures
     backbone: Backbone = field(default_factory=Backbone)
     endpoint: str = ""
     tuned: "Network | None" = None
-    embedded: int = 0
+    shards: int = 1
+    shard_numerics: dict[int, str] = field(default_factory=dict)
+    """The `numerics_key` of the task that embedded each shard of this run.
+
+    On a cluster, a later task may have other hardware. It reads what those tasks stored, and stores
+    what it has to compute itself under its own key.
+    """
+    embedded: int = field(default=0, init=False)
     """How many windows went through the backbone, as opposed to being found in the store."""
-    _held: dict[str, Tokens] = field(default_factory=dict)
+    _held: dict[str, Tokens] = field(default_factory=dict, init=False)
+    _has_warned: bool = field(default=False, init=False)
+
+    def __post_init__(self) -> None:
+        self.numerics = numerics_key(self.backbone.name)
+        self._backbone_folder = f"features/{self.backbone.folder}"
 
     @classmethod
     @contextmanager
-    def passing(cls, pictures: Pictures, backbone: Backbone, endpoint: str) -> Iterator[Self]:
-        """For features that no later run is likely to use: they are gone afterwards."""
+    def temporary(cls, pictures: Pictures, backbone: Backbone, endpoint: str) -> Iterator[Self]:
+        """Keep features in a temporary folder, for when no later run is likely to use them."""
         with TemporaryDirectory(prefix="labelmend-") as folder:
             yield cls(Folder(folder), pictures, backbone, endpoint)
 
@@ -93,54 +116,39 @@ class Features:
 
     @contextmanager
     def with_tuned(self, weights: "dict[str, Tensor]") -> Iterator[Self]:
-        """Passing features of a backbone that has these weights in place of its own, if any."""
+        """Yield temporary features of the backbone with these weights, or these if it has none."""
         from labelmend.models.network import Network
 
         if not weights:
             yield self
             return
-        with self.passing(self.pictures, self.backbone, self.endpoint) as own:
-            own.tuned = Network(self.backbone, self.endpoint)
-            own.tuned.load_state_dict(own.tuned.state_dict() | weights)
-            yield own
-            self.embedded += own.embedded
+        with self.temporary(self.pictures, self.backbone, self.endpoint) as features:
+            features.tuned = Network(self.backbone, self.endpoint)
+            features.tuned.load_state_dict(features.tuned.state_dict() | weights)
+            yield features
+            self.embedded += features.embedded
 
-    @cached_property
-    def _folder(self) -> str:
-        from labelmend.models.device import (
-            frozen_precision,  # imports torch, which not every run needs
-        )
-
-        numbers = str(frozen_precision(self.backbone.name)).removeprefix("torch.")
-        return f"features/{self.backbone.folder}/{numbers}"
-
-    def context(self) -> str:
-        """All that decides an image's features, but for the image and the view."""
-        return f"{self._folder} {self.pictures.deep_white}"
-
-    def _name(self, views: Views) -> str:
-        sample = views.sample
-        white = self.pictures.deep_white if sample.deep_peak else 255
-        how = digest(repr((white, views.windows)).encode())[:16]
-        how += f"-pooled-{views.distortion}" * views.pooled
-        file = f"{sample.digest}-{views.grid}-{how}.safetensors"
-        return f"{self._folder}/{file[:2]}/{file}"
+    def context(self) -> list[object]:
+        """Return all that decides features, apart from the image and the view, for cache keys."""
+        others = {shard: key for shard, key in self.shard_numerics.items() if key != self.numerics}
+        elsewhere = [self.shards, sorted(others.items())] if others else []
+        return [self._folder(self.numerics), self.pictures.deep_white, *elsewhere]
 
     def ensure(self, wanted: Iterable[list[Views]], name: str = "", total: int = 0) -> None:
         """Embed and store whatever is not stored yet. Each inner list is of one image."""
-        lacking = prefetch(lambda of_image: self._jobs(self._absent(of_image)), wanted)
-        jobs = chain.from_iterable(track(lacking, name, total) if name else lacking)
+        missing = prefetch(lambda of_image: self._jobs(self._missing(of_image)), wanted)
+        jobs = chain.from_iterable(track(missing, name, total) if name else missing)
         self.embedded += sum(prefetch(self._write, self._embed(jobs)))
 
     def complete(self, wanted: Iterable[list[Views]], name: str) -> None:
-        """As `ensure`, where most is stored already: only the rest shows as progress."""
-        if lacking := [own for own in prefetch(self._absent, wanted, TRANSFERS) if own]:
-            self.ensure(lacking, name, len(lacking))
+        """Do as `ensure` does, but show progress only for the images that lack features."""
+        if missing := [views for views in prefetch(self._missing, wanted, TRANSFERS) if views]:
+            self.ensure(missing, name, len(missing))
 
     def load(self, wanted: Iterable[Views], again: bool = False) -> Iterator[Tokens]:
-        """[windows, 1 + grid * grid, width] for each. A lost or damaged entry is made again.
+        """Yield [windows, 1 + grid * grid, width] for each. A lost or damaged entry is made again.
 
-        What will be asked for `again` is held until then, up to HELD_BYTES.
+        Tokens that will be asked for `again` stay in memory until then, up to HELD_BYTES.
         """
         for views, tokens in prefetch(lambda views: (views, self._read(views)), wanted, TRANSFERS):
             if tokens is None:
@@ -148,48 +156,98 @@ class Features:
                 self.embedded += self._write(job)
                 tokens = np.stack(job.done)
             if again and (len(self._held) + 1) * tokens.nbytes < HELD_BYTES:
-                self._held[self._name(views)] = tokens
+                self._held[self._file_name(views)] = tokens
             yield tokens
 
     def stacked(self, stacks: list[list[Views]], name: str) -> Iterator[Tokens]:
-        """Many small entries of one kind. Each stack is kept as one file too, to read quicker."""
-        files = list(map(self._stack_name, stacks))
-        new = (own for own, file in zip(stacks, files, strict=True) if not self.store.exists(file))
-        if lacking := [[views] for stack in new for views in stack]:
-            self.ensure(lacking, name, len(lacking))
-        for stack, file in zip(stacks, files, strict=True):
-            if (tokens := self._stored(file)) is None:
+        """Yield the tokens of each stack of small views as one array.
+
+        A stack is also stored as one file, which is quicker to read than thousands.
+        """
+        paths = [self._stack_path(stack) for stack in stacks]
+        missing = [
+            [views]
+            for stack, path in zip(stacks, paths, strict=True)
+            if not (path and self.store.exists(path))
+            for views in stack
+        ]
+        if missing:
+            self.ensure(missing, name, len(missing))
+        for stack, path in zip(stacks, paths, strict=True):
+            if not path or (tokens := self._read_file(path)) is None:
                 tokens = np.concatenate(list(self.load(stack)))
-                self.store.write(file, _entry(tokens))
+                # With other hardware, this task may have computed some of the views itself.
+                if path and self._embedding_numerics(stack[0]) == self.numerics:
+                    entries.write_arrays(self.store, path, {"tokens": tokens})
             yield tokens
 
-    def _stack_name(self, stack: list[Views]) -> str:
-        listed = [f"{self.context()} {self._name(stack[0])}", *(v.sample.digest for v in stack)]
-        return f"{self._folder}/stacks/{digest(''.join(listed).encode())}.safetensors"
+    def _folder(self, numerics: str) -> str:
+        return f"{self._backbone_folder}/{numerics}-{preprocessing_digest()}"
 
-    def _absent(self, of_image: list[Views]) -> list[Views]:
-        return [v for v in of_image if v.windows and not self.store.exists(self._name(v))]
+    def _embedding_numerics(self, views: Views) -> str:
+        return self.shard_numerics.get(views.sample.shard(self.shards), self.numerics)
+
+    def _file_name(self, views: Views) -> str:
+        sample = views.sample
+        white = self.pictures.deep_white if sample.deep_peak else 255
+        view = digest(repr((white, views.windows)).encode())[:16]
+        if views.pooled:
+            view += f"-pooled-{views.distortion}"
+        elif views.distortion:
+            view += f"-{views.distortion}"
+        return f"{sample.digest[:2]}/{sample.digest}-{views.grid}-{view}.safetensors"
+
+    def _paths(self, views: Views) -> list[str]:
+        """Return where the view's tokens may lie, in the order in which to look."""
+        file_name = self._file_name(views)
+        keys = dict.fromkeys([self._embedding_numerics(views), self.numerics])
+        return [f"{self._folder(numerics)}/{file_name}" for numerics in keys]
+
+    def _stack_path(self, stack: list[Views]) -> str | None:
+        """Return the file of a stack, or None if its images were embedded on different hardware.
+
+        All views of a stack have the same grid, windows and distortion.
+        """
+        numerics, *others = {self._embedding_numerics(views) for views in stack}
+        if others:
+            return None
+        images = [views.sample.digest for views in stack]
+        key = json.dumps([self._file_name(stack[0]), self.pictures.deep_white, images])
+        return f"{self._folder(numerics)}/stacks/{digest(key.encode())}.safetensors"
+
+    def _missing(self, of_image: list[Views]) -> list[Views]:
+        wanted = (views for views in of_image if views.windows)
+        return [views for views in wanted if not any(map(self.store.exists, self._paths(views)))]
 
     def _jobs(self, of_image: list[Views]) -> list[_Job]:
         if not of_image:
             return []
-        image = self.pictures.load(of_image[0].sample)
-        return [_Job(views, _crops(image, views)) for views in of_image]
+        self._warn_of_other_hardware(of_image[0])
+        with room_for(of_image[0].sample):
+            image = self.pictures.load(of_image[0].sample)
+            return [_Job(views, crops_of(image, views)) for views in of_image]
+
+    def _warn_of_other_hardware(self, views: Views) -> None:
+        if (numerics := self._embedding_numerics(views)) != self.numerics and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "The images were embedded in %s, but this task runs in %s. It reads the stored"
+                " features, and computes those that are missing in %s.",
+                *(numerics, self.numerics, self.numerics),
+            )
 
     def _read(self, views: Views) -> Tokens | None:
-        held = self._held.pop(file := self._name(views), None)
-        return self._stored(file) if held is None else held
+        if (tokens := self._held.pop(self._file_name(views), None)) is not None:
+            return tokens
+        stored = map(self._read_file, self._paths(views))
+        return next((tokens for tokens in stored if tokens is not None), None)
 
-    def _stored(self, file: str) -> Tokens | None:
-        try:
-            entry = load(self.store.read(file))
-            tokens: Tokens = entry["tokens"]
-        except (FileNotFoundError, SafetensorError, KeyError):
-            return None
-        return None if "crc" in entry and entry["crc"] != zlib.crc32(tokens.data) else tokens
+    def _read_file(self, path: str) -> Tokens | None:
+        return (entries.read_arrays(self.store, path) or {}).get("tokens")
 
     def _write(self, job: _Job) -> int:
-        self.store.write(self._name(job.views), _entry(np.stack(job.done)))
+        path = f"{self._folder(self.numerics)}/{self._file_name(job.views)}"
+        entries.write_arrays(self.store, path, {"tokens": np.stack(job.done)})
         return len(job.done)
 
     def _embed(self, jobs: Iterable[_Job]) -> Iterator[_Job]:
@@ -202,8 +260,8 @@ class Features:
             return batch, network.embed([pixels for _, pixels in batch], batch[0][0].views.pooled)
 
         batches, at_once = _batches(chain(first, jobs), network), network.batches_at_once
-        for batch, found in threaded(run, batches, at_once, ahead=2 * at_once):
-            for (job, _), tokens in zip(batch, found, strict=True):
+        for batch, embedded in threaded(run, batches, at_once, ahead=2 * at_once):
+            for (job, _), tokens in zip(batch, embedded, strict=True):
                 job.done.append(tokens)
                 if len(job.done) == len(job.crops):
                     yield job

@@ -1,15 +1,15 @@
 """`model/`: a JSON card and safetensors weights, which every later release must open."""
 
-import json
 import posixpath
 from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from labelmend.core.dataset import Coding, Dataset, Head, TaskKind
 from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
 from labelmend.core.settings import IMAGE_SIZE
+from labelmend.core.stored import load_versioned
 from labelmend.models.backbone import Backbone
 from labelmend.models.features import Features
 from labelmend.storage.base import Store
@@ -38,7 +38,7 @@ class Card(BaseModel):
     weights_digest: str = ""
 
     def blank_dataset(self) -> Dataset:
-        """Of the model's task and classes, for images that it is to label."""
+        """Return a dataset with the model's task and classes, and no images yet."""
         coding = Coding() if self.task == "masks" else None
         return Dataset(
             task=self.task,
@@ -51,7 +51,7 @@ class Card(BaseModel):
 
 
 def to_files(card: Card, dataset: Dataset, features: Features, weights: bytes) -> dict[str, bytes]:
-    """A backbone from the user's own file goes with the model; a published one is only named."""
+    """Return the files of `model/`. They include the backbone if it came from the user's file."""
     files, backbone = {WEIGHTS: weights}, features.backbone
     if backbone.weights:
         from safetensors.torch import save
@@ -63,23 +63,18 @@ def to_files(card: Card, dataset: Dataset, features: Features, weights: bytes) -
             update={"weights": BACKBONE, "digest": digest(files[BACKBONE])}
         )
     card = card.model_copy(update={"backbone": backbone, "weights_digest": digest(weights)})
-    card.deep_white = dataset.deep_white * any(sample.deep_peak for sample in dataset.samples)
+    has_deep_images = any(sample.deep_peak for sample in dataset.samples)
+    card.deep_white = dataset.deep_white if has_deep_images else 0
     files[CARD] = card.model_dump_json(indent=2).encode()
     return {f"{FOLDER}/{name}": content for name, content in files.items()}
 
 
 def load(address: str, endpoint: str) -> tuple[Card, bytes]:
-    """`address` is the `model/` that mend wrote, or the results that hold it."""
+    """Return the card and the weights from a `model/` folder or the results that hold one."""
     places = (open_store(place, endpoint) for place in (address, posixpath.join(address, FOLDER)))
     if not (store := next((place for place in places if place.exists(CARD)), None)):
         raise InputError(f"{address} holds no {CARD}; `labelmend mend` writes one in {FOLDER}/")
-    try:
-        stated = json.loads(store.read(CARD))
-        if stated["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{store.address} was saved by a later labelmend; upgrade to open it")
-        card = Card.model_validate(stated)
-    except (ValueError, LookupError, TypeError, RecursionError, ValidationError) as error:
-        raise InputError(f"{store.address}/{CARD} is damaged: {error!r}") from error
+    card = load_versioned(Card, store.read(CARD), f"{store.address}/{CARD}")
     weights = _verified(store, WEIGHTS, card.weights_digest)
     if card.backbone.weights:
         _verified(store, BACKBONE, card.backbone.digest)

@@ -2,13 +2,14 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from labelmend.core.dataset import Sample
 from labelmend.models.features import Features, Tokens
 from labelmend.models.views import Views
+from labelmend.storage.keys import NOT_IN_KEY
 
 GRIDS = (12, 16)
 SMALL_IMAGE = 112
@@ -28,31 +29,41 @@ def strong_grid(grid: int) -> int:
 
 @dataclass(frozen=True)
 class Vectors:
-    """Those of a set of images. Each shard's lie in a few files, in the order of their digests."""
+    """The vectors of a set of images. Each shard's lie in a few files, ordered by digest.
 
-    samples: list[Sample]
+    An image's vector depends on the grid alone. The set and the shards only decide the files.
+    """
+
+    samples: list[Sample] = field(metadata=NOT_IN_KEY)
     grid: int
-    shards: int = 1
+    shards: int = field(default=1, metadata=NOT_IN_KEY)
 
     def embed(self, shard: list[Sample], features: Features, view: int = 0) -> None:
         deque(self._read(self._stacks(shard), features, view), maxlen=0)
 
     def of(self, wanted: list[Sample], features: Features, view: int = 0) -> Tokens:
-        """[images, 4, width]. View 0 is the plain image."""
-        digests, found = {sample.digest for sample in wanted}, dict[str, Tokens]()
-        stacks = [o for o in self._stacks(self.samples) if any(s.digest in digests for s in o)]
+        """Return [images, 4, width]. View 0 is the plain image."""
+        digests, by_digest = {sample.digest for sample in wanted}, dict[str, Tokens]()
+        stacks = [
+            stack for stack in self._stacks(self.samples) if any(s.digest in digests for s in stack)
+        ]
         for stack, tokens in zip(stacks, self._read(stacks, features, view), strict=True):
             rows = [row for row, sample in enumerate(stack) if sample.digest in digests]
-            found.update(zip((stack[row].digest for row in rows), tokens[rows], strict=True))
-        return np.stack([found[sample.digest] for sample in wanted]).reshape(len(wanted), 4, -1)
+            by_digest.update(zip((stack[row].digest for row in rows), tokens[rows], strict=True))
+        vectors = np.stack([by_digest[sample.digest] for sample in wanted])
+        return vectors.reshape(len(wanted), 4, -1)
 
     def _stacks(self, samples: list[Sample]) -> list[list[Sample]]:
         shards = defaultdict(list)
         for sample in sorted(samples, key=lambda sample: sample.digest):
             shards[sample.shard(self.shards)].append(sample)
-        return [own[n : n + STACK] for own in shards.values() for n in range(0, len(own), STACK)]
+        return [
+            shard[first : first + STACK]
+            for shard in shards.values()
+            for first in range(0, len(shard), STACK)
+        ]
 
     def _read(self, stacks: list[list[Sample]], features: Features, view: int) -> Iterator[Tokens]:
         grid = strong_grid(self.grid) if view else self.grid
-        wanted = [[Views(s, grid, pooled=True, distortion=view) for s in own] for own in stacks]
+        wanted = [[Views(s, grid, pooled=True, distortion=view) for s in stack] for stack in stacks]
         return features.stacked(wanted, f"embed, strong view {view}" if view else "embed")

@@ -24,15 +24,15 @@ class Views:
     grid: int
     windows: tuple[Xyxy, ...] = (WHOLE,)
     pooled: bool = False
-    """For labels of whole images: of the `squared` image, only the first token and the mean."""
+    """Whether to embed the `squared` image, and keep only the first token and the mean patch."""
     distortion: int = 0
     """Above 0, it numbers a strong augmentation, which is always the same for this image."""
 
 
 def squared(image: Image.Image) -> Image.Image:
-    """With grey margins, so that shapes are kept. Only what is very long is then stretched."""
+    """Pad the image with grey towards a square, so that only very long images get stretched."""
     side = max(image.size)
-    size = [min(side, round(own * MAX_MARGINS)) for own in image.size]
+    size = [min(side, round(length * MAX_MARGINS)) for length in image.size]
     canvas = Image.new("RGB", (size[0], size[1]), GREY)
     canvas.paste(image, ((canvas.width - image.width) // 2, (canvas.height - image.height) // 2))
     return canvas

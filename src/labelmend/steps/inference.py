@@ -30,7 +30,7 @@ class _Job(BaseModel):
 
 
 class _Shard(BaseModel):
-    found: dict[str, Answer]
+    answers: dict[str, Answer]
 
 
 def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) -> None:
@@ -48,15 +48,15 @@ def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) ->
     images.deep_white = card.deep_white or images.deep_white
     if rehearse:
         pictures = Pictures(data, images.deep_white)
-        with Features.passing(pictures, card.backbone, settings.endpoint) as features:
+        with Features.temporary(pictures, card.backbone, settings.endpoint) as features:
             finder_for(card)(weights, images.samples[:1], features, "try the model")
     step.write(job, _Job(settings=settings, images=images, model_digest=card.weights_digest))
 
 
-def detect(job: Path, shard: int, found: Path) -> None:
+def detect(job: Path, shard: int, output: Path) -> None:
     step = Step(f"predict {shard}")
     asked = step.parse(job, _Job)
-    settings, result = asked.settings, _Shard(found={})
+    settings, result = asked.settings, _Shard(answers={})
     card, weights = saved.load(settings.model, settings.endpoint)
     if card.weights_digest != asked.model_digest:
         raise LabelmendError(f"{settings.model} changed during the run; start it again")
@@ -66,20 +66,20 @@ def detect(job: Path, shard: int, found: Path) -> None:
     for first in range(0, len(samples), IMAGES_AT_ONCE):
         some = samples[first : first + IMAGES_AT_ONCE]
         name = f"predict {first + 1} to {first + len(some)}"
-        with Features.passing(pictures, card.backbone, settings.endpoint) as features:
+        with Features.temporary(pictures, card.backbone, settings.endpoint) as features:
             if settings.cache:
                 features.store = step.stores.open(settings.cache, settings.endpoint)
-            for sample, own in zip(some, find(weights, some, features, name), strict=True):
-                result.found[sample.image] = own.without_boxes_below(settings.min_confidence)
-    step.write(found, result)
+            for sample, answer in zip(some, find(weights, some, features, name), strict=True):
+                result.answers[sample.image] = answer.without_boxes_below(settings.min_confidence)
+    step.write(output, result)
 
 
 def publish_predictions(job: Path, shards: Iterable[Path]) -> PredictionSummary:
     step = Step("publish")
     asked = step.parse(job, _Job)
     parts = map(_Shard.model_validate_json, step.gather(shards, asked.settings.shards))
-    found = {image: own for part in parts for image, own in part.found.items()}
-    summary = PredictionSummary.of(asked.settings, asked.images, found, asked.model_digest)
+    answers = {image: answer for part in parts for image, answer in part.answers.items()}
+    summary = PredictionSummary.of(asked.settings, asked.images, answers, asked.model_digest)
     out = open_store(asked.settings.out, asked.settings.endpoint)
-    step.publish(out, prediction_files(asked.images, found), summary)
+    step.publish(out, prediction_files(asked.images, answers), summary)
     return summary

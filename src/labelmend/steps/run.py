@@ -1,27 +1,23 @@
 """What each step of an audit or a mend works with, and the results that runs share."""
 
-import os
 import uuid
-from collections.abc import Callable, Iterable
-from functools import cache, cached_property
-from hashlib import sha256
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Callable
+from functools import cached_property
 
 from pydantic import BaseModel, Field
 
 from labelmend.core.dataset import Dataset, Sample
 from labelmend.core.errors import LabelmendError
 from labelmend.core.hashing import digest
-from labelmend.core.settings import FLOAT32, Settings
+from labelmend.core.settings import Settings
 from labelmend.data.containers import Stores
 from labelmend.data.images import Pictures
 from labelmend.models.backbone import Backbone
 from labelmend.models.features import Features
-from labelmend.report.summary import PACKAGES
 from labelmend.review.decisions import Decision, Review
 from labelmend.storage import entries
 from labelmend.storage.base import Store
+from labelmend.storage.keys import cache_key
 from labelmend.tasks.protocol import Learner
 from labelmend.tasks.registry import task_for
 
@@ -40,15 +36,25 @@ class Manifest(BaseModel):
 
     @property
     def models_at_once(self) -> int:
-        """A light model takes one core, and any other the whole machine."""
+        """How many models train at once. A light one takes a core, and any other the machine."""
         return (2 if len(self.dataset.samples) > LARGE else 4) if self.settings.light else 1
 
 
 class Run:
-    """A store is opened only when it is used, since some tasks on a cluster have no S3 Secret."""
+    """The dataset, the task and the stores of a run, with training and predicting cached.
 
-    def __init__(self, manifest: Manifest, stores: Stores | None = None) -> None:
+    A store is opened only when it is used, since some tasks on a cluster have no S3 Secret.
+    """
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        stores: Stores | None = None,
+        shard_numerics: dict[int, str] | None = None,
+    ) -> None:
         self.manifest, self.stores = manifest, stores or Stores()
+        self.shard_numerics = {} if shard_numerics is None else shard_numerics
+        """The device and precision that embedded each shard. The step's files pass it on."""
         self.settings, self.dataset, self.name = manifest.settings, manifest.dataset, manifest.run
         self.task = task_for(self.dataset, self.settings)
         self.trained = 0
@@ -67,7 +73,14 @@ class Run:
     def features(self) -> Features:
         cache = self.stores.open(self.settings.cache, self.settings.endpoint)
         pictures = Pictures(self.data, self.dataset.deep_white)
-        return Features(cache, pictures, self.manifest.backbone, self.settings.endpoint)
+        return Features(
+            cache,
+            pictures,
+            self.manifest.backbone,
+            self.settings.endpoint,
+            shards=self.settings.shards,
+            shard_numerics=self.shard_numerics,
+        )
 
     @cached_property
     def review(self) -> Review:
@@ -82,73 +95,70 @@ class Run:
         return self.features.embedded if "features" in vars(self) else 0
 
     def embed(self, samples: list[Sample]) -> None:
-        """A note that it was done spares a rerun even the import of torch.
+        """Store the features of one shard's images.
 
-        Should entries be lost later, whichever step needs them makes them again.
+        A note in the cache saves a rerun from looking for each file. If files are lost later, the
+        step that needs them makes them again.
         """
 
         def embed() -> bytes:
             self.task.judge.embed(samples, self.features)
             return b""
 
-        self._reused(self._name("embedded", repr(self.task.judge), _whole(samples)), embed, "embed")
+        self._cached(self._key("embedded", self.task.judge, *samples), embed, "embed")
+        for shard in {sample.shard(self.settings.shards) for sample in samples}:
+            self.shard_numerics[shard] = self.features.numerics
 
     def train(self, learner: Learner, samples: list[Sample], seed: int, name: str) -> bytes:
-        """On those of the samples that may be trained on."""
-        samples = [s for s in samples if not s.damaged and not s.held_out]
+        """Return a model trained on the samples that are neither held out nor damaged."""
+        samples = _training_samples(samples)
 
         def train() -> bytes:
             model = learner.train(samples, self.features, seed, name)
-            self.trained += bool(model)
+            if model:
+                self.trained += 1
             return model
 
-        return self._reused(
-            self._name("models", f"{learner!r} {seed}", _whole(samples)), train, name
-        )
+        return self._cached(self._key("models", learner, seed, *samples), train, name)
 
     def train_fold(self, samples: list[Sample], fold: int) -> bytes:
-        """With `keep_models`, the last model of these very images serves, whatever their labels."""
-        judge, seed = self.task.judge, self.settings.seed_of(fold)
-        images = (f"{s.digest} {s.held_out}" for s in samples)
-        last = self._name("models", f"last {judge!r} {seed} {self.dataset.classes}", images)
-        kept = entries.stored(self.features.store, last)
-        if self.settings.keep_models and kept:
-            return kept
-        if (model := self.train(judge, samples, seed, f"train fold {fold + 1}")) != kept:
-            entries.keep(self.features.store, last, model)
+        """Return a fold's model.
+
+        With `keep_models`, that is the last model that trained on exactly these images, whatever
+        their names and labels were then. It has therefore seen none of the fold's own images.
+        """
+        learner, seed = self.task.judge, self.settings.seed_of(fold)
+        images = sorted(sample.digest for sample in _training_samples(samples))
+        latest_key = self._key("models", "latest", learner, seed, images)
+        latest = entries.read_bytes(self.features.store, latest_key)
+        if self.settings.keep_models and latest:
+            return latest
+        if (model := self.train(learner, samples, seed, f"train fold {fold + 1}")) != latest:
+            entries.write_bytes(self.features.store, latest_key, model)
         return model
 
     def predict(self, model: bytes, samples: list[Sample], name: str) -> bytes:
+        """Return the task's predictions. They may depend only on the model and these samples."""
+
         def predict() -> bytes:
             return self.task.predict(model, samples, self.features, name)
 
-        if not model:  # the user's own predictions, which are quicker read again
+        if not model:  # These are the user's own predictions, which are quicker to read again.
             return predict()
-        how = f"{self.task.judge!r} {digest(model)}"
-        return self._reused(self._name("predictions", how, _whole(samples)), predict, name)
+        key = self._key("predictions", self.task.judge, digest(model), *samples)
+        return self._cached(key, predict, name)
 
-    def _name(self, kind: str, how: str, images: Iterable[str]) -> str:
-        """Of all that decides a result, which a threshold or the score does not."""
-        context = self.manifest.backbone.folder, self.manifest.inputs, self.dataset.deep_white
-        name = sha256(repr((code_digest(), context, os.environ.get(FLOAT32, ""), how)).encode())
-        for image in images:
-            name.update(image.encode())
-        return f"{kind}/{name.hexdigest()}"
+    def _key(self, kind: str, *parts: object) -> str:
+        """Return a cache key. The threshold and the score apply later, so they are left out."""
+        shared = [self.features.context(), self.manifest.inputs, self.dataset.classes]
+        return cache_key(kind, [*shared, *parts])
 
-    def _reused(self, entry: str, make: Callable[[], bytes], name: str) -> bytes:
+    def _cached(self, key: str, make: Callable[[], bytes], name: str) -> bytes:
         try:
-            return entries.reused(self.features.store, entry, make)
+            return entries.reused(self.features.store, key, make)
         except (RuntimeError, MemoryError, ArithmeticError) as error:  # as torch and NumPy raise
             raise LabelmendError(f"{name} failed: {error!r}") from error
 
 
-def _whole(samples: list[Sample]) -> Iterable[str]:
-    return (sample.model_dump_json() for sample in samples)
-
-
-@cache
-def code_digest() -> str:
-    """Changes with labelmend's source and with the libraries that it computes by."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    own = (path for path in sources if path.parent.name not in ("components", "pipelines"))
-    return digest(b"".join(map(Path.read_bytes, own))) + "".join(map(version, PACKAGES))
+def _training_samples(samples: list[Sample]) -> list[Sample]:
+    return [sample for sample in samples if not sample.damaged and not sample.held_out]

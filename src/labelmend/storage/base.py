@@ -1,9 +1,11 @@
-"""What every store offers: files under one address."""
+"""The interface that folders, buckets and zips have in common."""
 
+from collections.abc import Iterable, Iterator
 from typing import IO, Protocol
 
 Listing = dict[str, tuple[int, float]]
 """The size of each file, and when it was written."""
+CHUNK_BYTES = 4 << 20
 
 
 class Store(Protocol):
@@ -15,23 +17,29 @@ class Store(Protocol):
     """Where a dataset's images lie, if that is not under its own address."""
 
     def sizes(self) -> dict[str, int]:
-        """The size in bytes of every file that is not hidden. Empty if there is no such place."""
+        """Return the size in bytes of each file that is not hidden. An absent folder has none."""
 
     def read(self, name: str) -> bytes:
-        """Raises FileNotFoundError when there is no such file."""
+        """Return the content of a file, or raise FileNotFoundError."""
+
+    def read_chunks(self, name: str) -> Iterator[bytes]:
+        """Yield the content of a file in pieces of at most CHUNK_BYTES."""
 
     def stream(self, name: str) -> IO[bytes]:
-        """To read parts of a large file."""
+        """Open a file for reading at any position."""
 
     def write(self, name: str, content: bytes) -> None:
-        """The file appears whole or not at all."""
+        """Write a file, which appears whole or not at all."""
+
+    def write_chunks(self, name: str, chunks: Iterable[bytes], size: int) -> None:
+        """Write a file of about `size` bytes piece by piece. If `chunks` raises, none appears."""
 
     def exists(self, name: str) -> bool: ...
 
     def remove(self, name: str) -> None: ...
 
     def require_writable(self) -> None:
-        """Fail before a run, not at its end, where results could plainly not be written."""
+        """Raise if files plainly cannot be written here, so that a run fails before its work."""
 
 
 def is_hidden(part: str) -> bool:
@@ -39,6 +47,7 @@ def is_hidden(part: str) -> bool:
 
 
 def counted(store: Store, content: bytes) -> bytes:
+    """Add the content's size to the bytes that were read from the store, and return the content."""
     size = len(content)
     store.bytes_read += size
     return content

@@ -1,13 +1,13 @@
-"""A prefix in an S3 bucket, as a store. `storage.open_store` opens one."""
+"""A prefix in an S3 bucket, as a store. `stores.open_store` opens one."""
 
 import io
 import mimetypes
 import os
 import ssl
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import IO, Any
+from typing import IO, Any, BinaryIO, cast
 from urllib.parse import urlsplit
 
 import certifi
@@ -19,7 +19,7 @@ from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLEr
 from labelmend.core.errors import InputError, LabelmendError
 from labelmend.core.parallel import TRANSFERS
 from labelmend.core.settings import require_url
-from labelmend.storage.base import Listing, Store, counted, is_hidden
+from labelmend.storage.base import CHUNK_BYTES, Listing, Store, counted, is_hidden
 
 S3_VARIABLES = (
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION"),
@@ -33,6 +33,9 @@ RETRIES = Retry(
     status_forcelist=(429, 500, 502, 503, 504),
 )
 READS = 3
+MIN_PART_BYTES = 5 << 20
+MAX_PARTS = 9000
+"""S3 allows 10,000 parts in an upload, each of at least 5 MiB."""
 
 
 class Bucket:
@@ -73,7 +76,7 @@ class Bucket:
     def listing(self) -> Listing:
         with self._explained():
             listed = self.client.list_objects(self.bucket, self.prefix, recursive=True)
-            found = {
+            files = {
                 str(o.object_name).removeprefix(self.prefix): (
                     o.size or 0,
                     o.last_modified.timestamp() if o.last_modified else 0,
@@ -82,7 +85,7 @@ class Bucket:
             }
         return {
             name: facts
-            for name, facts in found.items()
+            for name, facts in files.items()
             if all(part and not is_hidden(part) for part in name.split("/"))
         }
 
@@ -98,18 +101,45 @@ class Bucket:
                     return self._download(name, offset, length)
             return self._download(name, offset, length)
 
+    def read_chunks(self, name: str) -> Iterator[bytes]:
+        """Yield ranges of an object. Each is a request, so a broken one is all that is repeated."""
+        offset = 0
+        while chunk := self.read(name, offset, CHUNK_BYTES):
+            yield chunk
+            if len(chunk) < CHUNK_BYTES:
+                return
+            offset += len(chunk)
+
     def _download(self, name: str, offset: int, length: int) -> bytes:
-        response = self.client.get_object(self.bucket, self.prefix + name, offset, length)
+        try:
+            response = self.client.get_object(self.bucket, self.prefix + name, offset, length)
+        except S3Error as error:
+            if error.code == "InvalidRange":  # The object ends at or before the offset.
+                return b""
+            raise
         try:
             return counted(self, response.read())
         finally:
             response.release_conn()
 
     def write(self, name: str, content: bytes) -> None:
-        kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
         with self._explained():
             self.client.put_object(
-                self.bucket, self.prefix + name, io.BytesIO(content), len(content), kind
+                self.bucket, self.prefix + name, io.BytesIO(content), len(content), _mime_type(name)
+            )
+
+    def write_chunks(self, name: str, chunks: Iterable[bytes], size: int) -> None:
+        # With a length of -1 the client reads `chunks` to its end before it completes the upload.
+        # Parts go one at a time, because callers copy many files at once.
+        with self._explained():
+            self.client.put_object(
+                self.bucket,
+                self.prefix + name,
+                cast(BinaryIO, _ChunkReader(chunks)),
+                length=-1,
+                content_type=_mime_type(name),
+                part_size=max(MIN_PART_BYTES, size // MAX_PARTS),
+                num_parallel_uploads=1,
             )
 
     def exists(self, name: str) -> bool:
@@ -129,9 +159,15 @@ class Bucket:
             next(self.client.list_objects(self.bucket, self.prefix), None)
 
 
+def _mime_type(name: str) -> str:
+    return mimetypes.guess_type(name)[0] or "application/octet-stream"
+
+
 class _Ranges(io.RawIOBase):
+    """An object as a file that can be read at any position."""
+
     def __init__(self, bucket: Bucket, name: str, size: int) -> None:
-        self.bucket, self.name, self.size, self.place = bucket, name, size, 0
+        self.bucket, self.name, self.size, self.position = bucket, name, size, 0
 
     def readable(self) -> bool:
         return True
@@ -139,15 +175,30 @@ class _Ranges(io.RawIOBase):
     seekable = readable
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self.place = max(0, (0, self.place, self.size)[whence] + offset)
-        return self.place
+        self.position = max(0, (0, self.position, self.size)[whence] + offset)
+        return self.position
 
     def readinto(self, buffer: Any) -> int:
-        if (length := min(len(buffer), self.size - self.place)) <= 0:
+        if (length := min(len(buffer), self.size - self.position)) <= 0:
             return 0
-        buffer[:length] = self.bucket.read(self.name, self.place, length)
-        self.place += length
-        return length
+        content = self.bucket.read(self.name, self.position, length)
+        buffer[: len(content)] = content
+        self.position += len(content)
+        return len(content)
+
+
+class _ChunkReader:
+    """Chunks behind the `read` method that an upload calls."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self.chunks, self.current = iter(chunks), io.BytesIO()
+
+    def read(self, size: int) -> bytes:
+        while not (content := self.current.read(size)):
+            if (chunk := next(self.chunks, None)) is None:
+                break
+            self.current = io.BytesIO(chunk)
+        return content
 
 
 @cache

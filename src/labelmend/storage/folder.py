@@ -1,14 +1,16 @@
 """A folder on disk, as a store."""
 
 import os
+import posixpath
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from labelmend.core.errors import InputError
-from labelmend.storage.base import Listing, Store, counted, is_hidden
+from labelmend.storage.base import CHUNK_BYTES, Listing, Store, counted, is_hidden
 
 
 class Folder:
@@ -27,36 +29,47 @@ class Folder:
     def _walk(
         self, folder: Path, prefix: str, above: frozenset[Path]
     ) -> Iterator[tuple[str, tuple[int, float]]]:
-        """Links are followed, since datasets are often put together from them, but not in loops."""
+        """List a folder. Links are followed unless they loop, as datasets often consist of them."""
         if (real := folder.resolve()) in above:
             return
         for entry in list(os.scandir(folder)):
             if is_hidden(entry.name) or entry.name == "lost+found":
                 continue
             try:
-                found = entry.stat()
+                status = entry.stat()
             except OSError:  # a broken link is reported when it is read
                 yield prefix + entry.name, (0, 0)
                 continue
-            if stat.S_ISDIR(found.st_mode):
+            if stat.S_ISDIR(status.st_mode):
                 yield from self._walk(folder / entry.name, f"{prefix}{entry.name}/", above | {real})
-            elif stat.S_ISREG(found.st_mode):
-                yield prefix + entry.name, (found.st_size, found.st_mtime)
+            elif stat.S_ISREG(status.st_mode):
+                yield prefix + entry.name, (status.st_size, status.st_mtime)
 
     def read(self, name: str) -> bytes:
         return counted(self, (self.root / name).read_bytes())
+
+    def read_chunks(self, name: str) -> Iterator[bytes]:
+        with self.stream(name) as file:
+            while chunk := file.read(CHUNK_BYTES):
+                yield counted(self, chunk)
 
     def stream(self, name: str) -> IO[bytes]:
         return (self.root / name).open("rb")
 
     def write(self, name: str, content: bytes) -> None:
+        self.write_chunks(name, [content], len(content))
+
+    def write_chunks(self, name: str, chunks: Iterable[bytes], size: int) -> None:
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{uuid.uuid4().hex}.part")
         try:
-            draft.write_bytes(content)
+            with draft.open("wb") as file:
+                file.writelines(chunks)
             draft.replace(path)
         except OSError as error:
+            if error.errno is None or error.filename not in (None, str(draft)):
+                raise  # It comes from the source of the chunks, and names that.
             raise OSError(error.errno, error.strerror, str(path)) from error
         finally:
             draft.unlink(missing_ok=True)
@@ -67,7 +80,26 @@ class Folder:
     def remove(self, name: str) -> None:
         (self.root / name).unlink(missing_ok=True)
 
+    def remove_empty_folders_of(self, names: Iterable[str]) -> None:
+        """Remove the folders that held these files, if nothing is left in them."""
+        for folder in sorted(_folders_of(names), reverse=True):
+            with suppress(OSError):
+                (self.root / folder).rmdir()
+
+    def first_linked_folder(self, names: Iterable[str]) -> str | None:
+        """Return a folder on the path of one of these files that is a symbolic link, if any is."""
+        folders = sorted(_folders_of(names))
+        return next((folder for folder in folders if (self.root / folder).is_symlink()), None)
+
     def require_writable(self) -> None:
         nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise InputError(f"cannot write to {self.address}: {nearest} is no writable folder")
+
+
+def _folders_of(names: Iterable[str]) -> set[str]:
+    folders: set[str] = set()
+    for name in names:
+        while (name := posixpath.dirname(name)) and name not in folders:
+            folders.add(name)
+    return folders

@@ -11,10 +11,10 @@ from labelmend.core.settings import CacheSettings
 from labelmend.storage.stores import open_store
 
 DERIVED = re.compile(
-    r"(features/[^/]+/\w+|models|predictions|embedded|layers|thumbnails|backbones)"
+    r"(features/[^/]+/[\w-]+|models|predictions|embedded|layers|thumbnails|backbones)"
     r"/(\w+/)?[0-9a-f]{64}[\w.-]*"
 )
-"""What can be made again. The records of earlier runs and rounds, and all else, are left alone."""
+"""Entries that can be made again. Other files, such as the records of rounds, are never pruned."""
 DAY = 24 * 3600
 
 
@@ -30,32 +30,31 @@ class CacheSummary(BaseModel):
 
     def sentences(self) -> list[str]:
         parts = self.kept | ({"removed": self.removed} if self.removed.files else {})
-        said = [
-            f"{own.bytes / 1e9:8.3f} GB {own.files:9} files  {name}" for name, own in parts.items()
+        lines = [
+            f"{usage.bytes / 1e9:8.3f} GB {usage.files:9} files  {name}"
+            for name, usage in parts.items()
         ]
-        return [self.address, *(said or ["It is empty."])]
+        return [self.address, *(lines or ["It is empty."])]
 
 
 def survey(settings: CacheSettings) -> CacheSummary:
-    """What was written longest ago goes first."""
-    store, kept, removed = (
-        open_store(settings.cache, settings.endpoint),
-        defaultdict[str, Usage](Usage),
-        Usage(),
-    )
+    """Remove the oldest entries until the limits are met, and return what is left."""
+    store = open_store(settings.cache, settings.endpoint)
+    kept, removed = defaultdict[str, Usage](Usage), Usage()
     oldest = time.time() - settings.keep_days * DAY if settings.keep_days is not None else 0
     room = settings.keep_gb * 1e9 if settings.keep_gb is not None else float("inf")
-    going: list[str] = []
-    # Notes that features are there come last, and go if anything does.
+    to_remove: list[str] = []
+    # A note that features are stored may be untrue once anything is removed, so notes come last.
     listing = sorted(
         store.listing().items(), key=lambda e: (e[0].startswith("embedded/"), -e[1][1])
     )
     for name, (size, written) in listing:
         if kind := DERIVED.fullmatch(name):
             room -= size
-            outdated = kind[1] == "embedded" and going
+            outdated = kind[1] == "embedded" and to_remove
             usage = kept[kind[1]] if room >= 0 and written >= oldest and not outdated else removed
             usage.files, usage.bytes = usage.files + 1, usage.bytes + size
-            going += [name] * (usage is removed)
-    list(prefetch(store.remove, going, TRANSFERS))
+            if usage is removed:
+                to_remove.append(name)
+    list(prefetch(store.remove, to_remove, TRANSFERS))
     return CacheSummary(address=store.address, kept=dict(sorted(kept.items())), removed=removed)

@@ -23,13 +23,13 @@ def open_store(address: str, endpoint: str = "") -> "Folder | Bucket":
 
 
 def locate(address: str, endpoint: str = "") -> tuple[Store, str]:
-    """The store that holds one file, and the file's name in it."""
+    """Return the store that holds one file, and the file's name in it."""
     folder, name = posixpath.split(address)
     return open_store(folder or ".", endpoint), name
 
 
 def read_file(address: str, endpoint: str = "") -> bytes:
-    """A file that an option names."""
+    """Read a file that an option names, or raise InputError if there is none."""
     store, name = locate(address, endpoint)
     if not (name and store.exists(name)):
         raise InputError(f"there is no file {address}")
@@ -41,9 +41,9 @@ def lies_within(inner: Store, outer: Store) -> bool:
 
 
 def open_outside(data: Store, option: str, address: str, endpoint: str) -> Store:
-    """A place to write to, checked before any work."""
+    """Open a place to write to. It must be writable, and lie outside the dataset."""
     store = open_store(address, endpoint)
-    if any(lies_within(store, own) for own in (data, data.images) if own):
+    if any(lies_within(store, source) for source in (data, data.images) if source):
         raise InputError(f"{option} ({address}) lies inside the dataset, which is never written to")
     store.require_writable()
     return store

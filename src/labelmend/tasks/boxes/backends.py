@@ -5,6 +5,7 @@ from typing import Protocol
 
 from labelmend.core.dataset import Dataset, Sample
 from labelmend.models.features import Features
+from labelmend.storage.keys import NOT_IN_KEY
 from labelmend.storage.stores import read_file
 from labelmend.tasks.boxes.coco_results import read_coco_results
 from labelmend.tasks.boxes.external_detections import prediction_from_detections
@@ -85,7 +86,7 @@ class Given:
     """The user's own held-out predictions: there is nothing to embed or to train."""
 
     plan: Plan
-    dataset: Dataset = field(repr=False)
+    dataset: Dataset = field(repr=False, metadata=NOT_IN_KEY)
     file: str
 
     def embed(self, samples: list[Sample], features: Features) -> None:

@@ -22,6 +22,7 @@ from labelmend.core.errors import InputError, LabelmendError
 from labelmend.core.parallel import prefetch
 from labelmend.core.progress import track
 from labelmend.data.formats.yolo.writer import row_of
+from labelmend.data.images import room_for
 from labelmend.models.features import Features
 from labelmend.storage.stores import locate, read_file
 from labelmend.tasks.boxes.external_detections import prediction_from_detections
@@ -97,9 +98,10 @@ class Yolo:
 
         def stage(numbered: tuple[int, Sample]) -> None:
             number, sample = numbered
-            image = features.pictures.load(sample)
-            scale = self.image_size / max(image.size)
-            image = image.resize([max(32, round(side * scale)) for side in image.size])
+            with room_for(sample):
+                image = features.pictures.load(sample)
+                scale = self.image_size / max(image.size)
+                image = image.resize([max(32, round(side * scale)) for side in image.size])
             if labelled:
                 image = _without_crowds(image, sample)
                 rows = (f"{b.label} {' '.join(row_of(b.xyxy))}\n" for b in sample.objects)

@@ -3,7 +3,6 @@
 import math
 import threading
 from collections import defaultdict
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -18,9 +17,10 @@ from labelmend.models.device import device, on_threads
 from labelmend.models.features import Features
 from labelmend.models.network import Network
 from labelmend.models.vectors import STRONG_VIEWS, Vectors
+from labelmend.storage.keys import cache_key
 from labelmend.tasks.classes import auto, imbalance
 from labelmend.tasks.classes.adapter import Adapter
-from labelmend.tasks.classes.classifier import Classifier
+from labelmend.tasks.classes.classifier import Classifier, image_digests
 from labelmend.tasks.classes.lessons import Live, Stored
 from labelmend.tasks.classes.space import MIXED_WIDTH, REFERENCES, Space, principal_axes, project
 
@@ -82,7 +82,7 @@ def _vectors(vectors: Vectors, samples: list[Sample], features: Features, view: 
 
 
 class _Shared:
-    """The space needs no label, so the folds of one process fit it once."""
+    """The space that was fitted last. It needs no labels, so the folds of a process share it."""
 
     lock: ClassVar = threading.Lock()
     key: ClassVar = ""
@@ -92,12 +92,14 @@ class _Shared:
     def describe(
         cls, how: Classifier, samples: list[Sample], features: Features
     ) -> tuple[Space, Tensor, auto.Described]:
-        key = f"{features.context()} {replace(how, imbalance='none', tune_blocks=0)!r}"
+        references = image_digests(how.pool)[:REFERENCES]
+        key = cache_key("space", [features.context(), how.vectors, references])
         with cls.lock:
             if cls.key != key:
-                pool = sorted({s.digest: s for s in how.pool}.items())[:REFERENCES]
-                space, described = Space.fit(_vectors(how.vectors, [s for _, s in pool], features))
-                rows = {digest: row for row, (digest, _) in enumerate(pool)}
+                by_digest = {sample.digest: sample for sample in how.pool}
+                pool = [by_digest[digest] for digest in references]
+                space, described = Space.fit(_vectors(how.vectors, pool, features))
+                rows = {digest: row for row, digest in enumerate(references)}
                 cls.fitted, cls.key = (space, space.kernel_basis(), described, rows), key
             space, basis, described, rows = cls.fitted
         if all(sample.digest in rows for sample in samples):

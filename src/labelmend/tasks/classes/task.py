@@ -1,5 +1,6 @@
 """Class labels behind the task protocol."""
 
+import json
 from collections.abc import Callable
 
 import numpy as np
@@ -36,10 +37,13 @@ class ClassTask:
         return ""
 
     def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
-        rows = {sample.image: row for row, sample in enumerate(self.dataset.samples)}
+        """Return log-probabilities with their images' names, which stay true in a cache."""
         labelled = [sample for sample in samples if sample.labels]
-        found = self.judge.run(model, labelled, features)
-        return save({"rows": np.array([rows[s.image] for s in labelled], np.int64), "found": found})
+        names = json.dumps([sample.image for sample in labelled]).encode()
+        log_probabilities = self.judge.run(model, labelled, features)
+        return save(
+            {"images": np.frombuffer(names, np.uint8), "log_probabilities": log_probabilities}
+        )
 
     def score(self, predictions: bytes) -> bytes:
         """The noise is estimated from all folds together."""
@@ -48,10 +52,12 @@ class ClassTask:
     def merge(self, scores: list[bytes]) -> Verdict:
         from labelmend.tasks.classes.ranking import rank
 
-        found = np.zeros((len(self.dataset.samples), len(self.dataset.classes)))
+        row_of = {sample.image: row for row, sample in enumerate(self.dataset.samples)}
+        log_probabilities = np.zeros((len(row_of), len(self.dataset.classes)))
         for fold in map(load, scores):
-            found[fold["rows"]] = fold["found"]
-        return rank(self.dataset, found, self.settings.threshold)
+            rows = [row_of[image] for image in json.loads(fold["images"].tobytes())]
+            log_probabilities[rows] = fold["log_probabilities"]
+        return rank(self.dataset, log_probabilities, self.settings.threshold)
 
     def reconsider(self, first: Verdict, folds: Folds, run: RunContext) -> Verdict:
         """Pseudo-labels come from all the labels, of which a fold lacks some."""
