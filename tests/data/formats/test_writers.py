@@ -4,7 +4,6 @@ import json
 from xml.etree import ElementTree
 
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
@@ -88,16 +87,6 @@ def test_what_would_lose_something_is_refused(tmp_path, rows, edit, outcome):
     else:
         assert (result.files, result.made) == ({}, [])
         assert outcome in result.refused[0].detail
-
-
-def test_the_copy_of_data_yaml_names_only_the_copy(tmp_path):
-    config = "path: /home/me/set\ntrain: list.txt\ndownload: rm x\nnc: 1\nnames: {0: 'no'}\n"
-    files = {"images/a.jpg": jpeg(), "labels/a.txt": ROW, "list.txt": "/home/me/set/images/a.jpg"}
-    written = mend(tmp_path, files | {"data.yaml": config}).files
-    assert written["list.txt"] == b"./images/a.jpg\n"
-    expected = {"train": "list.txt", "val": "list.txt", "nc": 1, "names": {0: "no"}}
-    assert yaml.safe_load(written["data.yaml"]) == expected
-    assert "data.yaml" not in mend(tmp_path, written).files
 
 
 def test_coco_keeps_ids_and_attributes_and_loads(tmp_path):

@@ -4,7 +4,7 @@ import json
 import math
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -36,6 +36,13 @@ class RawBox:
     xyxy: tuple[float, ...]
     where: str
     ignore: bool = False
+    plain: bool = True
+    """False if its record also has a rotation, an outline or parts that a move would leave."""
+
+    @property
+    def identity(self) -> tuple[str, tuple[float, ...], bool]:
+        """What two files must both say, to say the same of an object."""
+        return self.name, self.xyxy, self.ignore
 
 
 @dataclass
@@ -52,6 +59,8 @@ class Shape:
     rings: list[int] = field(default_factory=list)
     """The number of points in each, for a polygon of several."""
     where: str = ""
+    z_order: float = 0
+    """Shapes with a higher one lie on top."""
 
     def hull(self) -> tuple[float, ...]:
         xs, ys = zip(*self.points, strict=True)
@@ -85,6 +94,17 @@ class Annotation:
     """The class, or the tags, in each column that is filled."""
     where: str = ""
 
+    def agrees_with(self, other: "Annotation") -> bool:
+        """Return whether another file labels the image alike. It may have other columns."""
+
+        def drawn(annotation: Annotation) -> Counter[object]:
+            shapes = ((shape.kind, shape.name, *shape.points) for shape in annotation.shapes)
+            return Counter([*(box.identity for box in annotation.boxes), *shapes])
+
+        shared = self.cells.keys() & other.cells.keys()
+        same_cells = all(set(self.cells[column]) == set(other.cells[column]) for column in shared)
+        return same_cells and drawn(self) == drawn(other) and not other.faults
+
 
 @dataclass
 class Labels:
@@ -93,6 +113,8 @@ class Labels:
     task: TaskKind = "boxes"
     classes: list[str] = field(default_factory=list)
     annotations: dict[str, Annotation] = field(default_factory=dict)
+    label_files: dict[str, list[str]] = field(default_factory=dict)
+    """Every file that labels an image, in the formats where several may."""
     lint: list[Finding] = field(default_factory=list)
     not_images: set[str] = field(default_factory=set)
     """Pictures that are part of the labelling, such as masks."""
@@ -116,11 +138,13 @@ class Labels:
         self.lint.append(Finding(image=image, kind=kind, file=file, where=where, detail=detail))
 
     def attach(self, image: str, annotation: Annotation) -> None:
-        """The first annotation of an image counts. Another that differs from it is reported."""
+        """Record an image's labels. The first file counts, and one that differs is reported."""
+        self.label_files.setdefault(image, []).append(annotation.file)
         first = self.annotations.setdefault(image, annotation)
-        if {(b.name, b.xyxy) for b in first.boxes} != {(b.name, b.xyxy) for b in annotation.boxes}:
+        if first is not annotation and not first.agrees_with(annotation):
             detail = f"labelled differently in {first.file}, which is the one audited"
             self.report("conflicting_labels", annotation.file, detail, image=image)
+        first.cells = annotation.cells | first.cells
 
     def image_for(self, named: str, found: list[str], file: str, where: str = "") -> str | None:
         """The one image that a label file means, or else None and a finding."""

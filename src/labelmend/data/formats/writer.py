@@ -1,14 +1,20 @@
 """What the writers of all formats share."""
 
+import json
 import posixpath
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.settings import Settings
-from labelmend.data.formats.source import Source, stem
+from labelmend.data.formats.source import RawBox, Source, stem
 
-OUTLINED = "the label has a polygon, a mask or keypoints, which a new box would contradict"
+OUTLINED = (
+    "the label is rotated or has a polygon, a mask or keypoints, which a new box would contradict"
+)
 
 
 class RefusedError(Exception):
@@ -16,41 +22,122 @@ class RefusedError(Exception):
 
 
 class Writer(ABC):
-    """A change deletes a label (nothing proposed), adds one (nothing given), or alters one.
+    """Edits a dataset's label files in memory, one image at a time.
 
-    One with neither only marks an unlabelled image as background.
+    A change deletes a label (nothing proposed), adds one (nothing given), or alters one. A change
+    with neither marks an unlabelled image as background.
     """
 
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
         self.source, self.dataset, self.settings = source, dataset, settings
         self.written: dict[str, bytes] = {}
         self.moved: dict[str, str] = {}
-        self._by_folder = {posixpath.dirname(s.image): s for s in dataset.samples if s.label_file}
+        self._labelled = {
+            (sample.split, posixpath.dirname(sample.image)): sample
+            for sample in dataset.samples
+            if sample.label_file
+        }
 
     @abstractmethod
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
-        """Returns the label file. If it raises RefusedError, nothing has changed."""
+        """Make all of an image's changes, in every file that labels it, and return its label file.
+
+        Whether they are refused must not depend on the changes to other images' labels.
+
+        Raises:
+            RefusedError: One of the changes cannot be written whole. Nothing has changed.
+        """
 
     def files(self) -> dict[str, bytes]:
+        """Return the content of each file that is new or has changed."""
         return self.written
 
     def neighbour(self, sample: Sample) -> Sample:
-        """The labelled image whose example an unlabelled one follows: nearest, in its split."""
+        """Return the labelled image whose example an unlabelled one follows.
+
+        That is the one in the nearest folder, and of the same split if there is any.
+        """
         folder = posixpath.dirname(sample.image)
-        return self._by_folder.get(folder) or max(
-            self._by_folder.values(),
+        return self._labelled.get((sample.split, folder)) or max(
+            self._labelled.values(),
             key=lambda s: (s.split == sample.split, len(posixpath.commonpath([s.image, folder]))),
         )
 
+    def neighbour_in_split(self, sample: Sample) -> Sample:
+        """Return the neighbour whose label file the image can join without changing its split."""
+        neighbour = self.neighbour(sample)
+        if neighbour.split != sample.split:
+            raise RefusedError(f"no label file lists images of its split, {sample.split}")
+        return neighbour
+
     def new_file(self, sample: Sample, folder: str, extension: str) -> str:
-        """A label file of the image's own, which no other image could be taken to mean."""
+        """Return the path for an image's label file, which no other image could claim."""
         file = posixpath.join(folder, stem(sample.image) + extension)
-        meant = self.source.find_images(file, file, any_extension=True)
-        if file in self.source.sizes or file in self.written or len(meant) > 1:
+        images = self.source.find_images(file, file, any_extension=True)
+        if file in self.source.sizes or file in self.written or len(images) > 1:
             raise RefusedError(f"{file} could be the label file of another image")
         return file
 
+    def new_file_like(self, sample: Sample, neighbour: Sample, extension: str) -> str:
+        """Return a path beside the image if the neighbour's file is, or else beside that file."""
+        folder = posixpath.dirname(neighbour.label_file)
+        if folder == posixpath.dirname(neighbour.image):
+            folder = posixpath.dirname(sample.image)
+        return self.new_file(sample, folder, extension)
+
 
 def position(change: Finding) -> int:
-    """The number in `line 3`, `object 3` or `annotations[2]`."""
+    """Return the number in `line 3`, `object 3` or `annotations[2]`."""
     return int(re.sub(r"\D", "", change.where))
+
+
+def path_from(file: str, target: str) -> str:
+    """Return the relative path to `target` from the folder that holds `file`."""
+    return posixpath.relpath(f"/{target}", f"/{posixpath.dirname(file)}")
+
+
+def sibling_path(path: str, relative: str) -> str:
+    """Follow a relative path from the folder of `path`, which may have backslashes."""
+    folder = posixpath.dirname(path.replace("\\", "/"))
+    return posixpath.normpath(posixpath.join(folder, relative))
+
+
+def changes_for_copy(
+    changes: list[Finding], audited: Sequence[RawBox], copy: Sequence[RawBox]
+) -> list[Finding]:
+    """Point an image's changes at the same boxes in another file that lists the image.
+
+    The boxes may stand in any order there. A change to a box that the copy lacks is left out.
+    """
+    places = defaultdict(list)
+    for box in copy:
+        places[box.identity].append(box.where)
+    place_in_copy = {
+        box.where: places[box.identity].pop(0) for box in audited if places[box.identity]
+    }
+    return [
+        change.model_copy(update={"where": place_in_copy.get(change.where, "")})
+        for change in changes
+        if not change.given_xyxy or change.where in place_in_copy
+    ]
+
+
+def require_plain_boxes(name: str, plain: int, total: int) -> None:
+    """Refuse a new box unless at least half of its class's labels are upright boxes and no more."""
+    if 2 * plain < total:
+        raise RefusedError(
+            f"most {name} labels are rotated or have a polygon, a mask or keypoints,"
+            " which a new box would lack"
+        )
+
+
+class JsonLayout:
+    """The indentation and the escaping of a JSON file, so that a diff shows only what changed."""
+
+    def __init__(self, content: bytes) -> None:
+        first_line = re.match(rb"(?:\xef\xbb\xbf)?\s*[\[{]+\r?\n([ \t]*)", content)
+        self.indent = first_line[1].decode() if first_line else None
+        self.ensure_ascii = content.isascii()
+
+    def dump(self, root: Any) -> bytes:
+        return json.dumps(root, indent=self.indent, ensure_ascii=self.ensure_ascii).encode()

@@ -1,103 +1,208 @@
 """Edit COCO files. Records that no change names keep every field, and ids are never reused."""
 
-import json
-import posixpath
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from labelmend.core.dataset import Finding, Sample
-from labelmend.data.formats.coco.reader import Record, id_of
-from labelmend.data.formats.writer import OUTLINED, RefusedError, Writer, position
+from labelmend.core.errors import InputError
+from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
+from labelmend.data.formats.coco.reader import Record, id_of, keypoint_files, listed_images
+from labelmend.data.formats.coco.records import RecordKind, rectangle
+from labelmend.data.formats.source import Annotation, Labels, Source, parse_json
+from labelmend.data.formats.writer import (
+    JsonLayout,
+    RefusedError,
+    Writer,
+    changes_for_copy,
+    path_from,
+    position,
+    sibling_path,
+)
+
+TABLES = ("images", "annotations", "categories")
 
 
 class _Document:
-    def __init__(self, content: bytes) -> None:
-        self.root: Record = json.loads(content)
-        for key in ("annotations", "categories"):
-            self.root[key] = self.root.get(key) or []
-        self.images = {id_of(i, "id"): i for i in self.records("images")}
+    """One COCO file. Annotations keep their positions until it is written."""
+
+    def __init__(self, source: Source, file: str) -> None:
+        content = source.read(file)
+        self.file, self.layout = file, JsonLayout(content)
+        self.root: Record = parse_json(content)
+        for table in TABLES:
+            self.root[table] = self.root.get(table) or []
+        self.images = {id_of(image, "id"): image for image in self.records("images")}
+        self.listings: dict[str, list[Annotation]] = defaultdict(list)
+        for image, listing in listed_images(self.root, file, source, Labels()):
+            self.listings[image].append(listing)
+        self.kind = RecordKind(self.records("annotations"), self.records("categories"))
         self.deleted: set[int] = set()
-        self.segmented = any("segmentation" in note for note in self.records("annotations"))
 
-    def records(self, key: str) -> list[Record]:
-        return [record for record in self.root[key] if isinstance(record, dict)]
+    def records(self, table: str) -> list[Record]:
+        return [record for record in self.root[table] if isinstance(record, dict)]
 
-    def to_bytes(self) -> bytes:
-        kept = [note for i, note in enumerate(self.root["annotations"]) if i not in self.deleted]
-        return json.dumps(self.root | {"annotations": kept}).encode()
+    def category(self, name: str) -> Record | None:
+        """Roboflow may give an unused parent the name of a class, so a used id wins."""
+        named = [c for c in self.records("categories") if str(c.get("name")).strip() == name]
+        if len(named) > 1:
+            used = {id_of(annotation, "category_id") for annotation in self.records("annotations")}
+            named.sort(key=lambda category: id_of(category, "id") not in used)
+        return next((category for category in named if "id" in category), None)
+
+    def check(self, changes: list[Finding]) -> None:
+        for change in changes:
+            if added_box(change):
+                self.kind.check_add(change.proposed_label)
+            if moved_box(change):
+                self.kind.check_move(self.root["annotations"][position(change)])
+            if renames_box(change):
+                self.kind.check_rename(change.given_label, change.proposed_label)
+
+    def content(self) -> bytes:
+        kept = [a for index, a in enumerate(self.root["annotations"]) if index not in self.deleted]
+        return self.layout.dump(self.root | {"annotations": kept})
+
+
+Edit = tuple[_Document, Record, list[Finding]]
+"""A file, an image's record in it, and the changes with their places in that file."""
 
 
 class CocoWriter(Writer):
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
-        near = sample if sample.label_file else self.neighbour(sample)
-        document = self._documents[near.label_file]
-        notes = document.root["annotations"]
-        for change in changes:
-            moved = change.given_xyxy and change.proposed_xyxy not in (None, change.given_xyxy)
-            if moved and any(map(notes[position(change)].get, ("segmentation", "keypoints"))):
-                raise RefusedError(OUTLINED)
-        image = document.images[near.id]
-        if near is not sample:
-            image = self._add_image(document, sample, near, image)
-        for change in changes:
-            if change.given_xyxy and change.proposed_xyxy:
-                self._fill(notes[position(change)], change, sample, document)
-            elif change.given_xyxy:
-                document.deleted.add(position(change))
-            elif change.proposed_xyxy:
-                note = {"id": next(self._ids["annotations"]), "image_id": image["id"]}
-                self._fill(note, change, sample, document)
-                unsegmented: Record = {"segmentation": []} if document.segmented else {}
-                notes.append(note | {"iscrowd": 0} | unsegmented)
-        self.written[near.label_file] = b""
-        return near.label_file
+        if sample.label_file:
+            edits = list(self._edits(sample, changes))
+        else:
+            edits = list(self._first_edits(sample, changes))
+        for document, _, located in edits:
+            document.check(located)
+        if not sample.label_file:
+            image_id = next(self._ids["images"])
+            for document, image, _ in edits:
+                image["id"] = _id_like(image["id"], image_id)
+                document.root["images"].append(image)
+        # An object has one id in all files, unless a file lists its image twice.
+        shared_ids = [next(self._ids["annotations"]) for change in changes if added_box(change)]
+        new_ids = {d.file: chain(shared_ids, self._ids["annotations"]) for d, _, _ in edits}
+        for document, image, located in edits:
+            for change in located:
+                self._edit(document, image, change, sample, new_ids[document.file])
+            self.written[document.file] = b""
+        return sample.label_file or self.neighbour(sample).label_file
 
     def files(self) -> dict[str, bytes]:
-        return {file: self._documents[file].to_bytes() for file in self.written}
+        return {file: self._documents[file].content() for file in self.written}
 
-    def _fill(self, note: Record, change: Finding, sample: Sample, document: _Document) -> None:
-        if change.proposed_label != change.given_label:
-            note["category_id"] = self._category(document, change.proposed_label)
-        if change.proposed_xyxy and change.proposed_xyxy != change.given_xyxy:
-            x1, y1, x2, y2 = sample.in_pixels(change.proposed_xyxy)
-            note["bbox"] = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
-            note["area"] = round((x2 - x1) * (y2 - y1), 2)
+    def _edits(self, sample: Sample, changes: list[Finding]) -> Iterator[Edit]:
+        audited = self._documents[sample.label_file].listings[sample.image][0]
+        for document in self._documents.values():
+            for listing in document.listings.get(sample.image, ()):
+                located = changes_for_copy(changes, audited.boxes, listing.boxes)
+                if document.file not in self.dataset.class_ids:  # it has keypoints of some classes
+                    located = [c for c in located if _concerns(document, c)]
+                    _require_same_objects(document, changes, located)
+                if located:
+                    yield document, document.images[listing.id], located
 
-    def _category(self, document: _Document, name: str) -> Any:
-        """Roboflow may give an unused parent the name of a class, so a used id wins."""
-        found = [c for c in document.records("categories") if str(c.get("name")).strip() == name]
-        if len(found) > 1:
-            used = {id_of(note, "category_id") for note in document.records("annotations")}
-            found.sort(key=lambda category: id_of(category, "id") not in used)
-        if not found:
-            found = [{"id": next(self._ids["categories"]), "name": name}]
-            document.root["categories"] += found
-        return found[0]["id"]
+    def _first_edits(self, sample: Sample, changes: list[Finding]) -> Iterator[Edit]:
+        """An unlabelled image joins its neighbour's file, and each that lists all of that file."""
+        neighbour = self.neighbour_in_split(sample)
+        for document in self._supersets[neighbour.label_file]:
+            like = document.images[document.listings[neighbour.image][0].id]
+            name = sibling_path(str(like["file_name"]), path_from(neighbour.image, sample.image))
+            if self.source.find_images(name, document.file) != [sample.image]:
+                raise RefusedError(f"in {document.file}, {name} could mean another image")
+            size = {"width": sample.width, "height": sample.height}
+            yield document, {"id": like["id"], "file_name": name} | size, changes
 
-    def _add_image(self, document: _Document, sample: Sample, near: Sample, like: Record) -> Record:
-        """Its file name is stated from the same place as its neighbour's."""
-        way = posixpath.relpath(f"/{sample.image}", f"/{posixpath.dirname(near.image)}")
-        folder = posixpath.dirname(str(like["file_name"]).replace("\\", "/"))
-        name = posixpath.normpath(posixpath.join(folder, way))
-        if self.source.find_images(name, near.label_file) != [sample.image]:
-            raise RefusedError(f"in {near.label_file}, {name} could mean another image")
-        number = next(self._ids["images"])
-        image = {"id": str(number) if isinstance(like["id"], str) else number, "file_name": name}
-        document.root["images"].append(image | {"width": sample.width, "height": sample.height})
-        return image
+    def _edit(
+        self,
+        document: _Document,
+        image: Record,
+        change: Finding,
+        sample: Sample,
+        new_ids: Iterator[int],
+    ) -> None:
+        annotations = document.root["annotations"]
+        if deletes_box(change):
+            document.deleted.add(position(change))
+        if not change.proposed_xyxy:
+            return
+        if change.given_xyxy:
+            annotation = annotations[position(change)]
+        else:
+            like = annotations[0] if annotations and isinstance(annotations[0], dict) else {}
+            new_id = _id_like(like.get("id"), next(new_ids))
+            annotation = {"id": new_id, "image_id": image["id"]} | document.kind.new_fields(change)
+            annotations.append(annotation)
+        if added_box(change) or renames_box(change):
+            annotation["category_id"] = self._category_id(document, change.proposed_label)
+            annotation |= dict.fromkeys(document.kind.name_fields, change.proposed_label)
+        if xyxy := added_box(change) or moved_box(change):
+            x1, y1, x2, y2 = sample.in_pixels(xyxy)
+            annotation["bbox"] = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
+            annotation["area"] = round((x2 - x1) * (y2 - y1), 2)
+            if document.kind.boxes_as_polygons:
+                annotation["segmentation"] = [rectangle(annotation["bbox"])]
+
+    def _category_id(self, document: _Document, name: str) -> Any:
+        """A class that the file lacks is copied from another file, with its id if that is free."""
+        if not (category := document.category(name)):
+            elsewhere = (other.category(name) for other in self._documents.values())
+            category = dict(next(filter(None, elsewhere), {"name": name}))
+            taken = {id_of(record, "id") for record in document.records("categories")}
+            if "id" not in category or id_of(category, "id") in taken:
+                category["id"] = next(self._ids["categories"])
+            document.root["categories"].append(category)
+        return category["id"]
 
     @cached_property
     def _documents(self) -> dict[str, _Document]:
-        return {file: _Document(self.source.read(file)) for file in self.dataset.class_ids}
+        documents = {file: _Document(self.source, file) for file in self.dataset.class_ids}
+        for file in keypoint_files(self.source):
+            try:
+                documents[file] = _Document(self.source, file)
+            except (ValueError, AttributeError, RecursionError, InputError):
+                continue  # it is no COCO file, so it has no labels that could disagree
+        return documents
+
+    @cached_property
+    def _supersets(self) -> dict[str, list[_Document]]:
+        """For each audited file, those that list all of its images. It is one of them."""
+        audited = [self._documents[file] for file in self.dataset.class_ids]
+        return {
+            document.file: [d for d in audited if document.listings.keys() <= d.listings.keys()]
+            for document in audited
+        }
 
     @cached_property
     def _ids(self) -> dict[str, Iterator[int]]:
-        """Above those of every file, since splits are often merged."""
+        """New ids lie above those of every file, since splits are often merged."""
 
-        def above(key: str) -> Iterator[int]:
-            ids = (id_of(r, "id") for d in self._documents.values() for r in d.records(key))
+        def above(table: str) -> Iterator[int]:
+            ids = (id_of(r, "id") for d in self._documents.values() for r in d.records(table))
             return count(1 + max((int(id) for id in ids if id.isdecimal()), default=0))
 
-        return {key: above(key) for key in ("images", "annotations", "categories")}
+        return {table: above(table) for table in TABLES}
+
+
+def _id_like(example: object, number: int) -> int | str:
+    return str(number) if isinstance(example, str) else number
+
+
+def _concerns(document: _Document, change: Finding) -> bool:
+    return bool(change.given_xyxy or document.category(change.proposed_label))
+
+
+def _require_same_objects(
+    document: _Document, changes: list[Finding], located: list[Finding]
+) -> None:
+    """Refuse to give an object a class of a keypoint file that does not list the object."""
+
+    def renamed(findings: list[Finding]) -> int:
+        return sum(renames_box(f) and bool(document.category(f.proposed_label)) for f in findings)
+
+    if renamed(changes) > renamed(located):
+        raise RefusedError(f"{document.file} would lack the keypoints of the object")

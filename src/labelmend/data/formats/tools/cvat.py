@@ -1,22 +1,28 @@
 """CVAT for images 1.1."""
 
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import count
 from typing import Any
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, TreeBuilder, tostring
 
-from defusedxml.ElementTree import fromstring
+from defusedxml.ElementTree import DefusedXMLParser
 
 from labelmend.core.dataset import Sample, Xyxy
+from labelmend.data.formats.rotation import ellipse, rotated_corners
 from labelmend.data.formats.source import MalformedError, Shape, ShapeKind, declared_size, number
-from labelmend.data.formats.tools.base import Document, Entry, ellipse, points_of, turned
+from labelmend.data.formats.tools.base import Control, Document, Entry, points_of
 from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.runs import from_run_lengths
 from labelmend.data.formats.tools.writer import ToolWriter
+from labelmend.data.formats.writer import RefusedError, sibling_path
 
 EDGES = ("xtl", "ytl", "xbr", "ybr")
 OF_POINTS: dict[str, ShapeKind] = {"polygon": "polygon", "polyline": "line", "points": "points"}
 COLUMN = "label"
+LABEL_TYPES = {"box": "rectangle"}
+"""The `type` of a label that is only for one kind of element, where their names differ."""
 
 
 @dataclass
@@ -35,16 +41,30 @@ class CvatImage(Entry):
         return declared_size(self.image.get("width"), self.image.get("height"))
 
     def nodes(self) -> list[Element]:
-        return list(self.image)
+        return self.image.findall("{*}*")  # all children but comments
+
+    def is_shape(self, node: Element) -> bool:
+        return node.tag != "tag"
+
+    def links(self, node: Element) -> list[Hashable]:
+        group = node.get("group_id", "0")
+        return [] if group == "0" else [group]
+
+    def attributes(self, parts: list[Element]) -> set[str]:
+        return {attribute.get("name", "") for attribute in parts[0].iterfind("attribute")}
 
     def parse(self, node: Element) -> Shape | None:
+        if shape := self._geometry(node):
+            shape.z_order = number(node.get("z_order") or 0)
+        return shape
+
+    def _geometry(self, node: Element) -> Shape | None:
         def numbers(*keys: str) -> list[float]:
             return [number(node.attrib[key]) for key in keys]
 
         name, degrees = node.get("label", ""), number(node.get("rotation", 0))
         if node.tag == "box":
-            x1, y1, x2, y2 = xyxy = numbers(*EDGES)
-            corners = turned(xyxy, degrees, ((x1 + x2) / 2, (y1 + y2) / 2))
+            corners = rotated_corners(numbers(*EDGES), degrees)
             return Shape("box", name, corners, plain=not degrees)
         if node.tag == "ellipse":
             x, y, across, down = numbers("cx", "cy", "rx", "ry")
@@ -64,10 +84,10 @@ class CvatImage(Entry):
         tags = [tag.attrib["label"] for tag in self.image.iterfind("tag")]
         return {COLUMN: tags} if tags else {}
 
-    def add(self, name: str, sample: Sample) -> Element:
+    def add_box(self, name: str, sample: Sample, control: Control) -> Element:
         return SubElement(self.image, "box", label=name, source="auto", occluded="0", z_order="0")
 
-    def rename(self, node: Element, name: str) -> None:
+    def rename(self, node: Element, name: str, control: Control) -> None:
         node.set("label", name)
 
     def move(self, node: Element, xyxy: Xyxy, sample: Sample) -> None:
@@ -77,10 +97,15 @@ class CvatImage(Entry):
         self.image.remove(node)
 
     def choose(self, column: str, names: list[str]) -> None:
-        tags = {tag.get("label"): tag for tag in self.image.findall("tag")}
-        for label in tags.keys() - {*names}:
-            self.image.remove(tags[label])
-        for name in (name for name in names if name not in tags):
+        tags = self.image.findall("tag")
+        removed = [tag for tag in tags if tag.get("label") not in names]
+        added = [name for name in names if name not in {tag.get("label") for tag in tags}]
+        if len(tags) == len(removed) == len(added) == 1:  # the image's class keeps its attributes
+            tags[0].set("label", added[0])
+            return
+        for tag in removed:
+            self.image.remove(tag)
+        for name in added:
             SubElement(self.image, "tag", label=name, source="auto")
 
 
@@ -90,7 +115,13 @@ class Cvat(Document):
 
     @staticmethod
     def load(content: bytes) -> Any:
-        return fromstring(content)
+        parser = DefusedXMLParser(target=TreeBuilder(insert_comments=True))
+        parser.feed(content)
+        return parser.close()
+
+    @property
+    def per_image(self) -> bool:
+        return False
 
     def content(self) -> bytes:
         return bytes(tostring(self.root, "utf-8", xml_declaration=True))
@@ -101,13 +132,51 @@ class Cvat(Document):
         return [CvatImage(image) for image in self.root.iterfind("image")]
 
     def append(self, named: str, sample: Sample) -> CvatImage:
-        last = self.root[-1].get("id", "") if len(self.root) else ""
-        stated = {
-            "id": str(int(last) + 1 if last.isdecimal() else len(self.root) - 1),
-            "name": named,
+        """Add an entry for an image."""
+        self.insert(entry := _new_image(named, sample))
+        return entry
+
+    def entry_like(self, like: CvatImage, path: str, sample: Sample) -> CvatImage:
+        entry = _new_image(sibling_path(like.image.attrib["name"], path), sample)
+        for key in ("subset", "task_id"):
+            if key in like.image.attrib:
+                entry.image.set(key, like.image.attrib[key])
+        return entry
+
+    def insert(self, entry: CvatImage) -> None:
+        entry.image.set("id", str(next(self._frame_numbers)))
+        self.root.append(entry.image)
+
+    def check_label(self, name: str, node: Element | None) -> None:
+        self._require_declared(name, "box" if node is None else node.tag)
+
+    def check_choice(self, entry: CvatImage, column: str, names: list[str]) -> None:
+        for name in names:
+            if name not in entry.cells().get(column, ()):
+                self._require_declared(name, "tag")
+
+    def _require_declared(self, name: str, tag: str) -> None:
+        shape = LABEL_TYPES.get(tag, tag)
+        if self._label_types and self._label_types.get(name) not in ("any", shape):
+            raise RefusedError(f"{self.file} declares no label {name} for a {shape}")
+
+    @cached_property
+    def _label_types(self) -> dict[str, str]:
+        return {
+            label.findtext("name", "").strip(): label.findtext("type") or "any"
+            for label in self.root.iterfind("meta//labels/label")
         }
-        stated |= {"width": str(sample.width), "height": str(sample.height)}
-        return CvatImage(SubElement(self.root, "image", stated))
+
+    @cached_property
+    def _frame_numbers(self) -> Iterator[int]:
+        """CVAT falls back on the id if it cannot match a name, so no id may be used twice."""
+        ids = (image.get("id", "") for image in self.root.iterfind("image"))
+        return count(1 + max((int(id) for id in ids if id.isdecimal()), default=-1))
+
+
+def _new_image(name: str, sample: Sample) -> CvatImage:
+    size = {"width": str(sample.width), "height": str(sample.height)}
+    return CvatImage(Element("image", {"id": "", "name": name} | size))
 
 
 class CvatWriter(ToolWriter):

@@ -1,51 +1,91 @@
 """Kili's own export: assets, each with the answers to its jobs. Coordinates are fractions."""
 
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from labelmend.core.dataset import Sample, Xyxy
-from labelmend.data.formats.source import MalformedError, Point, Shape, declared_size
-from labelmend.data.formats.tools.base import Document, Entry, Record, path_of, points_of, remove
+from labelmend.data.formats.source import (
+    MalformedError,
+    Point,
+    Shape,
+    declared_size,
+    number,
+    suffix,
+)
+from labelmend.data.formats.tools.base import (
+    Control,
+    Document,
+    Entry,
+    Record,
+    path_of,
+    points_of,
+    remove,
+    sibling_address,
+    unused_id,
+)
 from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.writer import ToolWriter
+from labelmend.data.formats.writer import RefusedError, sibling_path
+from labelmend.data.images import EXTENSIONS
 
 BY_MODELS = ("PREDICTION", "INFERENCE", "AUTOSAVE")
+RELATION_ENDS = ("startObjects", "endObjects")
+IN_PIXELS = "vertices"
+"""Some exports repeat each ring in pixels, under this key."""
 
 
-def _points(vertices: list[Record]) -> list[Point]:
-    return points_of((vertex["x"], vertex["y"]) for vertex in vertices)
-
-
-def _rings(polygons: list[Any]) -> Iterator[list[Record]]:
+def _rings(polygons: list[Any]) -> Iterator[Record]:
     for ring in polygons:
-        yield from _rings(ring) if isinstance(ring, list) else [ring["normalizedVertices"]]
+        yield from _rings(ring) if isinstance(ring, list) else [ring]
+
+
+def _turned(points: list[Point], quarter_turns: int) -> list[Point]:
+    """Return where points lie after their image is turned clockwise."""
+    for _ in range(quarter_turns % 4):
+        points = [(1 - y, x) for x, y in points]
+    return points
+
+
+def _vertices(points: list[Point]) -> list[Record]:
+    return [{"x": x, "y": y} for x, y in points]
 
 
 @dataclass
 class Asset(Entry):
     asset: Record
-    document: "Kili"
     in_pixels = False
 
     def names(self) -> list[str]:
         return [str(self.asset["externalId"]), path_of(self.asset.get("content") or "")]
 
     def size(self) -> tuple[float, float] | None:
-        stated = self.asset.get("resolution") or {}
-        return declared_size(stated.get("width"), stated.get("height"))
+        resolution = self.asset.get("resolution") or {}
+        return declared_size(resolution.get("width"), resolution.get("height"))
 
     def annotations(self) -> list[Record]:
-        """People's, the latest last."""
-        stated = [self.asset["latestLabel"]] if self.asset.get("latestLabel") else []
-        stated = stated or self.asset.get("latestLabels") or self.asset.get("labels") or []
-        kept = (label for label in stated if label.get("labelType") not in BY_MODELS)
-        return sorted(kept, key=lambda label: label.get("createdAt") or "")
+        """Return people's labels, the latest last."""
+        latest = [self.asset["latestLabel"]] if self.asset.get("latestLabel") else []
+        for labels in (latest, self.asset.get("latestLabels"), self.asset.get("labels")):
+            if by_people := [x for x in labels or () if x.get("labelType") not in BY_MODELS]:
+                return sorted(by_people, key=lambda label: label.get("createdAt") or "")
+        return []
 
     def begin(self) -> None:
-        if not self.labelled():
-            self.asset["latestLabel"] = {"jsonResponse": {}, "labelType": "DEFAULT"}
+        """A new label goes where the export keeps labels. A prediction stays in `labels`."""
+        if self.labelled():
+            return
+        label = {"jsonResponse": {}, "labelType": "DEFAULT"}
+        lists = [key for key in ("latestLabels", "labels") if key in self.asset]
+        if lists and "latestLabel" not in self.asset:
+            self.asset[lists[0]] = [*(self.asset[lists[0]] or []), label]
+            return
+        history = self.asset.get("labels") or []
+        if (prediction := self.asset.get("latestLabel")) and prediction not in history:
+            self.asset["labels"] = [*history, prediction]
+        self.asset["latestLabel"] = label
 
     def jobs(self) -> dict[str, Record]:
         jobs: dict[str, Record] = self.annotations()[-1]["jsonResponse"]
@@ -54,50 +94,91 @@ class Asset(Entry):
     def nodes(self) -> list[Record]:
         return [node for job in self.jobs().values() for node in job.get("annotations") or []]
 
+    def _quarter_turns(self) -> int:
+        """Coordinates refer to the image as the labeller turned it."""
+        return round(number(self.jobs().get("ROTATION_JOB", {}).get("rotation") or 0) / 90)
+
+    def _points(self, vertices: list[Record]) -> list[Point]:
+        points = points_of((vertex["x"], vertex["y"]) for vertex in vertices)
+        return _turned(points, -self._quarter_turns())
+
     def parse(self, node: Record) -> Shape | None:
         name = node["categories"][0]["name"]
         if "boundingPoly" in node:
-            points = [point for ring in _rings(node["boundingPoly"]) for point in _points(ring)]
+            rings = [self._points(r["normalizedVertices"]) for r in _rings(node["boundingPoly"])]
+            points = [point for ring in rings for point in ring]
             boxed = node.get("type", "rectangle") == "rectangle"
-            upright = all(len({point[axis] for point in points}) <= 2 for axis in (0, 1))
-            rings = [len(ring) for ring in _rings(node["boundingPoly"])]
+            upright = all(len({round(point[axis], 9) for point in points}) <= 2 for axis in (0, 1))
+            lengths = [len(ring) for ring in rings]
             return Shape(
-                "box" if boxed else "polygon", name, points, boxed and upright, rings=rings
+                "box" if boxed else "polygon", name, points, boxed and upright, rings=lengths
             )
         if "polyline" in node:
-            return Shape("line", name, _points(node["polyline"]))
-        return Shape("points", name, _points([node["point"]])) if "point" in node else None
+            return Shape("line", name, self._points(node["polyline"]))
+        return Shape("points", name, self._points([node["point"]])) if "point" in node else None
+
+    def is_shape(self, node: Record) -> bool:
+        return not node.keys() & RELATION_ENDS
+
+    def links(self, node: Record) -> list[Hashable]:
+        """The parts of one object share a `mid`, and a relation names those of its ends."""
+        ends = [end for key in RELATION_ENDS for end in node.get(key) or []]
+        return [str(record["mid"]) for record in (node, *ends) if record.get("mid")]
+
+    def attributes(self, parts: list[Record]) -> set[str]:
+        [node] = parts
+        return {*(node.get("children") or ()), *(node["categories"][0].get("children") or ())}
+
+    def control(self, node: Record, parts: list[Record]) -> Control:
+        in_pixels = [IN_PIXELS] if self._has_pixels(node) else []
+        return Control(self._job_of(node), (node.get("type", "rectangle"), *in_pixels))
+
+    def _job_of(self, node: Record) -> str:
+        return next(
+            name
+            for name, job in self.jobs().items()
+            if any(other is node for other in job.get("annotations") or [])
+        )
+
+    @staticmethod
+    def _has_pixels(node: Record) -> bool:
+        return any(IN_PIXELS in ring for ring in _rings(node.get("boundingPoly", [])))
 
     def cells(self) -> dict[str, list[str]]:
-        chosen = {name: job.get("categories") for name, job in self.jobs().items()}
-        return {name: [str(c["name"]) for c in own] for name, own in chosen.items() if own}
+        return {
+            name: [str(category["name"]) for category in job["categories"]]
+            for name, job in self.jobs().items()
+            if job.get("categories")
+        }
 
-    def _place(self, node: Record, name: str) -> None:
-        job = self.jobs().setdefault(self.document.job_of(name), {})
-        job.setdefault("annotations", []).append(node)
+    def _place(self, node: Record, job_name: str) -> None:
+        job = self.jobs().setdefault(job_name, {})
+        job["annotations"] = [*(job.get("annotations") or []), node]
 
-    def add(self, name: str, sample: Sample) -> Record:
-        mid = f"labelmend-{sample.digest[:12]}-{len(self.nodes())}"
-        node = {"categories": [{"name": name}], "children": {}, "mid": mid, "type": "rectangle"}
-        self._place(node, name)
+    def add_box(self, name: str, sample: Sample, control: Control) -> Record:
+        mid = unused_id(f"labelmend-{sample.digest[:12]}", (n.get("mid") for n in self.nodes()))
+        node: Record = {"categories": [{"name": name}], "children": {}, "mid": mid}
+        node["type"] = "rectangle"
+        node["boundingPoly"] = [{IN_PIXELS: []}] if IN_PIXELS in control.tool else []
+        self._place(node, control.name)
         return node
 
-    def rename(self, node: Record, name: str) -> None:
-        """A category belongs to one job."""
-        if name != node["categories"][0]["name"]:
-            self.document.job_of(name)
+    def rename(self, node: Record, name: str, control: Control) -> None:
+        node["categories"][0]["name"] = name
+        if control.name != self._job_of(node):
             self.delete(node)
-            node["categories"][0]["name"] = name
-            self._place(node, name)
+            self._place(node, control.name)
 
     def move(self, node: Record, xyxy: Xyxy, sample: Sample) -> None:
         x1, y1, x2, y2 = xyxy
-        corners = [{"x": x, "y": y} for x, y in ((x1, y2), (x1, y1), (x2, y1), (x2, y2))]
-        node["boundingPoly"] = [{"normalizedVertices": corners}]
+        corners = [(x1, y2), (x1, y1), (x2, y1), (x2, y2)]
+        ring = {"normalizedVertices": _vertices(_turned(corners, self._quarter_turns()))}
+        if self._has_pixels(node):
+            ring[IN_PIXELS] = _vertices([(x * sample.width, y * sample.height) for x, y in corners])
+        node["boundingPoly"] = [ring]
 
     def delete(self, node: Record) -> None:
-        for job in self.jobs().values():
-            remove(job.get("annotations") or [], node)
+        remove(self.jobs()[self._job_of(node)]["annotations"], node)
 
     def choose(self, column: str, names: list[str]) -> None:
         job = self.jobs().setdefault(column, {})
@@ -107,36 +188,34 @@ class Asset(Entry):
 
 class Kili(Document):
     marks = (b'"jsonResponse"', b'"normalizedVertices"', b'"externalId"')
-    _jobs: dict[str, str] | None = None
-
-    def _assets(self) -> list[Record]:
-        return self.root if isinstance(self.root, list) else [self.root]
 
     def entries(self) -> list[Entry]:
-        if not all("externalId" in asset for asset in self._assets()):
+        if not all("externalId" in asset for asset in self.records()):
             raise MalformedError("its answers name no asset; export the assets with externalId")
-        return [Asset(asset, self) for asset in self._assets()]
+        return [Asset(asset) for asset in self.records()]
 
-    def job_of(self, category: str) -> str:
-        """The job that has this category, or else any that has boxes."""
-        if self._jobs is None:
-            assets = (Asset(asset, self) for asset in self._assets())
-            self._jobs = {
-                str(own.get("name")): name
-                for asset in assets
-                if asset.labelled()
-                for name, job in asset.jobs().items()
-                for node in job.get("annotations") or []
-                for own in node.get("categories") or []
-                if "boundingPoly" in node
-            }
-        return self._jobs.get(category) or next(iter(self._jobs.values()), "OBJECT_DETECTION_JOB")
+    def entry_like(self, like: Asset, path: str, sample: Sample) -> Asset:
+        example = str(like.asset["externalId"])
+        name = sibling_path(example, path)
+        if suffix(example) not in EXTENSIONS:
+            name = posixpath.splitext(name)[0]
+        asset: Record = {"externalId": name}
+        content = like.asset.get("content") or ""
+        if suffix(path_of(content)) in EXTENSIONS:
+            asset["content"] = sibling_address(content, path)
+        asset["resolution"] = {"width": sample.width, "height": sample.height}
+        if "latestLabel" not in like.asset:
+            asset |= {key: [] for key in ("latestLabels", "labels") if key in like.asset}
+        return Asset(asset)
 
-    def append(self, named: str, sample: Sample) -> Asset:
-        self.root = self._assets()
-        size = {"width": sample.width, "height": sample.height}
-        self.root.append(asset := {"externalId": named, "resolution": size})
-        return Asset(asset, self)
+    def insert(self, entry: Asset) -> None:
+        self.add_record(entry.asset)
+
+    def check_choice(self, entry: Asset, column: str, names: list[str]) -> None:
+        job = entry.jobs().get(column, {}) if entry.labelled() else {}
+        for category in job.get("categories") or []:
+            if category["name"] not in names and category.get("children"):
+                raise RefusedError(f"{category['name']} has nested answers, which would be lost")
 
 
 class KiliWriter(ToolWriter):

@@ -1,20 +1,25 @@
 """Label Studio's JSON export. Coordinates are percentages."""
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from labelmend.core.dataset import Sample, Xyxy
+from labelmend.data.formats.rotation import ellipse, rotated_corners
 from labelmend.data.formats.source import MalformedError, Shape, declared_size, number, suffix
 from labelmend.data.formats.tools.base import (
+    Control,
     Document,
     Entry,
     Record,
-    ellipse,
     path_of,
     points_of,
     remove,
-    turned,
+    sibling_address,
+    unused_id,
 )
 from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.runs import from_brush_code
@@ -22,6 +27,10 @@ from labelmend.data.formats.tools.writer import ToolWriter
 from labelmend.data.images import EXTENSIONS
 
 UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]+$)")
+GEOMETRY_KEYS = {"x", "points", "rle", "vertices"}
+LINK_KEYS = ("id", "parentID", "from_id", "to_id")
+DRAWING_TOOLS = ("rectangle", "polygon", "ellipse", "brush", "keypoint")
+"""A project may draw with one of these controls, and name the region with a `labels` control."""
 
 
 @dataclass
@@ -29,24 +38,30 @@ class Task(Entry):
     task: Record
     document: "LabelStudio"
     in_pixels = False
+    brushes_are_objects = False
+
+    def image_key(self) -> str | None:
+        """Return the key in `data` that holds the image's address."""
+        texts = {key: value for key, value in self.task["data"].items() if isinstance(value, str)}
+        if "image" in texts:
+            return "image"
+        return next((k for k, text in texts.items() if suffix(path_of(text)) in EXTENSIONS), None)
 
     def names(self) -> list[str]:
-        data = self.task["data"]
-        paths = {key: path_of(own) for key, own in data.items() if isinstance(own, str)}
-        found = [paths["image"]] if "image" in paths else []
-        found += [path for path in paths.values() if suffix(path) in EXTENSIONS]
-        found = [*found[:1], self.task.get("file_upload") or ""]
-        named = [name for name in found if name] or [f"task {self.task.get('id')}"]
-        return named + [UPLOAD_PREFIX.sub("", name) for name in named]
+        key = self.image_key()
+        paths = [path_of(self.task["data"][key]) if key else "", self.task.get("file_upload")]
+        names = [path for path in paths if path] or [f"task {self.task.get('id')}"]
+        return names + [UPLOAD_PREFIX.sub("", name) for name in names]
 
     def annotations(self) -> list[Record]:
         """The one that counts is last: the ground truth, or else the latest."""
-        done = [own for own in self.task.get("annotations") or [] if not own.get("was_cancelled")]
+        done = [a for a in self.task.get("annotations") or [] if not a.get("was_cancelled")]
         return sorted(done, key=lambda a: (bool(a.get("ground_truth")), a.get("updated_at") or ""))
 
     def begin(self) -> None:
         if not self.labelled():
-            self.task["annotations"] = [*(self.task.get("annotations") or []), {"result": []}]
+            annotation = {"result": [], "was_cancelled": False}
+            self.task["annotations"] = [*(self.task.get("annotations") or []), annotation]
 
     def nodes(self) -> list[Record]:
         nodes: list[Record] = self.annotations()[-1]["result"]
@@ -66,34 +81,32 @@ class Task(Entry):
         if "points" in value:
             return Shape("polygon", name, points_of(value["points"], 100))
         if "rle" in value:
-            painted = from_brush_code(value["rle"], node["original_width"], node["original_height"])
-            return Shape("brush", name, [(0, 0), (1, 1)], painted=painted)
+            return _brush(name, node)
         if not value.keys() & {"x", "y"}:
             return None
-        [(x, y)], degrees = (
-            points_of([(value["x"], value["y"])], 100),
-            number(value.get("rotation", 0)),
-        )
         if not value.keys() & {"height", "radiusX"}:
-            return Shape("points", name, [(x, y)])
-        # A turn is of pixels, not of percentages.
-        shape = (
-            number(node["original_width"]) / max(1, number(node["original_height"]))
-            if degrees
-            else 1
-        )
-        keys = ("radiusX", "radiusY") if "radiusX" in value else ("width", "height")
-        [(across, down)] = points_of([[value[key] for key in keys]], 100)
-        if "radiusX" in value:
-            rim = ellipse(x * shape, y, across * shape, down, degrees)
-        else:
-            rim = turned((x * shape, y, (x + across) * shape, y + down), degrees, (x * shape, y))
-        points = [(own / (shape or 1), down) for own, down in rim]
-        return Shape(
-            "polygon" if "radiusX" in value else "box",
-            name,
-            points,
-            plain="width" in value and not degrees,
+            return Shape("points", name, points_of([(value["x"], value["y"])], 100))
+        return _box_or_ellipse(name, node)
+
+    def is_shape(self, node: Record) -> bool:
+        return bool(GEOMETRY_KEYS.intersection(node.get("value") or ()))
+
+    def links(self, node: Record) -> list[Hashable]:
+        return [str(node[key]) for key in LINK_KEYS if node.get(key) is not None]
+
+    def parts(self, node: Record, related: list[Record]) -> list[Record]:
+        """A region's geometry, label and attributes are results that share an id."""
+        others = (n for n in related if n is not node and node.get("id") is not None)
+        return [node, *(other for other in others if other.get("id") == node["id"])]
+
+    def attributes(self, parts: list[Record]) -> set[str]:
+        return {str(p.get("from_name")) for p in parts[1:] if p["type"] not in DRAWING_TOOLS}
+
+    def control(self, node: Record, parts: list[Record]) -> Control:
+        """The tool is the result's type and image, and the name of any separate drawing control."""
+        drawing = [str(part.get("from_name")) for part in parts if part["type"] in DRAWING_TOOLS]
+        return Control(
+            str(node.get("from_name")), (node["type"], str(node.get("to_name")), *drawing)
         )
 
     def _choices(self) -> list[Record]:
@@ -108,47 +121,82 @@ class Task(Entry):
         self.nodes().append(node)
         return node
 
-    def _parts(self, node: Record) -> list[Record]:
-        """A region's geometry, label and attributes are results that share an id."""
-        return [
-            n for n in self.nodes() if n is node or ("id" in node and n.get("id") == node["id"])
-        ]
+    def add_box(self, name: str, sample: Sample, control: Control) -> Record:
+        kind, to_name, *drawing_controls = control.tool
+        region = unused_id("labelmend", (node.get("id") for node in self.nodes()))
+        common = {"id": region, "to_name": to_name, "image_rotation": 0}
+        for from_name in drawing_controls:
+            self.nodes().append(common | {"type": "rectangle", "from_name": from_name, "value": {}})
+        node = common | {"type": kind, "from_name": control.name, "value": {kind: [name]}}
+        self.nodes().append(node)
+        return node
 
-    def rename(self, node: Record, name: str) -> None:
-        node["value"][node["type"]][0] = name
+    def rename(self, node: Record, name: str, control: Control) -> None:
+        _, *others = node["value"][node["type"]]
+        node["value"][node["type"]] = list(dict.fromkeys([name, *others]))
+        node["from_name"] = control.name
 
     def move(self, node: Record, xyxy: Xyxy, sample: Sample) -> None:
         x1, y1, x2, y2 = (100 * edge for edge in xyxy)
-        for part in self._parts(node):
+        for part in self.parts(node, self.nodes()):
             part["value"] |= {"x": x1, "y": y1, "width": x2 - x1, "height": y2 - y1, "rotation": 0}
             part |= {"original_width": sample.width, "original_height": sample.height}
 
     def delete(self, node: Record) -> None:
-        links = [n for n in self.nodes() if node.get("id", 0) in (n.get("from_id"), n.get("to_id"))]
-        for part in self._parts(node) + links:
+        for part in self.parts(node, self.nodes()):
             remove(self.nodes(), part)
 
     def choose(self, column: str, names: list[str]) -> None:
-        if not (own := [node for node in self._choices() if node["from_name"] == column]):
-            own = [{"type": "choices", **self.document.control("choices"), "from_name": column}]
-            self.nodes().extend(own)
-        own[0]["value"] = {"choices": names}
+        node = next((node for node in self._choices() if node["from_name"] == column), None)
+        if not node:
+            node = {"type": "choices", **self.document.control("choices"), "from_name": column}
+            self.nodes().append(node)
+        node["value"] = {"choices": names}
+
+
+def _brush(name: str, node: Record) -> Shape:
+    """Only the painted part of the image is kept, since a dataset may have many large brushes."""
+    width, height = node["original_width"], node["original_height"]
+    painted = from_brush_code(node["value"]["rle"], width, height)
+    (top, bottom), (left, right) = (_extent(painted.any(axis)) for axis in (1, 0))
+    corners = [(left / width, top / height), (right / width, bottom / height)]
+    return Shape("brush", name, corners, painted=painted[top:bottom, left:right].copy())
+
+
+def _extent(painted: Any) -> tuple[int, int]:
+    places = np.flatnonzero(painted)
+    return (int(places[0]), int(places[-1]) + 1) if places.size else (0, 1)
+
+
+def _box_or_ellipse(name: str, node: Record) -> Shape:
+    value = node["value"]
+    is_ellipse, degrees = "radiusX" in value, number(value.get("rotation", 0))
+    size = (value["radiusX"], value["radiusY"]) if is_ellipse else (value["width"], value["height"])
+    (x, y), (width, height) = points_of([(value["x"], value["y"]), size], 100)
+    # The rotation is about (x, y) and in pixels, so both axes need the same unit meanwhile.
+    aspect = 1.0
+    if degrees:
+        aspect = max(1, number(node["original_width"])) / max(1, number(node["original_height"]))
+    x, width = x * aspect, width * aspect
+    if is_ellipse:
+        outline = ellipse(x, y, width, height, degrees)
+    else:
+        outline = rotated_corners((x, y, x + width, y + height), degrees, about=(x, y))
+    points = [(across / aspect, down) for across, down in outline]
+    return Shape("polygon" if is_ellipse else "box", name, points, not (is_ellipse or degrees))
 
 
 class LabelStudio(Document):
     marks = (b'"from_name"', b'"was_cancelled"', b'"annotation_id"', b'"total_annotations"')
 
-    def _tasks(self) -> list[Record]:
-        return self.root if isinstance(self.root, list) else [self.root]
-
     def entries(self) -> list[Entry]:
-        if any("annotation_id" in task and "data" not in task for task in self._tasks()):
+        if any("annotation_id" in task and "data" not in task for task in self.records()):
             raise MalformedError("JSON-MIN is unsupported; export it from Label Studio as JSON")
-        return [Task(task, self) for task in self._tasks() if "data" in task]
+        return [Task(task, self) for task in self.records() if "data" in task]
 
     def control(self, kind: str) -> Record:
-        """The names in the project's labelling config, as its other results tell them."""
-        for task in self._tasks():
+        """Return the names in the project's labelling config, from a result of this type."""
+        for task in self.records():
             for annotation in task.get("annotations") or []:
                 for node in annotation.get("result") or []:
                     if isinstance(node, dict) and node.get("type") == kind:
@@ -156,9 +204,19 @@ class LabelStudio(Document):
         return {"from_name": "label", "to_name": "image"}
 
     def append(self, named: str, sample: Sample) -> Task:
-        self.root = self._tasks()
-        self.root.append(task := {"data": {"image": named}})
-        return Task(task, self)
+        """Add a task for the image at an address."""
+        self.insert(entry := Task({"data": {"image": named}}, self))
+        return entry
+
+    def entry_like(self, like: Task, path: str, sample: Sample) -> Task:
+        """Label Studio refuses a task that lacks a key of its config, so the others are blank."""
+        key, example = like.image_key() or "image", like.task["data"]
+        data = {name: "" if isinstance(value, str) else None for name, value in example.items()}
+        data[key] = sibling_address(example.get(key, ""), path)
+        return Task({"data": data}, self)
+
+    def insert(self, entry: Task) -> None:
+        self.add_record(entry.task)
 
 
 class LabelStudioWriter(ToolWriter):

@@ -1,16 +1,19 @@
 """LabelMe: one JSON file for each image."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from labelmend.core.dataset import Sample, Xyxy
+from labelmend.data.formats.rotation import ellipse, rotated_corners
 from labelmend.data.formats.source import MalformedError, Shape, ShapeKind, declared_size, stem
-from labelmend.data.formats.tools.base import Document, Entry, Record, ellipse, points_of, remove
+from labelmend.data.formats.tools.base import Control, Document, Entry, Record, points_of, remove
 from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.writer import ToolWriter
+from labelmend.data.formats.writer import path_from
 from labelmend.data.images import UnreadableImageError, decode
 from labelmend.data.mask_files import unpacked
 
@@ -41,6 +44,12 @@ class Drawing(Entry):
     def nodes(self) -> list[Record]:
         return list(self.root["shapes"])
 
+    def is_shape(self, node: Record) -> bool:
+        return True
+
+    def links(self, node: Record) -> list[Hashable]:
+        return [] if node.get("group_id") is None else [str(node["group_id"])]
+
     def parse(self, node: Record) -> Shape | None:
         kind, points = node.get("shape_type") or "polygon", points_of(node["points"])
         if kind not in KINDS:
@@ -61,17 +70,19 @@ class Drawing(Entry):
         flags = [name for name, on in (self.root.get("flags") or {}).items() if on]
         return {COLUMN: flags} if flags else {}
 
-    def add(self, name: str, sample: Sample) -> Record:
+    def add_box(self, name: str, sample: Sample, control: Control) -> Record:
         node: Record = {"label": name, "group_id": None, "shape_type": "rectangle", "flags": {}}
         self.root["shapes"].append(node)
         return node
 
-    def rename(self, node: Record, name: str) -> None:
+    def rename(self, node: Record, name: str, control: Control) -> None:
         node["label"] = name
 
     def move(self, node: Record, xyxy: Xyxy, sample: Sample) -> None:
-        x1, y1, x2, y2 = (round(edge, 2) for edge in sample.in_pixels(xyxy))
-        node["points"] = [[x1, y1], [x2, y2]]
+        """LabelMe stores two corners of a rectangle, and X-AnyLabeling all four."""
+        corners = rotated_corners([round(edge, 2) for edge in sample.in_pixels(xyxy)], 0)
+        kept = corners if len(node.get("points", ())) == 4 else corners[::2]
+        node["points"] = [list(corner) for corner in kept]
 
     def delete(self, node: Record) -> None:
         remove(self.root["shapes"], node)
@@ -83,16 +94,25 @@ class Drawing(Entry):
 
 class LabelMe(Document):
     marks = (b'"imagePath"', b'"shapes"')
-    per_image = True
 
     def entries(self) -> list[Entry]:
         ours = isinstance(self.root, dict) and self.root.keys() & {"imagePath", "shapes"}
         return [Drawing(self.root, self.file)] if ours else []
 
-    def append(self, named: str, sample: Sample) -> Drawing:
-        self.root = {"version": "5.0.0", "flags": {}, "shapes": [], "imagePath": named}
-        self.root |= {"imageData": None, "imageHeight": sample.height, "imageWidth": sample.width}
-        return Drawing(self.root, self.file)
+    def entry_like(self, like: Drawing, path: str, sample: Sample) -> Drawing:
+        root = {
+            "version": like.root.get("version", "5.0.0"),
+            "flags": dict.fromkeys(like.root.get("flags") or (), False),
+            "shapes": [],
+            "imagePath": path_from(self.file, sample.image),
+            "imageData": None,
+            "imageHeight": sample.height,
+            "imageWidth": sample.width,
+        }
+        return Drawing(root, self.file)
+
+    def insert(self, entry: Drawing) -> None:
+        self.add_record(entry.root)
 
 
 class LabelMeWriter(ToolWriter):

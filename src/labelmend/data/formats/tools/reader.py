@@ -4,81 +4,89 @@ from collections.abc import Iterator
 
 from labelmend.core.dataset import TaskKind
 from labelmend.core.settings import Settings
-from labelmend.data.formats.source import (
-    Annotation,
-    Column,
-    Labels,
-    MalformedError,
-    RawBox,
-    Shape,
-    Source,
-)
+from labelmend.data.formats.source import Annotation, Column, Labels, MalformedError, Shape, Source
 from labelmend.data.formats.tools.base import UNEXPECTED, Document, Entry, cause
+from labelmend.data.formats.tools.objects import boxes_of
 
 TAG_SEPARATOR = "|"
+
+
+def images_meant(source: Source, names: list[str], file: str) -> list[str]:
+    """Return the images that match the first of an entry's names that matches any."""
+    return next(filter(None, (source.images_named(name, file) for name in names)), [])
 
 
 def entries(
     tool: type[Document], source: Source, labels: Labels
 ) -> Iterator[tuple[str, Document, Entry]]:
-    """Every entry that names an image of the dataset, with that image."""
+    """Yield every entry that names an image of the dataset, with that image and its file."""
     for file in source.with_suffix(tool.suffix):
         try:
-            document = tool.opened(source, file)
-            listed = [(entry, entry.names()) for entry in document.entries()] if document else []
+            if not (document := tool.opened(source, file)):
+                continue
+            listed = [(entry, entry.names()) for entry in document.entries()]
         except UNEXPECTED as error:
             labels.report("malformed_label", file, cause(error))
             continue
         for entry, names in listed:
-            meant = (source.images_named(name, file) for name in names)
-            if image := labels.image_for(names[0], next(filter(None, meant), []), file):
-                assert document
+            if image := labels.image_for(names[0], images_meant(source, names, file), file):
                 yield image, document, entry
 
 
 def read_export(tool: type[Document], source: Source, settings: Settings) -> Labels:
-    labels, found, several = Labels(), [], 0
+    """Read all files of one tool, for the task that is asked for or that their shapes suggest."""
+    labels, listed, with_several = Labels(), [], 0
     for image, document, entry in entries(tool, source, labels):
         annotation = Annotation(document.file, entry.in_pixels)
         try:
             labels.split_words.setdefault(image, [entry.subset(), *image.split("/")[:-1]])
-            several += len(entry.annotations()) > 1
+            with_several += len(entry.annotations()) > 1
             if not entry.labelled():
                 continue
             annotation.declared_size, annotation.cells = entry.size(), entry.cells()
-            _add_shapes(annotation, entry)
+            annotation.shapes, annotation.faults = read_shapes(entry)
+            annotation.boxes = boxes_of(annotation.shapes, entry.brushes_are_objects)
         except UNEXPECTED as error:
             annotation.faults.append(("malformed_label", "", cause(error)))
-        found.append((image, annotation))
-    task = settings.task if settings.task != "auto" else _task_of([own for _, own in found])
-    for image, annotation in found:
-        if task == "boxes":
-            outlined = (s for s in annotation.shapes if s.kind in ("box", "polygon"))
-            annotation.boxes = [RawBox(s.name, s.hull(), s.where) for s in outlined]
-        annotation.shapes = [s for s in annotation.shapes if task == "masks" and s.kind != "box"]
-        if task == "boxes" or annotation.shapes or annotation.faults or annotation.cells:
-            labels.attach(image, annotation)
-    if task == "classes":
-        cells = [pair for _, annotation in found for pair in annotation.cells.items()]
-        tagged = {column for column, said in cells if len(said) > 1}
-        labels.columns = [Column(name, TAG_SEPARATOR * (name in tagged)) for name in dict(cells)]
-    labels.task = task
+        listed.append((image, annotation))
+    annotations = [annotation for _, annotation in listed]
+    labels.task = task = _task_of(annotations) if settings.task == "auto" else settings.task
     labels.of_pixels = labels.drawn = task == "masks"
-    if several:
+    for image, annotation in listed:
+        has_cells = bool(annotation.cells)
+        _keep_labels_of(task, annotation)
+        if task == "boxes" or annotation.shapes or annotation.faults or has_cells:
+            labels.attach(image, annotation)
+    cells = [cell for annotation in annotations for cell in annotation.cells.items()]
+    tagged = {column for column, names in cells if len(names) > 1}
+    labels.columns = [Column(c, TAG_SEPARATOR if c in tagged else "") for c in dict(cells)]
+    if with_several:
         labels.notes.append(
-            f"Images with several annotations, of which the last counts: {several}."
+            f"Images with several annotations, of which the last counts: {with_several}."
         )
     return labels
 
 
-def _add_shapes(annotation: Annotation, entry: Entry) -> None:
+def _keep_labels_of(task: TaskKind, annotation: Annotation) -> None:
+    if task != "boxes":
+        annotation.boxes = []
+    if task != "classes":
+        annotation.cells = {}
+    painted = [shape for shape in annotation.shapes if task == "masks" and shape.kind != "box"]
+    annotation.shapes = sorted(painted, key=lambda shape: shape.z_order)
+
+
+def read_shapes(entry: Entry) -> tuple[list[Shape], list[tuple[str, str, str]]]:
+    """Return a labelled entry's shapes, and the kind, place and cause of each fault."""
+    shapes, faults = [], []
     for position, node in enumerate(entry.nodes(), 1):
         where = f"shape {position}"
         try:
             if shape := entry.parse(node):
-                annotation.shapes.append(_checked(shape, where))
+                shapes.append(_checked(shape, where))
         except UNEXPECTED as error:
-            annotation.faults.append(("malformed_label", where, cause(error)))
+            faults.append(("malformed_label", where, cause(error)))
+    return shapes, faults
 
 
 def _checked(shape: Shape, where: str) -> Shape:
@@ -94,4 +102,4 @@ def _task_of(annotations: list[Annotation]) -> TaskKind:
     kinds = {shape.kind for annotation in annotations for shape in annotation.shapes}
     if kinds and "box" not in kinds and kinds != {"polygon"}:
         return "masks"
-    return "classes" if not kinds and any(own.cells for own in annotations) else "boxes"
+    return "classes" if not kinds and any(a.cells for a in annotations) else "boxes"

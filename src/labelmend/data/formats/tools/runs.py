@@ -48,9 +48,11 @@ def from_brush_code(code: list[int], width: int, height: int) -> Painted:
 
     total, word, sizes = take(32), take(5) + 1, [take(4) + 1 for _ in range(4)]
     _require_size(width, height, total / 4)
-    values, done = np.zeros(total, bool), 0
+    alpha, done = np.zeros(total // 4, bool), 0
     while done < total:
         repeated, length = take(1), take(sizes[take(2)]) + 1
-        own = [take(word) > 127 for _ in range(1 if repeated else length)]
-        values[done : done + length], done = own, done + length
-    return values[3::4].reshape(height, width)
+        values = [take(word) > 127 for _ in range(1 if repeated else length)]
+        # Every fourth value is a pixel's alpha, which says whether it is painted.
+        alpha[done // 4 : (done + length) // 4] = values if repeated else values[3 - done % 4 :: 4]
+        done += length
+    return alpha.reshape(height, width)

@@ -1,90 +1,191 @@
 """Edit a labelling tool's export. What no change names keeps every field."""
 
-import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 
-from labelmend.core.dataset import Dataset, Finding, Sample
+from labelmend.core.dataset import Dataset, Finding, Sample, Xyxy
 from labelmend.core.settings import Settings
-from labelmend.data.formats.source import Labels, Source
-from labelmend.data.formats.tools.base import Document, Entry
-from labelmend.data.formats.tools.reader import entries
-from labelmend.data.formats.writer import OUTLINED, RefusedError, Writer, position
+from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
+from labelmend.data.formats.source import Labels, RawBox, Shape, Source
+from labelmend.data.formats.tools.base import UNEXPECTED, Control, Document, Entry
+from labelmend.data.formats.tools.controls import Controls
+from labelmend.data.formats.tools.objects import boxes_of, describe, lies_within
+from labelmend.data.formats.tools.reader import entries, images_meant, read_shapes
+from labelmend.data.formats.writer import (
+    OUTLINED,
+    RefusedError,
+    Writer,
+    changes_for_copy,
+    path_from,
+)
+from labelmend.data.tags import edit_cell
+
+Step = Callable[[], object]
+"""An edit that has been checked, but not yet made."""
+
+
+@dataclass
+class _Listing:
+    """One file's entry for one image."""
+
+    document: Document
+    entry: Entry
+    is_new: bool = False
+
+    def shapes(self) -> list[Shape]:
+        return read_shapes(self.entry)[0] if self.entry.labelled() else []
+
+    def boxes(self) -> list[RawBox]:
+        return boxes_of(self.shapes(), self.entry.brushes_are_objects)
+
+    def cells(self) -> dict[str, list[str]]:
+        return self.entry.cells() if self.entry.labelled() else {}
 
 
 class ToolWriter(Writer):
+    """Checks all of an image's changes against every file that lists it, and then makes them."""
+
     tool: type[Document]
 
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
         super().__init__(source, dataset, settings)
-        self.entries: dict[str, tuple[Document, Entry]] = {}
+        self._heads = {head.name: head for head in dataset.heads}
+        self._listings: dict[str, list[_Listing]] = defaultdict(list)
+        self._images_in: dict[str, set[str]] = defaultdict(set)
+        self._columns_in: dict[str, set[str]] = defaultdict(set)
+        self._controls = Controls()
+        self._changed: dict[str, Document] = {}
         for image, document, entry in entries(self.tool, source, Labels()):
-            if image not in self.entries or not self.entries[image][1].labelled():
-                self.entries[image] = document, entry
-        self.changed: dict[str, Document] = {}
+            self._listings[image].append(listing := _Listing(document, entry))
+            self._images_in[document.file].add(image)
+            try:
+                self._note_usage(listing)
+            except UNEXPECTED:
+                continue  # the reader reported it as lint, so the image gets no change
 
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
-        document, entry = self.entries.get(sample.image) or self._new(sample)
-        nodes = list(entry.nodes()) if entry.labelled() else []
-        for change in changes:
-            moved = change.given_xyxy and change.proposed_xyxy not in (None, change.given_xyxy)
-            if moved and not ((shape := entry.parse(nodes[position(change) - 1])) and shape.plain):
-                raise RefusedError(OUTLINED)
-        if any(change.head for change in changes):
-            self._require_a_tag(entry, changes)
-        entry.begin()
-        for change in changes:
-            if change.head:
-                self._choose(entry, change)
-            elif change.given_xyxy and not change.proposed_xyxy:
-                entry.delete(nodes[position(change) - 1])
-            elif change.proposed_xyxy:
-                if change.given_xyxy:
-                    entry.rename(node := nodes[position(change) - 1], change.proposed_label)
-                else:
-                    node = entry.add(change.proposed_label, sample)
-                if change.proposed_xyxy != change.given_xyxy:
-                    entry.move(node, change.proposed_xyxy, sample)
-        self.changed[document.file] = document
-        return document.file
-
-    def _require_a_tag(self, entry: Entry, changes: list[Finding]) -> None:
-        heads, cells = (
-            {h.name: h for h in self.dataset.heads},
-            entry.cells() if entry.labelled() else {},
-        )
-        for head in (
-            heads[c.head] for c in changes if heads[c.head].tag and not heads[c.head].nothing
-        ):
-            own = {
-                heads[c.head].tag: c.proposed_label
-                for c in changes
-                if heads[c.head].column == head.column
-            }
-            tags = {tag: tag for tag in cells.get(head.column, [])} | own
-            if not any(tag == label for tag, label in tags.items()):
-                raise RefusedError("it would have no tag, which means unlabelled")
-
-    def _choose(self, entry: Entry, change: Finding) -> None:
-        head = next(head for head in self.dataset.heads if head.name == change.head)
-        said = [change.proposed_label]
-        if head.tag:
-            others = entry.cells().get(head.column, [])
-            said = [tag for tag in others if tag not in (head.tag, head.nothing)]
-            said += [head.tag] * (change.proposed_label == head.tag)
-        entry.choose(head.column, said or [head.nothing] * bool(head.nothing))
-
-    def _new(self, sample: Sample) -> tuple[Document, Entry]:
-        near = self.neighbour(sample)
-        document = self.entries[near.image][0]
-        if document.per_image:
-            own, images, labels = map(
-                posixpath.dirname, (sample.image, near.image, near.label_file)
-            )
-            file = self.new_file(sample, own if labels == images else labels, document.suffix)
-            document, self.written[file] = self.tool(file, None), b""
-        name = posixpath.relpath(f"/{sample.image}", f"/{posixpath.dirname(document.file)}")
-        if not name.isprintable():
-            raise RefusedError(f"{document.file} could not name this image")
-        return document, document.append(name, sample)
+        listings = self._listings.get(sample.image) or self._new_listings(sample)
+        plan = self._plan_boxes if self.dataset.task == "boxes" else self._plan_cells
+        steps = list(plan(listings, sample, changes))
+        for listing, edits in steps:
+            if listing.is_new:
+                listing.document.insert(listing.entry)
+                listing.is_new = False
+            listing.entry.begin()
+            for edit in edits:
+                edit()
+            self._changed[listing.document.file] = listing.document
+            self.written[listing.document.file] = b""
+        return steps[0][0].document.file
 
     def files(self) -> dict[str, bytes]:
-        return {file: document.content() for file, document in self.changed.items()}
+        return {file: document.content() for file, document in self._changed.items()}
+
+    def _note_usage(self, listing: _Listing) -> None:
+        self._columns_in[listing.document.file] |= listing.cells().keys()
+        if self.dataset.task == "boxes" and (shapes := listing.shapes()):
+            described, _ = describe(listing.entry, shapes)
+            for box in boxes_of(shapes, listing.entry.brushes_are_objects):
+                self._controls.count(listing.document, described[box.where])
+
+    def _plan_boxes(
+        self, listings: list[_Listing], sample: Sample, changes: list[Finding]
+    ) -> Iterator[tuple[_Listing, list[Step]]]:
+        # Where another entry is labelled, an unlabelled one stays so: it would lack the old boxes.
+        listings = [listing for listing in listings if listing.entry.labelled()] or listings
+        audited = listings[0].boxes()
+        for listing in listings:
+            located = changes_for_copy(changes, audited, listing.boxes())
+            yield listing, list(self._box_steps(listing, sample, located))
+
+    def _box_steps(
+        self, listing: _Listing, sample: Sample, changes: list[Finding]
+    ) -> Iterator[Step]:
+        document, entry, shapes = listing.document, listing.entry, listing.shapes()
+        described, has_unread = describe(entry, shapes) if entry.labelled() else ({}, False)
+        if has_unread:
+            raise RefusedError("the image has a shape that is not read, such as a skeleton")
+        for change in changes:
+            name = change.proposed_label
+            if xyxy := added_box(change):
+                hull = sample.in_pixels(xyxy) if entry.in_pixels else xyxy
+                strokes = (s for s in shapes if s.kind in ("line", "points") and s.name == name)
+                if any(lies_within(stroke.hull(), hull) for stroke in strokes):
+                    raise RefusedError(f"a line or a point labels this {name} already")
+                document.check_label(name, None)
+                control = self._controls.for_new_box(document, name)
+                yield partial(_add_box, entry, name, xyxy, sample, control)
+            if not change.given_xyxy:
+                continue
+            drawn = described[change.where]
+            if deletes_box(change):
+                if drawn.linked:
+                    raise RefusedError("keypoints, a group or a relation refer to the shape")
+                yield partial(entry.delete, drawn.node)
+            if xyxy := moved_box(change):
+                if not drawn.plain:
+                    raise RefusedError(OUTLINED)
+                yield partial(entry.move, drawn.node, xyxy, sample)
+            if renames_box(change):
+                document.check_label(name, drawn.node)
+                control = self._controls.for_renamed(document, drawn, name)
+                yield partial(entry.rename, drawn.node, name, control)
+
+    def _plan_cells(
+        self, listings: list[_Listing], sample: Sample, changes: list[Finding]
+    ) -> Iterator[tuple[_Listing, list[Step]]]:
+        by_column = defaultdict(list)
+        for change in changes:
+            head = self._heads[change.head]
+            by_column[head.column].append((head, change.proposed_label))
+        for column, proposals in by_column.items():
+            targets = [listing for listing in listings if listing.cells().get(column)]
+            targets = targets or [one for one in listings if self._asks_for(one.document, column)]
+            if not targets:
+                raise RefusedError(f"no export that lists the image has {column}")
+            for listing in targets:
+                names = edit_cell(listing.cells().get(column, []), proposals)
+                if not names:
+                    raise RefusedError("it would have no tag, which means unlabelled")
+                listing.document.check_choice(listing.entry, column, names)
+                yield listing, [partial(listing.entry.choose, column, names)]
+
+    def _asks_for(self, document: Document, column: str) -> bool:
+        """Return whether the file's project has the column, as far as its answers tell."""
+        columns = self._columns_in[document.file]
+        return document.per_image or not columns or column in columns
+
+    def _new_listings(self, sample: Sample) -> list[_Listing]:
+        """Return entries, not yet inserted, for an image that no file lists.
+
+        It gets a file of its own where its neighbour has one. Otherwise it joins its neighbour's
+        file, and each other file that lists all the images of that one.
+        """
+        neighbour = self.neighbour(sample)
+        by_file = {listing.document.file: listing for listing in self._listings[neighbour.image]}
+        example = by_file[neighbour.label_file]
+        if example.document.per_image:
+            file = self.new_file_like(sample, neighbour, self.tool.suffix)
+            document = self.tool(file, None, example.document.layout)
+            targets = [(document, example.entry)]
+        else:
+            images = self._images_in[self.neighbour_in_split(sample).label_file]
+            targets = [
+                (listing.document, listing.entry)
+                for file, listing in by_file.items()
+                if not listing.document.per_image and images <= self._images_in[file]
+            ]
+        listings = []
+        for document, like in targets:
+            entry = document.entry_like(like, path_from(neighbour.image, sample.image), sample)
+            meant = images_meant(self.source, entry.names(), document.file)
+            if meant != [sample.image] or not sample.image.isprintable():
+                raise RefusedError(f"{document.file} could not name this image")
+            listings.append(_Listing(document, entry, is_new=True))
+        return listings
+
+
+def _add_box(entry: Entry, name: str, xyxy: Xyxy, sample: Sample, control: Control) -> None:
+    entry.move(entry.add_box(name, sample, control), xyxy, sample)

@@ -1,11 +1,14 @@
 """Pascal VOC: one XML file for each image."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import fromstring
 
 from labelmend.core.parallel import prefetch
 from labelmend.core.settings import Settings
+from labelmend.data.formats.rotation import rotated_hull
 from labelmend.data.formats.source import (
     Annotation,
     Labels,
@@ -18,6 +21,8 @@ from labelmend.data.formats.source import (
 )
 
 MASK_FOLDERS = {"SegmentationClass", "SegmentationObject"}
+GEOMETRY_TAGS = ("polygon", "segm", "robndbox", "part", "point", "keypoints")
+"""What an object may have besides its box."""
 
 
 def _text(element: Element, path: str) -> str:
@@ -30,11 +35,22 @@ def parse_object(element: Element, where: str) -> RawBox:
     xyxy = tuple(
         number(_text(element, f"bndbox/{tag}")) for tag in ("xmin", "ymin", "xmax", "ymax")
     )
-    return RawBox(name, xyxy, where, _text(element, "difficult").lower() in ("1", "true"))
+    difficult, degrees = _text(element, "difficult").lower() in ("1", "true"), _rotation(element)
+    plain = not degrees and all(element.find(f"{{*}}{tag}") is None for tag in GEOMETRY_TAGS)
+    return RawBox(name, rotated_hull(xyxy, degrees), where, difficult, plain)
+
+
+def _rotation(element: Element) -> float:
+    """Return the angle by which CVAT rotates the box about its centre, or 0."""
+    for attribute in element.iterfind("{*}attributes/{*}attribute"):
+        if _text(attribute, "name") == "rotation":
+            with suppress(MalformedError):  # a user's attribute of that name, such as "left"
+                return number(_text(attribute, "value"))
+    return 0
 
 
 def _read_file(source: Source, file: str) -> tuple[str, Annotation] | None:
-    """The image that a file names, and its labels; None for XML of another kind."""
+    """Return the image that a file names and its labels, or None for XML of another kind."""
     annotation = Annotation(file, in_pixels=True)
     try:
         root = fromstring(source.read(file))
@@ -53,17 +69,25 @@ def _read_file(source: Source, file: str) -> tuple[str, Annotation] | None:
     return _text(root, "filename"), annotation
 
 
-def read(source: Source, settings: Settings) -> Labels:
-    labels = Labels(not_images={i for i in source.images if MASK_FOLDERS & set(i.split("/"))})
-    files = source.with_suffix(".xml")
+def mask_files(source: Source) -> set[str]:
+    return {image for image in source.images if MASK_FOLDERS & set(image.split("/"))}
+
+
+def listed_images(source: Source, labels: Labels) -> Iterator[tuple[str, Annotation]]:
+    """Yield the image of each VOC file, with its boxes. Files without one are lint in `labels`."""
+    files, masks = source.with_suffix(".xml"), mask_files(source)
     for named, annotation in filter(None, prefetch(lambda f: _read_file(source, f), files)):
         file = annotation.file
-        by_name = source.find_images(named, file, skip=labels.not_images)
-        by_stem = source.find_images(
-            f"{stem(file)}.xml", file, labels.not_images, any_extension=True
-        )
-        # Renaming both files leaves `filename` pointing at what is now another image.
-        found = by_name if by_name and (not by_stem or set(by_name) & set(by_stem)) else by_stem
-        if image := labels.image_for(named or stem(file), found, file):
-            labels.attach(image, annotation)
+        by_name = source.find_images(named, file, skip=masks)
+        by_stem = source.find_images(f"{stem(file)}.xml", file, masks, any_extension=True)
+        # If both files were renamed, `filename` may point at another image.
+        images = by_name if by_name and (not by_stem or set(by_name) & set(by_stem)) else by_stem
+        if image := labels.image_for(named or stem(file), images, file):
+            yield image, annotation
+
+
+def read(source: Source, settings: Settings) -> Labels:
+    labels = Labels(task="boxes", not_images=mask_files(source))
+    for image, annotation in listed_images(source, labels):
+        labels.attach(image, annotation)
     return labels

@@ -3,49 +3,55 @@
 import io
 import math
 import posixpath
+from collections import Counter, defaultdict
+from functools import cached_property
 from xml.dom.minidom import Document, Element, Node
 
 from defusedxml.minidom import parse
 
-from labelmend.core.dataset import Finding, Sample
-from labelmend.data.formats.writer import OUTLINED, RefusedError, Writer, position
+from labelmend.core.dataset import Finding, Sample, Xyxy
+from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
+from labelmend.data.formats.source import Annotation, Labels, stem
+from labelmend.data.formats.voc.reader import listed_images, mask_files
+from labelmend.data.formats.writer import (
+    OUTLINED,
+    RefusedError,
+    Writer,
+    changes_for_copy,
+    position,
+    require_plain_boxes,
+)
 
 Tree = dict[str, "Tree | str | int"]
-OUTLINES = ("polygon", "segm", "robndbox")
 
 
 class VocWriter(Writer):
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
-        if file := sample.label_file:
-            document = parse(io.BytesIO(self.source.read(file)))
-        else:
-            file, document = self._new(sample)
-        root = document.documentElement
-        assert root
-        objects = _children(root, "object")
-        for change in changes:
-            if change.given_xyxy:
-                element = objects[position(change) - 1]
-                if not change.proposed_xyxy:
-                    root.removeChild(element)
-                    continue
-                if change.proposed_xyxy != change.given_xyxy:
-                    if any(_children(element, tag) for tag in OUTLINES):
-                        raise RefusedError(OUTLINED)
-                    _put(document, element, {"bndbox": _box(sample, change)})
-                _put(document, element, {"name": change.proposed_label})
-            elif change.proposed_xyxy:
-                fields: Tree = {"name": change.proposed_label, "pose": "Unspecified"}
-                fields |= {"truncated": 0, "difficult": 0, "bndbox": _box(sample, change)}
-                _put(document, _append(document, root, "object"), fields)
-        self.written[file] = document.toxml("utf-8") + b"\n"
-        return file
+        # The k-th object of a file is the value k in SegmentationObject, so none may come or go.
+        if mask := self._masks.get(stem(sample.image)):
+            raise RefusedError(f"the image has a mask, {mask}, which would contradict its boxes")
+        for change in filter(added_box, changes):
+            name = change.proposed_label
+            plain, other = self._box_counts[name, True], self._box_counts[name, False]
+            require_plain_boxes(name, plain, plain + other)
+        if not sample.label_file:
+            file, document = self._new_document(sample)
+            self.written[file] = _edited(document, sample, changes)
+            return file
+        listings, files = self._listings[sample.image], {}
+        for listing in listings:
+            located = changes_for_copy(changes, listings[0].boxes, listing.boxes)
+            outlined = {box.where for box in listing.boxes if not box.plain}
+            if any(moved_box(change) and change.where in outlined for change in located):
+                raise RefusedError(OUTLINED)
+            document = parse(io.BytesIO(self.source.read(listing.file)))
+            files[listing.file] = _edited(document, sample, located)
+        self.written |= files
+        return sample.label_file
 
-    def _new(self, sample: Sample) -> tuple[str, Document]:
-        near = self.neighbour(sample)
-        own, images, labels = map(posixpath.dirname, (sample.image, near.image, near.label_file))
+    def _new_document(self, sample: Sample) -> tuple[str, Document]:
+        file = self.new_file_like(sample, self.neighbour(sample), ".xml")
         name = posixpath.basename(sample.image)
-        file = self.new_file(sample, own if labels == images else labels, ".xml")
         if self.source.find_images(name, file) != [sample.image] or not name.isprintable():
             raise RefusedError(f"{file} could not name this image")
         document = Document()
@@ -54,11 +60,46 @@ class VocWriter(Writer):
         _put(document, root, {"filename": name, "size": size})
         return file, document
 
+    @cached_property
+    def _listings(self) -> dict[str, list[Annotation]]:
+        """The files that label each image. The audited one is first."""
+        listings = defaultdict(list)
+        for image, listing in listed_images(self.source, Labels()):
+            listings[image].append(listing)
+        return listings
 
-def _box(sample: Sample, change: Finding) -> Tree:
-    """Whole pixels, as most VOC readers expect."""
-    assert change.proposed_xyxy
-    x1, y1, x2, y2 = sample.in_pixels(change.proposed_xyxy)
+    @cached_property
+    def _box_counts(self) -> Counter[tuple[str, bool]]:
+        """The number of boxes by class, and by whether they are plain."""
+        listings = (listing for copies in self._listings.values() for listing in copies)
+        return Counter((box.name, box.plain) for listing in listings for box in listing.boxes)
+
+    @cached_property
+    def _masks(self) -> dict[str, str]:
+        return {stem(file): file for file in sorted(mask_files(self.source))}
+
+
+def _edited(document: Document, sample: Sample, changes: list[Finding]) -> bytes:
+    root = document.documentElement
+    assert root
+    objects = _children(root, "object")
+    for change in changes:
+        if xyxy := added_box(change):
+            fields: Tree = {"name": change.proposed_label, "pose": "Unspecified"}
+            fields |= {"truncated": 0, "difficult": 0, "bndbox": _bndbox(sample, xyxy)}
+            _put(document, _append(document, root, "object"), fields)
+        if deletes_box(change):
+            root.removeChild(objects[position(change) - 1])
+        if xyxy := moved_box(change):
+            _put(document, objects[position(change) - 1], {"bndbox": _bndbox(sample, xyxy)})
+        if renames_box(change):
+            _put(document, objects[position(change) - 1], {"name": change.proposed_label})
+    return document.toxml("utf-8") + b"\n"
+
+
+def _bndbox(sample: Sample, xyxy: Xyxy) -> Tree:
+    """Return the box in whole pixels, as most VOC readers expect."""
+    x1, y1, x2, y2 = sample.in_pixels(xyxy)
     right, bottom = max(round(x2), math.floor(x1) + 1), max(round(y2), math.floor(y1) + 1)
     left, top = min(round(x1), right - 1), min(round(y1), bottom - 1)
     return {"xmin": left, "ymin": top, "xmax": right, "ymax": bottom}

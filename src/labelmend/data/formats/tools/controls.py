@@ -1,0 +1,64 @@
+"""Which control or job each class is drawn with. Exports do not say, so their shapes must tell."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from labelmend.data.formats.tools.base import Control, Document
+from labelmend.data.formats.tools.objects import Drawn
+from labelmend.data.formats.writer import RefusedError, require_plain_boxes
+
+
+@dataclass
+class _Usage:
+    """How the objects of one class are drawn."""
+
+    controls: Counter[Control] = field(default_factory=Counter)
+    plain_controls: Counter[Control] = field(default_factory=Counter)
+    details: set[str] = field(default_factory=set)
+
+
+class Controls:
+    """The use of each class, in each file and in the whole dataset."""
+
+    def __init__(self) -> None:
+        self._in_file: dict[str, dict[str, _Usage]] = defaultdict(lambda: defaultdict(_Usage))
+        self._overall: dict[str, _Usage] = defaultdict(_Usage)
+
+    def count(self, document: Document, drawn: Drawn) -> None:
+        name = drawn.shape.name
+        for usage in (self._in_file[document.file][name], self._overall[name]):
+            usage.controls[drawn.control] += 1
+            usage.details |= drawn.details
+            if drawn.plain:
+                usage.plain_controls[drawn.control] += 1
+
+    def for_new_box(self, document: Document, name: str) -> Control:
+        """Return the control under which a new box of the class belongs."""
+        usage = self._usage(document, name)
+        require_plain_boxes(name, usage.plain_controls.total(), usage.controls.total())
+        candidates = [control for control, _ in usage.plain_controls.most_common()]
+        return self._first_known(document, name, candidates)
+
+    def for_renamed(self, document: Document, drawn: Drawn, name: str) -> Control:
+        """Return the control under which a shape belongs once it has another class."""
+        usage = self._usage(document, name)
+        if any(other and other.name == drawn.shape.name for other in drawn.linked):
+            raise RefusedError("the object has other shapes, which would keep their class")
+        if lacking := sorted(drawn.details - usage.details):
+            raise RefusedError(f"the shape has {lacking[0]}, which no {name} has")
+        if drawn.control in usage.controls:
+            return drawn.control
+        alike = [c for c, _ in usage.controls.most_common() if c.tool == drawn.control.tool]
+        return self._first_known(document, name, alike)
+
+    def _usage(self, document: Document, name: str) -> _Usage:
+        in_file = None if document.per_image else self._in_file[document.file].get(name)
+        return in_file or self._overall[name]
+
+    def _first_known(self, document: Document, name: str, candidates: list[Control]) -> Control:
+        """Another export may come from another project, so the file must use the control too."""
+        used = {c.name for usage in self._in_file[document.file].values() for c in usage.controls}
+        for control in candidates:
+            if document.per_image or not used or control.name in used:
+                return control
+        raise RefusedError(f"no control or job in {document.file} draws {name} with such a shape")

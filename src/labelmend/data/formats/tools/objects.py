@@ -1,0 +1,107 @@
+"""The objects that an image's shapes describe, when an export is read as boxes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from labelmend.data.formats.source import RawBox, Shape
+from labelmend.data.formats.tools.base import Control, Entry
+
+IGNORED_LABEL = "__ignore__"
+"""LabelMe's name for a region that is neither an object nor background."""
+OUTLINE_IOU = 0.7
+"""A polygon that overlaps a box of its class by this much outlines the same object."""
+MOSTLY = 0.8
+Hull = Sequence[float]
+
+
+def boxes_of(shapes: list[Shape], brushes_are_objects: bool) -> list[RawBox]:
+    """Return a box for each object, and for each region in which nothing counts as missing.
+
+    Polygons and masks count as their hulls, unless they outline a box that was drawn too.
+    """
+    drawn_boxes = [shape for shape in shapes if shape.kind == "box"]
+    boxes = []
+    for shape in shapes:
+        if shape.kind in ("line", "points") or (
+            shape.painted is not None and not shape.painted.any()
+        ):
+            continue
+        if shape.kind != "box" and any(_belongs_to(shape, box) for box in drawn_boxes):
+            continue
+        ignore = shape.name == IGNORED_LABEL or (shape.kind == "brush" and not brushes_are_objects)
+        boxes.append(RawBox(shape.name, shape.hull(), shape.where, ignore))
+    return boxes
+
+
+@dataclass
+class Drawn:
+    """A shape, with all that a change to it must take into account."""
+
+    node: Any
+    shape: Shape
+    control: Control
+    details: set[str]
+    """The names of its attributes, and the labels of the shapes that are linked to it."""
+    linked: list[Shape | None] = field(default_factory=list)
+    """The shapes that belong with it, such as its keypoints. None stands for a relation."""
+
+    @property
+    def plain(self) -> bool:
+        """Whether it is an upright box that can move without leaving another shape behind."""
+        return self.shape.plain and all(other is None or other.plain for other in self.linked)
+
+
+def describe(entry: Entry, shapes: list[Shape]) -> tuple[dict[str, Drawn], bool]:
+    """Return an image's shapes by their place, and whether it has others that cannot be read."""
+    nodes = entry.nodes()
+    by_place = {shape.where: shape for shape in shapes}
+    shape_of = {id(node): by_place.get(f"shape {n}") for n, node in enumerate(nodes, 1)}
+    by_link = defaultdict(list)
+    for node in nodes:
+        for link in entry.links(node):
+            by_link[link].append(node)
+    not_boxes = [shape for shape in shapes if shape.kind != "box"]
+    boxes = [shape for shape in shapes if shape.kind == "box"]
+    described, understood = {}, set[int]()
+    for node in nodes:
+        if not (shape := shape_of[id(node)]):
+            continue
+        related = {id(other): other for link in entry.links(node) for other in by_link[link]}
+        parts = entry.parts(node, list(related.values()))
+        understood |= set(map(id, parts))
+        linked = [shape_of[key] for key in related.keys() - set(map(id, parts))]
+        if shape.kind == "box":
+            linked += [other for other in not_boxes if _belongs_to(other, shape)]
+        else:
+            linked += [box for box in boxes if _belongs_to(shape, box)]
+        details = entry.attributes(parts) | {other.name for other in linked if other}
+        described[shape.where] = Drawn(node, shape, entry.control(node, parts), details, linked)
+    return described, any(entry.is_shape(node) and id(node) not in understood for node in nodes)
+
+
+def lies_within(inner: Hull, outer: Hull) -> bool:
+    """Return whether most of the inner box's width and height lie within the outer box."""
+    return all(
+        _overlap(inner, outer, axis) >= MOSTLY * (inner[axis + 2] - inner[axis]) for axis in (0, 1)
+    )
+
+
+def _belongs_to(shape: Shape, box: Shape) -> bool:
+    """Return whether a shape is a keypoint in the box, or shows the same object."""
+    if shape.kind != "points" and shape.name != box.name:
+        return False
+    inner, outer = shape.hull(), box.hull()
+    if shape.kind != "polygon":
+        return lies_within(inner, outer)
+    shared = max(0, _overlap(inner, outer, 0)) * max(0, _overlap(inner, outer, 1))
+    return shared > OUTLINE_IOU * (_area(inner) + _area(outer) - shared)
+
+
+def _overlap(first: Hull, second: Hull, axis: int) -> float:
+    return min(first[axis + 2], second[axis + 2]) - max(first[axis], second[axis])
+
+
+def _area(hull: Hull) -> float:
+    return (hull[2] - hull[0]) * (hull[3] - hull[1])
