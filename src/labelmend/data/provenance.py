@@ -4,7 +4,9 @@ import csv
 import io
 
 from labelmend.core.errors import InputError
-from labelmend.data.formats.source import Labels, MalformedError, Source
+from labelmend.data.formats.labels import Labels
+from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.source import Source
 
 CHANGES = "changes.csv"
 ACCEPTED = "accepted in review"

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labelmend import InputError
-from labelmend.data.formats.source import MalformedError
+from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.yolo.reader import parse_row
 from support import MIDDLE, ROW, boxes_of, jpeg, lint_of, read
 

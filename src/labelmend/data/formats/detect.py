@@ -6,9 +6,10 @@ from labelmend.core.dataset import Finding
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.formats.folders.reader import COLUMN
+from labelmend.data.formats.labels import Column, Labels
 from labelmend.data.formats.masks.reader import mask_sets
 from labelmend.data.formats.registry import formats_for
-from labelmend.data.formats.source import Column, Labels, Source
+from labelmend.data.formats.source import Source
 
 NO_LABELS = "No labels were found. Beside class folders, the other images belong in unlabelled/."
 

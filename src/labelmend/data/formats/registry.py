@@ -16,7 +16,8 @@ from labelmend.core.errors import InputError
 if TYPE_CHECKING:
     from labelmend.core.dataset import TaskKind
     from labelmend.core.settings import Settings
-    from labelmend.data.formats.source import Labels, Source
+    from labelmend.data.formats.labels import Labels
+    from labelmend.data.formats.source import Source
     from labelmend.data.formats.writer import Writer
 
 
@@ -108,9 +109,3 @@ def formats_for(format: str, task: str) -> list[Format]:
     if not allowed:
         raise InputError(f"--format {format} holds no {task}")
     return sorted(allowed, key=lambda candidate: candidate.precedence)
-
-
-def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
-    """Call `detect.read_labels`."""
-    found: tuple[str, Labels] = resolve_name(f"{__package__}.detect:read_labels")(source, settings)
-    return found

@@ -4,7 +4,7 @@ import cmath
 import math
 from collections.abc import Sequence
 
-from labelmend.data.formats.source import Point
+from labelmend.data.formats.labels import Point
 
 ELLIPSE_POINTS = 32
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from labelmend.core.dataset import Split
-from labelmend.data.formats.source import Labels, Source, stem
+from labelmend.data.formats.labels import Labels
+from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.yolo.data_yaml import (
     SPLIT_FOLDER,
     SPLIT_NAMES,

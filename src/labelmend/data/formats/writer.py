@@ -10,7 +10,8 @@ from typing import Any
 
 from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.settings import Settings
-from labelmend.data.formats.source import RawBox, Source, stem
+from labelmend.data.formats.labels import RawBox
+from labelmend.data.formats.source import Source, stem
 
 OUTLINED = (
     "the label is rotated or has a polygon, a mask or keypoints, which a new box would contradict"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from labelmend.core.dataset import Dataset, Head
 from labelmend.core.errors import InputError
-from labelmend.data.formats.source import Column, Labels
+from labelmend.data.formats.labels import Column, Labels
 
 MAX_CLASSES = 5000
 NOTHING = re.compile(r"no[ _-]?(findings?|tags?|labels?)|none|normal|negative|healthy", re.I)

@@ -7,7 +7,9 @@ from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
 from labelmend.core.parallel import prefetch
 from labelmend.core.progress import track
-from labelmend.data.formats.source import Labels, MalformedError, Source
+from labelmend.data.formats.labels import Labels
+from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.source import Source
 from labelmend.data.images import UnreadableImageError
 from labelmend.data.mask_files import COLOURED, TRANSPARENT, counted, rgb, values_of
 

@@ -9,8 +9,10 @@ from labelmend.core.parallel import prefetch
 from labelmend.core.progress import track
 from labelmend.core.settings import Settings
 from labelmend.data.duplicates import twin_lint
-from labelmend.data.formats.registry import read_labels
-from labelmend.data.formats.source import Annotation, MalformedError, Source
+from labelmend.data.formats.detect import read_labels
+from labelmend.data.formats.labels import Annotation
+from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.source import Source
 from labelmend.data.formats.splits import find_splits
 from labelmend.data.groups import copies
 from labelmend.data.held_out import mark_held_out

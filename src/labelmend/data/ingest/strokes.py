@@ -10,7 +10,7 @@ from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
 from labelmend.core.parallel import prefetch
 from labelmend.data import mask_files
-from labelmend.data.formats.source import Annotation, Labels
+from labelmend.data.formats.labels import Annotation, Labels
 
 BACKGROUND = "background"
 WIDTH = 3

@@ -6,18 +6,10 @@ from typing import Any
 
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
+from labelmend.data.formats.labels import Annotation, Labels, RawBox
+from labelmend.data.formats.parsing import MalformedError, declared_size, number, parse_json
 from labelmend.data.formats.rotation import rotated_hull
-from labelmend.data.formats.source import (
-    Annotation,
-    Labels,
-    MalformedError,
-    RawBox,
-    Source,
-    declared_size,
-    number,
-    parse_json,
-    stem,
-)
+from labelmend.data.formats.source import Source, stem
 
 Record = dict[str, Any]
 

@@ -11,7 +11,9 @@ from labelmend.core.errors import InputError
 from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
 from labelmend.data.formats.coco.reader import Record, id_of, keypoint_files, listed_images
 from labelmend.data.formats.coco.records import RecordKind, rectangle
-from labelmend.data.formats.source import Annotation, Labels, Source, parse_json
+from labelmend.data.formats.labels import Annotation, Labels
+from labelmend.data.formats.parsing import parse_json
+from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import (
     JsonLayout,
     RefusedError,

@@ -4,7 +4,8 @@ import posixpath
 from dataclasses import dataclass
 
 from labelmend.core.settings import Settings
-from labelmend.data.formats.source import Annotation, Column, Labels, Source
+from labelmend.data.formats.labels import Annotation, Column, Labels
+from labelmend.data.formats.source import Source
 from labelmend.data.formats.yolo.data_yaml import SPLIT_FOLDER
 
 COLUMN = "label"

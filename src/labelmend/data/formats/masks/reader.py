@@ -11,7 +11,9 @@ import numpy as np
 
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
-from labelmend.data.formats.source import Annotation, Labels, MalformedError, Source, stem
+from labelmend.data.formats.labels import Annotation, Labels
+from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.yolo.config import read_configs
 from labelmend.data.images import UnreadableImageError, decode
 from labelmend.data.mask_files import colour

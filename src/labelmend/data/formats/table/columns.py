@@ -5,7 +5,7 @@ from collections import Counter
 
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
-from labelmend.data.formats.source import Column
+from labelmend.data.formats.labels import Column
 from labelmend.data.formats.table.sheet import IMAGE_COLUMNS, key
 
 SPLITS = ("split", "set", "subset", "partition")

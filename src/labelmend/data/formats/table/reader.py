@@ -4,7 +4,9 @@ import re
 from collections import defaultdict
 
 from labelmend.core.settings import Settings
-from labelmend.data.formats.source import Annotation, Column, Labels, MalformedError, Source, stem
+from labelmend.data.formats.labels import Annotation, Column, Labels
+from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.table import columns
 from labelmend.data.formats.table.sheet import IMAGE_COLUMNS, Row, Sheet, key, open_sheet
 

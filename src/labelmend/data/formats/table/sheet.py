@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from labelmend.data.formats.source import MalformedError, Source
+from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.source import Source
 
 IMAGE_COLUMNS = (
     *("image", "image_path", "file_path", "filepath", "path", "file_name", "filename", "file"),

@@ -5,7 +5,8 @@ from collections import defaultdict
 
 from labelmend.core.dataset import Dataset, Finding, Head, Sample
 from labelmend.core.settings import Settings
-from labelmend.data.formats.source import Column, Labels, Source
+from labelmend.data.formats.labels import Column, Labels
+from labelmend.data.formats.source import Source
 from labelmend.data.formats.table.reader import MISSING, entries
 from labelmend.data.formats.table.sheet import Row, Sheet, key
 from labelmend.data.formats.writer import RefusedError, Writer

@@ -9,7 +9,9 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 from xml.etree.ElementTree import ParseError
 
 from labelmend.core.dataset import Sample, Xyxy
-from labelmend.data.formats.source import MalformedError, Point, Shape, Source, number, parse_json
+from labelmend.data.formats.labels import Point, Shape
+from labelmend.data.formats.parsing import MalformedError, number, parse_json
+from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import JsonLayout, sibling_path
 
 UNEXPECTED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ParseError)

@@ -10,8 +10,9 @@ from xml.etree.ElementTree import Element, SubElement, TreeBuilder, tostring
 from defusedxml.ElementTree import DefusedXMLParser
 
 from labelmend.core.dataset import Sample, Xyxy
+from labelmend.data.formats.labels import Shape, ShapeKind
+from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.rotation import ellipse, rotated_corners
-from labelmend.data.formats.source import MalformedError, Shape, ShapeKind, declared_size, number
 from labelmend.data.formats.tools.base import Control, Document, Entry, points_of
 from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.runs import from_run_lengths

@@ -7,14 +7,9 @@ from functools import partial
 from typing import Any
 
 from labelmend.core.dataset import Sample, Xyxy
-from labelmend.data.formats.source import (
-    MalformedError,
-    Point,
-    Shape,
-    declared_size,
-    number,
-    suffix,
-)
+from labelmend.data.formats.labels import Point, Shape
+from labelmend.data.formats.parsing import MalformedError, declared_size, number
+from labelmend.data.formats.source import suffix
 from labelmend.data.formats.tools.base import (
     Control,
     Document,

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from labelmend.core.dataset import Sample, Xyxy
+from labelmend.data.formats.labels import Shape
+from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.rotation import ellipse, rotated_corners
-from labelmend.data.formats.source import MalformedError, Shape, declared_size, number, suffix
+from labelmend.data.formats.source import suffix
 from labelmend.data.formats.tools.base import (
     Control,
     Document,
@@ -163,7 +166,7 @@ def _brush(name: str, node: Record) -> Shape:
     return Shape("brush", name, corners, painted=painted[top:bottom, left:right].copy())
 
 
-def _extent(painted: Any) -> tuple[int, int]:
+def _extent(painted: ArrayLike) -> tuple[int, int]:
     places = np.flatnonzero(painted)
     return (int(places[0]), int(places[-1]) + 1) if places.size else (0, 1)
 

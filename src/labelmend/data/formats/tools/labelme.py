@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 
 from labelmend.core.dataset import Sample, Xyxy
+from labelmend.data.formats.labels import Shape, ShapeKind
+from labelmend.data.formats.parsing import MalformedError, declared_size
 from labelmend.data.formats.rotation import ellipse, rotated_corners
-from labelmend.data.formats.source import MalformedError, Shape, ShapeKind, declared_size, stem
+from labelmend.data.formats.source import stem
 from labelmend.data.formats.tools.base import Control, Document, Entry, Record, points_of, remove
 from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.writer import ToolWriter
@@ -100,7 +102,7 @@ class LabelMe(Document):
         return [Drawing(self.root, self.file)] if ours else []
 
     def entry_like(self, like: Drawing, path: str, sample: Sample) -> Drawing:
-        root = {
+        root: Record = {
             "version": like.root.get("version", "5.0.0"),
             "flags": dict.fromkeys(like.root.get("flags") or (), False),
             "shapes": [],

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from labelmend.data.formats.source import RawBox, Shape
+from labelmend.data.formats.labels import RawBox, Shape
 from labelmend.data.formats.tools.base import Control, Entry
 
 IGNORED_LABEL = "__ignore__"

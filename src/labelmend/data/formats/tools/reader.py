@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from labelmend.core.dataset import TaskKind
 from labelmend.core.settings import Settings
-from labelmend.data.formats.source import Annotation, Column, Labels, MalformedError, Shape, Source
+from labelmend.data.formats.labels import Annotation, Column, Labels, Shape
+from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.source import Source
 from labelmend.data.formats.tools.base import UNEXPECTED, Document, Entry, cause
 from labelmend.data.formats.tools.objects import boxes_of
 

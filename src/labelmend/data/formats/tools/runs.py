@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from labelmend.data.formats.source import MalformedError
+from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.images import MAX_PIXELS
 
 Painted = NDArray[np.bool_]

@@ -8,7 +8,8 @@ from functools import partial
 from labelmend.core.dataset import Dataset, Finding, Sample, Xyxy
 from labelmend.core.settings import Settings
 from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
-from labelmend.data.formats.source import Labels, RawBox, Shape, Source
+from labelmend.data.formats.labels import Labels, RawBox, Shape
+from labelmend.data.formats.source import Source
 from labelmend.data.formats.tools.base import UNEXPECTED, Control, Document, Entry
 from labelmend.data.formats.tools.controls import Controls
 from labelmend.data.formats.tools.objects import boxes_of, describe, lies_within

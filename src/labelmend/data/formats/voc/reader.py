@@ -8,17 +8,10 @@ from defusedxml.ElementTree import fromstring
 
 from labelmend.core.parallel import prefetch
 from labelmend.core.settings import Settings
+from labelmend.data.formats.labels import Annotation, Labels, RawBox
+from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.rotation import rotated_hull
-from labelmend.data.formats.source import (
-    Annotation,
-    Labels,
-    MalformedError,
-    RawBox,
-    Source,
-    declared_size,
-    number,
-    stem,
-)
+from labelmend.data.formats.source import Source, stem
 
 MASK_FOLDERS = {"SegmentationClass", "SegmentationObject"}
 GEOMETRY_TAGS = ("polygon", "segm", "robndbox", "part", "point", "keypoints")

@@ -11,7 +11,8 @@ from defusedxml.minidom import parse
 
 from labelmend.core.dataset import Finding, Sample, Xyxy
 from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
-from labelmend.data.formats.source import Annotation, Labels, stem
+from labelmend.data.formats.labels import Annotation, Labels
+from labelmend.data.formats.source import stem
 from labelmend.data.formats.voc.reader import listed_images, mask_files
 from labelmend.data.formats.writer import (
     OUTLINED,

@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 import yaml
 
 from labelmend.core.errors import InputError
-from labelmend.data.formats.source import MalformedError, Source, stem, suffix
+from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.source import Source, stem, suffix
 
 NAME_FILES = ("classes.txt", "_classes.txt", "_darknet.labels")
 

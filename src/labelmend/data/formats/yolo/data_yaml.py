@@ -12,7 +12,8 @@ import yaml
 
 from labelmend.core.dataset import Split
 from labelmend.core.errors import InputError
-from labelmend.data.formats.source import MalformedError, Source, suffix
+from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.source import Source, suffix
 from labelmend.data.formats.yolo.config import read_config
 from labelmend.data.images import EXTENSIONS
 

@@ -5,15 +5,9 @@ from pathlib import PurePosixPath
 
 from labelmend.core.parallel import prefetch
 from labelmend.core.settings import ExtraColumns, Settings
-from labelmend.data.formats.source import (
-    Annotation,
-    Labels,
-    MalformedError,
-    RawBox,
-    Source,
-    number,
-    stem,
-)
+from labelmend.data.formats.labels import Annotation, Labels, RawBox
+from labelmend.data.formats.parsing import MalformedError, number
+from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.yolo.config import Config, config_for, is_name_file, read_configs
 
 MAX_CLASSES = 100_000

@@ -1,0 +1,43 @@
+"""Parse the values in label files."""
+
+import json
+import math
+import re
+from typing import Any
+
+
+class MalformedError(ValueError):
+    """A label or a label file cannot be read. The message says why."""
+
+
+def parse_json(content: bytes) -> Any:
+    """Return the value in a JSON file.
+
+    Raises:
+        ValueError: It is not JSON, or it holds a lone surrogate, which could not be written again.
+    """
+    parsed = json.loads(content)
+    may_hold_surrogates = re.search(rb"\\u[dD]|\xed|\0", content)
+    if may_hold_surrogates:
+        json.dumps(parsed, ensure_ascii=False).encode()
+    return parsed
+
+
+def number(value: object) -> float:
+    """Return a number or its text as a finite float, or raise MalformedError."""
+    try:
+        parsed = float(str(value))
+    except ValueError:
+        parsed = math.nan
+    if not math.isfinite(parsed):
+        raise MalformedError(f"{str(value)[:40]!r} is not a number")
+    return parsed
+
+
+def declared_size(width: object, height: object) -> tuple[float, float] | None:
+    """Return the image size that a file states, or None. Tools write 0 for an unknown size."""
+    try:
+        size = number(width), number(height)
+    except MalformedError:
+        return None
+    return size if min(size) > 0 else None
