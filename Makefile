@@ -6,14 +6,20 @@ SERVERS := $(if $(CONDA),.tools/servers/installed)
 WITH_SERVERS := PATH="$$PATH:$(CURDIR)/.tools/servers/bin"
 SOURCE_FOLDERS := $(shell find src/labelmend components pipelines -type d -not -name __pycache__)
 
-.PHONY: demo test lint generate compile benchmark benchmark-classes benchmark-masks benchmark-select benchmark-speed image-test
+.PHONY: demo test test-quick lint generate compile benchmark benchmark-classes benchmark-masks benchmark-select benchmark-speed image-test
 
 demo: .venv/linked
 	$(BIN)/labelmend demo --out demo
 
-# Threads that spin while they wait would starve the other process.
+# Tests run in one process for each core. Threads that spin while they wait would starve the others.
+PYTEST := OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist loadgroup
+
 test: lint $(SERVERS)
-	$(WITH_SERVERS) OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadgroup
+	$(WITH_SERVERS) $(PYTEST)
+
+# An empty model cache fails any test that needs the pretrained backbone and is not marked as slow.
+test-quick: .venv/extra-dev
+	HF_HUB_CACHE=build/no-models HF_HUB_OFFLINE=1 $(PYTEST) -m 'not slow'
 
 image-test: .venv/extra-dev $(SERVERS)
 	$(WITH_SERVERS) $(BIN)/pytest tests/image_check.py
