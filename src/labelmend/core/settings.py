@@ -313,8 +313,8 @@ class Settings(SelectOptions, MendOptions, Places):
         """Return the seed of one fold's model."""
         return self.seed * self.folds + fold
 
-    def reserves(self, split: str) -> bool:
-        """Whether no model of this run may train on one of the user's splits."""
+    def is_held_out(self, split: str) -> bool:
+        """Return whether no model of this run may train on one of the user's splits."""
         return self.verb != "audit" and split != "train" and self.held_out != "none"
 
     @model_validator(mode="after")

@@ -41,7 +41,10 @@ def require_splittable(dataset: Dataset, settings: Settings) -> None:
     if (found := len({copy for copy, sample in copies if _teaches(sample)})) < count:
         message = f"{count} folds need {count} different labelled images; found {found}"
         if any(sample.held_out for sample in samples):
-            message += " outside the val and test splits, which --held-out none would train on too"
+            message += (
+                " that are neither in a validation or test split nor copies or near-duplicates"
+                " of those images; --held-out none trains on them all"
+            )
         raise InputError(message)
 
 

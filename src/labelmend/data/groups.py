@@ -1,4 +1,4 @@
-"""Images that must share a fold, because a twin in the training set would hide an error."""
+"""Find copies, near-duplicates and groups: images that must not be trained and tested apart."""
 
 import base64
 import re
@@ -17,7 +17,8 @@ from labelmend.data.images import FINGERPRINT_SIDE
 
 AUGMENTED_COPY = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]+\.\w+$")
 NEIGHBOURS = 8
-TWIN_DISTANCE = 0.3
+REFERENCE_NEIGHBOURS = 32
+NEAR_DUPLICATE_DISTANCE = 0.3
 """The most that any cell of two twins' fingerprints differs by, in standard deviations."""
 COPY_DISTANCE = 0.1
 COPY_LEVELS = 2
@@ -46,6 +47,11 @@ def _standardised(samples: list[Sample]) -> NDArray[np.float32]:
     return np.asarray(cells / (cells.std((1, 2), keepdims=True) + 1))
 
 
+def _outlines(cells: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return the sizes of the lowest frequencies, which an image shares with its mirror."""
+    return np.asarray(np.abs(dctn(cells, axes=(1, 2), norm="ortho")[:, :4, :4]).reshape(-1, 16))
+
+
 class Twins:
     """A growing set of images, that tells whether it holds a near-duplicate of another."""
 
@@ -67,17 +73,16 @@ class Twins:
         )
         apart = (np.abs(others - view).max((1, 2), initial=0) for view in (own, own[:, ::-1]))
         return self.copies[row] in self.held_originals or bool(
-            (np.minimum(*apart) < TWIN_DISTANCE).any()
+            (np.minimum(*apart) < NEAR_DUPLICATE_DISTANCE).any()
         )
 
 
 def near_duplicates(
-    samples: list[Sample], within: float = TWIN_DISTANCE
+    samples: list[Sample], within: float = NEAR_DUPLICATE_DISTANCE
 ) -> Iterator[tuple[int, int]]:
     """Pairs that look alike after rescaling, recompression, a change of exposure or a mirror."""
     cells = _standardised(samples)
-    # The sizes of the lowest frequencies are the same for an image and its mirror.
-    outline = np.abs(dctn(cells, axes=(1, 2), norm="ortho")[:, :4, :4]).reshape(len(cells), -1)
+    outline = _outlines(cells)
     distances, neighbours = KDTree(outline).query(
         outline, NEIGHBOURS, distance_upper_bound=within * FINGERPRINT_SIDE / 2
     )
@@ -86,6 +91,27 @@ def near_duplicates(
         views = cells[other[own]], cells[other[own], :, ::-1]
         own = own[np.minimum(*(np.abs(cells[own] - view).max((1, 2)) for view in views)) < within]
         yield from zip(own.tolist(), other[own].tolist(), strict=True)
+
+
+def nearest_distances(queries: list[Sample], references: list[Sample]) -> NDArray[np.float32]:
+    """Return how far each query is from its two closest references.
+
+    The shape is [queries, 2], closest first, and infinity stands for one that is far away.
+    References with the same thumbnail count once.
+    """
+    cells = _standardised(queries)
+    known = _standardised(list({sample.fingerprint: sample for sample in references}.values()))
+    _, neighbours = KDTree(_outlines(known)).query(
+        _outlines(cells),
+        REFERENCE_NEIGHBOURS,
+        distance_upper_bound=NEAR_DUPLICATE_DISTANCE * FINGERPRINT_SIDE,
+    )
+    distances = np.full(neighbours.shape, np.inf, np.float32)
+    for rank, neighbour in enumerate(neighbours.T):
+        rows = np.flatnonzero(neighbour < len(known))
+        views = known[neighbour[rows]], known[neighbour[rows], :, ::-1]
+        distances[rows, rank] = np.minimum(*(np.abs(cells[rows] - v).max((1, 2)) for v in views))
+    return np.sort(distances, axis=1)[:, :2]
 
 
 def _variants(samples: list[Sample]) -> list[tuple[int, int]]:
@@ -100,12 +126,17 @@ def originals(samples: list[Sample]) -> list[int]:
 
 def find_groups(samples: list[Sample], pattern: str = "") -> list[int]:
     """As `originals`, and shared with look-alikes and within the user's groups too."""
-    pairs = [*_variants(samples), *near_duplicates(samples)]
-    if any(sample.group for sample in samples):
-        pairs += _same_key([sample.group or None for sample in samples])
-    elif pattern:
-        pairs += _same_key(_matched(re.compile(pattern), samples))
-    return _connected(pairs, len(samples))
+    members = enumerate(group_keys(samples, pattern))
+    return _connected([*_variants(samples), *near_duplicates(samples), *members], len(samples))
+
+
+def group_keys(samples: list[Sample], pattern: str = "") -> list[int]:
+    """Return for each sample the row of the first in its group, by a column or by `pattern`."""
+    names: list[object] = [sample.group or None for sample in samples]
+    if pattern and not any(names):
+        names = _matched(re.compile(pattern), samples)
+    first = {row: first_row for first_row, row in _same_key(names)}
+    return [first.get(row, row) for row in range(len(samples))]
 
 
 def copies(samples: list[Sample]) -> list[list[int]]:

@@ -1,10 +1,136 @@
-"""Decide which images no model of a run may train on."""
+"""Decide which images no model of a run may train on, and which images models are compared on."""
 
-from labelmend.core.dataset import Dataset
+import numpy as np
+from numpy.typing import NDArray
+
+from labelmend.core.dataset import Dataset, Sample
+from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
+from labelmend.data.groups import (
+    NEAR_DUPLICATE_DISTANCE,
+    group_keys,
+    nearest_distances,
+    originals,
+)
+
+Flags = NDArray[np.bool_]
+"""One value for each sample of the dataset."""
+FIXED_CAMERA_SHARE = 0.5
+"""If a larger share of the training images looks like held-out ones, the camera may be fixed."""
+COPY_RATIO = 0.5
+"""A copy is at most this share as far from its original as from any other held-out image."""
+MIN_TRAINING_SHARE = 0.1
+"""A run stops if a smaller share of the training split is left to train on."""
 
 
 def mark_held_out(dataset: Dataset, settings: Settings) -> None:
-    """Set `held_out` on each sample of a validation or test split that the run must spare."""
-    for sample in dataset.samples:
-        sample.held_out = settings.reserves(sample.split)
+    """Set `held_out` on the validation and test images, and on the images that would leak them.
+
+    Copies and near-duplicates leak, whether they are labelled or not. So do the unlabelled members
+    of a group that has no labelled training image. The dataset gets a note that counts them.
+
+    Raises:
+        InputError: Too few images are left to train on.
+    """
+    samples = dataset.samples
+    in_eval_split = np.array([settings.is_held_out(sample.split) for sample in samples], bool)
+    held_out = in_eval_split.copy()
+    if settings.verb in ("mend", "select") and in_eval_split.any():
+        held_out |= _find_leaks(dataset, settings, in_eval_split)
+    for sample, flag in zip(samples, held_out.tolist(), strict=True):
+        sample.held_out = flag
+
+
+def eval_splits(dataset: Dataset, settings: Settings) -> dict[str, list[Sample]]:
+    """Return the images of each held-out split that a fair comparison can use.
+
+    Left out are those that a model labelled, and the copies, near-duplicates and group members of
+    images that are trained on or that are labelled in the training split.
+    """
+    samples = dataset.samples
+    in_training = np.array(
+        [not s.held_out or (s.split == "train" and bool(s.label_file)) for s in samples]
+    )
+    usable = np.array([s.trainable and not s.model_labelled for s in samples]) & ~in_training
+    usable &= ~_share_a_key(originals(samples), in_training)
+    usable &= ~_share_a_key(group_keys(samples, settings.group), in_training)
+    usable &= _distances(samples, usable, in_training)[:, 0] >= NEAR_DUPLICATE_DISTANCE
+    splits = {
+        name: [sample for sample in _select(samples, usable) if sample.split == name]
+        for name in ("val", "test")
+    }
+    return {name: split for name, split in splits.items() if any(s.taught for s in split)}
+
+
+def _find_leaks(dataset: Dataset, settings: Settings, in_eval_split: Flags) -> Flags:
+    """Return which images of the training split would leak a held-out one."""
+    samples, in_train = dataset.samples, ~in_eval_split
+    # `mend` needs labelled images, whereas `select` can ask for the labels of any.
+    is_select = settings.verb == "select"
+    needed = in_train & [is_select or bool(sample.taught) for sample in samples]
+    remedy = "split the dataset anew" if is_select else "train on all splits with --held-out none"
+    if not needed.any():
+        kind = "image" if is_select else "labelled image"
+        message = f"every {kind} is in a validation or test split; {remedy}."
+        raise InputError(" ".join([message, *dataset.notes]))
+
+    look_alikes = _find_look_alikes(dataset, in_eval_split, needed)
+    copies = in_train & _share_a_key(originals(samples), in_eval_split | look_alikes)
+    # A group that the user has labelled on both sides stays so, and `eval_splits` leaves it out.
+    groups = group_keys(samples, settings.group)
+    labelled = np.array([bool(sample.label_file) for sample in samples])
+    members = in_train & ~copies & _share_a_key(groups, in_eval_split)
+    members &= ~_share_a_key(groups, in_train & labelled & ~copies)
+
+    leaking = copies | members
+    if leaking.any():
+        causes = {"copies or near-duplicates": copies, "in the same group": members}
+        counts = ", ".join(f"{cause}: {n.sum()}" for cause, n in causes.items() if n.any())
+        detail = f"{counts}; the first is {_select(samples, leaking)[0].image}"
+        if (~leaking[needed]).mean() < MIN_TRAINING_SHARE:
+            raise InputError(
+                f"too little is left to train on, because {leaking[needed].sum()} of the"
+                f" {needed.sum()} training images would leak validation or test images"
+                f" ({detail}); {remedy}"
+            )
+        dataset.notes.append(
+            "Images that would leak a validation or test image, and so are neither trained on nor"
+            f" labelled: {leaking.sum()} ({detail})."
+        )
+    return np.asarray(leaking)
+
+
+def _find_look_alikes(dataset: Dataset, in_eval_split: Flags, needed: Flags) -> Flags:
+    """Return which images of the training split are near-duplicates of held-out ones."""
+    nearest, second = _distances(dataset.samples, ~in_eval_split, in_eval_split).T
+    alike: Flags = nearest < NEAR_DUPLICATE_DISTANCE
+    if alike[needed].mean() <= FIXED_CAMERA_SHARE:
+        return alike
+    # An image that is about as close to several held-out images shares only their scene.
+    same_scene = alike & (nearest > COPY_RATIO * second)
+    if same_scene.any():
+        dataset.notes.append(
+            "Most training images look like held-out ones, as the frames of a fixed camera do."
+            f" Those that share only the scene stay in training: {same_scene.sum()}. Held-out"
+            " images that look like them are left out of any comparison of models."
+        )
+    return np.asarray(alike & ~same_scene)
+
+
+def _share_a_key(keys: list[int], chosen: Flags) -> Flags:
+    """Return which images have the key of any chosen image, including the chosen."""
+    return np.isin(keys, np.array(keys)[chosen])
+
+
+def _distances(samples: list[Sample], queries: Flags, references: Flags) -> NDArray[np.float32]:
+    """Return `nearest_distances` with a row for each sample, which is infinite for non-queries."""
+    distances = np.full((len(samples), 2), np.inf, np.float32)
+    if queries.any() and references.any():
+        distances[queries] = nearest_distances(
+            _select(samples, queries), _select(samples, references)
+        )
+    return distances
+
+
+def _select(samples: list[Sample], flags: Flags) -> list[Sample]:
+    return [samples[row] for row in np.flatnonzero(flags)]

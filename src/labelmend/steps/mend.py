@@ -1,17 +1,18 @@
 """From a ranking to a corrected dataset, and a model trained on it."""
 
 from functools import partial
-from itertools import compress
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from labelmend.core.dataset import Sample
+from labelmend.core.dataset import Finding, Sample
 from labelmend.core.parallel import side_by_side
 from labelmend.core.results import Comparison, Mending, Verdict
+from labelmend.core.settings import HeldOut
 from labelmend.data.folds import Folds
 from labelmend.data.formats.source import Source
-from labelmend.data.groups import originals
+from labelmend.data.formats.yolo.relocation import relocated_files
+from labelmend.data.held_out import eval_splits
 from labelmend.data.provenance import ACCEPTED, CHANGES, earlier_changes
 from labelmend.data.rewrite import rewrite
 from labelmend.models import saved
@@ -25,6 +26,7 @@ from labelmend.steps.files import Step
 from labelmend.steps.run import Run
 
 KEPT = "it is in a validation or test split (see --held-out)"
+LEAKING = "it is a copy, a near-duplicate or a group member of a validation or test image"
 
 
 class _Comparisons(BaseModel):
@@ -48,21 +50,31 @@ def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
     run, concluded = step.join(manifest), step.parse(verdict, Verdict)
     settings = run.settings
     proposed = run.review.obeyed(run.task.propose(concluded, settings.confidence))
-    kept = {
-        sample.image
-        for sample in run.dataset.samples
-        if sample.held_out and settings.held_out == "keep"
-    }
-    held = [c.image in kept and not c.detail.startswith(ACCEPTED) for c in proposed.changes]
-    wanted = [change for change, back in zip(proposed.changes, held, strict=True) if not back]
+    samples = {sample.image: sample for sample in run.dataset.samples}
+    wanted, doubts = [], list(proposed.doubts)
+    for change in proposed.changes:
+        if cause := _why_withheld(change, samples[change.image], settings.held_out):
+            doubts.append(change.because(cause))
+        else:
+            wanted.append(change)
     rewritten = rewrite(_source(run), run.dataset, settings, wanted)
-    doubts = proposed.doubts + rewritten.refused
-    doubts += [change.because(KEPT) for change in compress(proposed.changes, held)]
+    doubts += rewritten.refused
     decided = Mending(
         changes=sorted(rewritten.made, key=lambda change: change.certainty),
         doubts=sorted(doubts, key=lambda doubt: -doubt.score),
     )
     step.write(mending, decided)
+
+
+def _why_withheld(change: Finding, sample: Sample, held_out: HeldOut) -> str:
+    """Return why a change to a held-out image must not be made, or "" if it may be."""
+    accepted = change.detail.startswith(ACCEPTED)
+    if not sample.held_out:
+        return ""
+    if sample.split != "train":
+        return KEPT if held_out == "keep" and not accepted else ""
+    # A first label would put the image into the copy's training split, whoever accepted it.
+    return "" if accepted and sample.label_file else LEAKING
 
 
 def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> None:
@@ -72,14 +84,14 @@ def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> No
     task, settings, compared = run.task, run.settings, []
     decided = step.parse(mending, Mending).for_training(settings.threshold)
     labels = {"mended": task.mended(decided)}
-    if yardsticks := _yardsticks(run):
+    if splits := eval_splits(run.dataset, settings):
         labels["given"] = run.dataset.samples
     trainings = [
-        partial(run.train, task.learner, own, settings.seed, f"train on {name} labels")
-        for name, own in labels.items()
+        partial(run.train, task.learner, samples, settings.seed, f"train on {name} labels")
+        for name, samples in labels.items()
     ]
     models = dict(zip(labels, side_by_side(trainings, run.manifest.models_at_once), strict=True))
-    for split, samples in yardsticks.items():
+    for split, samples in splits.items():
         figures = {
             name: task.evaluate(weights, samples, run.features, f"{split}, {name} labels")
             for name, weights in models.items()
@@ -87,18 +99,6 @@ def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> No
         compared.append(Comparison(split=split, images=len(samples), **figures))
     step.write(model, models["mended"])
     step.write(comparisons, _Comparisons(splits=compared))
-
-
-def _yardsticks(run: Run) -> dict[str, list[Sample]]:
-    """The user's own splits, less copies of training images and labels that a model made."""
-    samples = run.dataset.samples
-    copies = list(zip(samples, originals(samples), strict=True))
-    trained_on = {copy for sample, copy in copies if not sample.held_out}
-    fair = [s for s, copy in copies if copy not in trained_on and s.trainable]
-    splits = {
-        n: [s for s in fair if s.split == n and not s.model_labelled] for n in ("val", "test")
-    }
-    return {name: own for name, own in splits.items() if any(s.taught for s in own)}
 
 
 def publish_mended(
@@ -117,6 +117,8 @@ def publish_mended(
     compared = step.parse(comparisons, _Comparisons).splits
     kept = saved.to_files(run.task.describe(), dataset, run.features, step.read(model))
     rewritten = rewrite(source, dataset, settings, decided.changes)
+    if dataset.format != "yolo":  # Masks, and other labels too, may come with a data.yaml.
+        rewritten.files |= relocated_files(source, dataset)
     record = changes_csv(dataset, decided.changes, earlier_changes(source), rewritten.moved)
     rewritten.files[CHANGES] = record.encode()
     if rejections := run.review.kept():

@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from labelmend import InputError
 from labelmend.core.dataset import Finding
@@ -11,7 +12,7 @@ from labelmend.data.formats.source import Source
 from labelmend.data.groups import find_groups
 from labelmend.data.rewrite import rewrite
 from labelmend.storage.stores import open_store
-from support import ROW, encoded, jpeg, lint_of, picture, read
+from support import ROW, encoded, jpeg, lint_of, picture, read, write
 
 IMAGES = {f"images/{name}.jpg": jpeg(seed) for seed, name in enumerate("abcd")}
 CLEAN = "image,label\nimages/a.jpg,cat\nimages/b.jpg,dog\nimages/c.jpg,\n"
@@ -98,13 +99,104 @@ def test_columns_are_heads_groups_splits_or_passed_over(tmp_path):
         a.jpg,2020-01-01,day,clear,0.25,1,train
         b.jpg,2020-01-01,night,,0.5,2,train
         c.jpg,2020-01-02,day,rain,0.5,2,valid"""
-    dataset = sheet(tmp_path, text)
+    dataset = sheet(tmp_path, text, labels="light,sky")
     assert [*labels_of(dataset).values()][:2] == [["light: day", "sky: clear"], ["light: night"]]
     assert [sample.split for sample in dataset.samples] == ["train", "train", "val", "train"]
     assert find_groups(dataset.samples) == [0, 0, 1, 2]
-    assert "exposure, camera_id" in dataset.notes[0]
+    assert "exposure, camera_id" in dataset.notes[1]
     chosen = sheet(tmp_path, text, labels="Sky", group="camera_id")
     assert chosen.classes == ["clear", "rain"] and find_groups(chosen.samples) == [0, 1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("header", "taken"),
+    [
+        ("label,warehouse,consent", "label"),
+        ("Remarks,Class,site", "Class"),
+        ("predicted_label,label,shipping_class", "label"),
+        ("shape_label,site,colour_label", "shape_label, colour_label"),
+        ("site,class_id,class_name", "class_name"),
+        ("breed,checked_by,consent", "breed"),
+    ],
+)
+def test_only_label_columns_are_taken_and_a_note_names_them(tmp_path, header, taken):
+    dataset = sheet(tmp_path, f"image,{header}\na.jpg,x,x,x\nb.jpg,y,y,y\n")
+    assert ", ".join(dataset.columns) == taken
+    assert dataset.notes[0] == f"Columns taken for labels: {taken}."
+
+
+@pytest.mark.parametrize("cells", [",\nb.jpg,,", "x,p\nb.jpg,y,q\nc.jpg,,"])
+def test_select_takes_the_columns_that_a_pool_leaves_empty_but_mend_asks(tmp_path, cells):
+    text = f"image,breed,site\na.jpg,{cells}"
+    assert sheet(tmp_path, text, verb="select").columns == ["breed", "site"]
+    with pytest.raises(InputError, match="name them with --labels"):
+        sheet(tmp_path, text, verb="mend")
+
+
+@pytest.mark.parametrize(
+    "cells", ["x,p\nb.jpg,y,q", "0,p\nb.jpg,1,q", "0,\nb.jpg,1,", "x,p\nb.jpg,,q"]
+)
+def test_several_candidate_columns_are_not_guessed_between(tmp_path, cells):
+    with pytest.raises(InputError, match="any of breed, site; name them with --labels"):
+        sheet(tmp_path, f"image,breed,site\na.jpg,{cells}", verb="select")
+
+
+def test_columns_of_zeros_and_ones_are_all_labels(tmp_path):
+    assert sheet(tmp_path, "image,sea,sun\na.jpg,0,1\nb.jpg,1,0\nc.jpg,NA,").columns == [
+        "sea",
+        "sun",
+    ]
+
+
+def test_a_table_about_class_folders_does_not_replace_their_labels(tmp_path):
+    rows = "cat/1.jpg,north\ndog/2.jpg,south\n"
+    write(tmp_path, {"facts.csv": f"image,site\n{rows}dog/gone.jpg,south"})
+    with pytest.raises(InputError, match="site or in the names of the images' folders"):
+        folders(tmp_path, "cat/1.jpg", "dog/2.jpg")
+    assert read(tmp_path, format="folders").classes == ["cat", "dog"]
+    assert read(tmp_path, {"facts.csv": f"image,notes\n{rows}gone.jpg,x"}).classes == ["cat", "dog"]
+    repeated = "image,animal\ncat/1.jpg,cat\ndog/2.jpg,dog"
+    assert read(tmp_path, {"facts.csv": repeated}).columns == ["animal"]
+
+
+def test_a_table_about_masks_does_not_replace_them(tmp_path):
+    masks = {
+        f"masks/{name}.png": encoded(Image.new("L", (40, 20), ord(name) % 2), "PNG")
+        for name in "abcd"
+    }
+    assert (
+        read(tmp_path, IMAGES | masks | {"facts.csv": "image,site\na.jpg,x\nb.jpg,y"}).task
+        == "masks"
+    )
+
+
+def test_the_other_cells_of_a_changed_row_stay_byte_for_byte(tmp_path):
+    text = (
+        'image,code,label,consent,note\n a.jpg ,"007",{}, N/A ,"a ""b"", c\nd"\nb.jpg,1,dog,yes,\n'
+    )
+    rewritten = changed(
+        tmp_path, sheet(tmp_path, text.format("cat")), ("images/a.jpg", "label", "dog")
+    )
+    assert rewritten.files == {"labels.csv": text.format("dog").encode()}
+
+
+def test_a_label_that_was_escaped_for_spreadsheets_is_the_same_class(tmp_path):
+    assert sheet(tmp_path, "image,label\na.jpg,+ve\nb.jpg,'+ve\nc.jpg,'-ve").classes == [
+        "+ve",
+        "-ve",
+    ]
+
+
+def test_a_test_image_gets_no_row_in_the_training_table(tmp_path):
+    dataset = read(tmp_path, IMAGES | {"train.csv": CLEAN, "test.csv": "image\nd.jpg\n"})
+    rewritten = changed(tmp_path, dataset, ("images/d.jpg", "label", "cat"))
+    assert not rewritten.files and "no table holds its split" in rewritten.refused[0].detail
+
+
+def test_an_image_is_not_moved_out_of_the_list_of_its_split(tmp_path):
+    write(tmp_path, {"val.txt": "cat/1.jpg"})
+    dataset = folders(tmp_path, "cat/1.jpg", "cat/2.jpg", "dog/1.jpg")
+    assert not changed(tmp_path, dataset, ("cat/1.jpg", "label", "dog")).moved
 
 
 def test_tags_become_a_head_each_but_a_name_may_hold_a_comma(tmp_path):
@@ -154,6 +246,9 @@ def test_any_class_name_survives_being_written(tmp_path_factory, name):
         {"cat/1.jpg": "cat train", "dog/x/1.jpg": "dog train", "loose.jpg": " train"},
         {"set/car/1.jpg": "car train", "set/test/1.jpg": "test train", "Unlabeled/1.jpg": " train"},
         {"train/cat/1.jpg": "cat train", "valid/test/1.jpg": "test val", "test/1.jpg": " test"},
+        {"s_train/s_train/a/1.jpg": "a train", "s_test/s_test/b/1.jpg": "b test"},
+        {"train/a/1.jpg": "a train", "dev/b/1.jpg": "b val", "other/b/1.jpg": "b test"},
+        {"freight_train/x/1.jpg": "freight_train train", "car/1.jpg": "car train"},
         {
             "train/a/1.jpg": "a train",
             "train/b/1.jpg": "b train",

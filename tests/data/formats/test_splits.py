@@ -49,6 +49,86 @@ def test_splits_as_people_state_them(tmp_path, files, expected):
     assert " ".join(sample.split for sample in read(tmp_path, files).samples) == expected
 
 
+def table(header, first, second):
+    text = f"image,label,{header}\na.jpg,x,{first}\nb.jpg,y,{second}\n"
+    return {"a.jpg": jpeg(), "b.jpg": jpeg(1), "labels.csv": text}
+
+
+def cvat(*subsets):
+    box = '<box label="a" xtl="1" ytl="1" xbr="9" ybr="9"/>'
+    images = (
+        f'<image name="{name}.jpg" subset="{subset}" width="40" height="20">{box}</image>'
+        for name, subset in zip("ab", subsets, strict=True)
+    )
+    return f"<annotations><version>1.1</version>{''.join(images)}</annotations>"
+
+
+def layouts(name):
+    """Return datasets with one image in `train` and one, `b.jpg`, in the split of this name."""
+    flat = {"a.jpg": jpeg(), "b.jpg": jpeg(1)}
+    rows = "image,label\n{}.jpg,{}\n".format
+    return {
+        "folders": yolo("images/train/a.jpg", f"images/{name}/b.jpg"),
+        "class folders": {"train/x/a.jpg": jpeg(), f"{name}/y/b.jpg": jpeg(1)},
+        "column": table("split", "train", name),
+        "tables": flat | {"train.csv": rows("a", "x"), f"{name}.csv": rows("b", "y")},
+        "table beside boxes": yolo(*flat) | {"s.csv": f"image,split\na.jpg,train\nb.jpg,{name}"},
+        "lists": yolo(*flat) | {"train.txt": "a.jpg", f"{name}.txt": "b.jpg"},
+        "yaml": yolo("p/a.jpg", "q/b.jpg") | config(f"train: p\n{name}: q"),
+        "coco": flat | {"x_train.json": coco("a.jpg"), f"x_{name}.json": coco("b.jpg")},
+        "voc": flat | {"xml/train/a.xml": XML, f"xml/{name}/b.xml": XML},
+        "cvat": flat | {"annotations.xml": cvat("train", name)},
+    }
+
+
+@pytest.mark.parametrize("layout", layouts(""))
+@pytest.mark.parametrize(
+    ("name", "split"),
+    [("dev", "val"), ("Hold-out", "test"), ("eval", "test"), ("val2017", "val"), ("gold", "test")],
+)
+def test_a_split_is_held_out_under_any_name(tmp_path, layout, name, split):
+    dataset = read(tmp_path, layouts(name)[layout], verb="mend")
+    by_name = {s.image[-5:]: (s.split, s.held_out) for s in dataset.samples}
+    assert by_name == {"a.jpg": ("train", False), "b.jpg": (split, True)}
+    assert any("unknown name" in n and name in n for n in dataset.notes) == (name == "gold")
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        (yolo("dev/train/a.jpg", "dev/val/b.jpg"), "train val"),
+        (yolo("train/a.jpg") | {"unsorted/b.jpg": jpeg(1)}, "train train"),
+        (yolo("i/1.jpg", "i/v/2.jpg") | config("train: i\nval: i/v"), "train val"),
+        (yolo("1.jpg", "2.jpg") | {"trainval.txt": "1\n2", "val.txt": "2.jpg 7"}, "train val"),
+        (yolo("1.jpg", "2.jpg") | {"train.txt": "1", "all.txt": "1\n2"}, "train train"),
+        (yolo("1.jpg", "2.jpg") | {"07_train.txt": "1", "07_test.txt": "2"}, "train test"),
+        (yolo("1.jpg", "2.jpg") | {"eval_scores.csv": "image,iou\n1.jpg,1"}, "train train"),
+        (yolo("a/1.jpg", "b/2.jpg") | {"d.yaml": "train: a\nval: b\nnc: 1"}, "train val"),
+        (table("stage", "training", "holdout"), "train test"),
+        (table("set", "march", "march"), "train train"),
+        (table("split", "", "val"), "train val"),
+        ({"a.jpg": jpeg(), "b.jpg": jpeg(1), "x.xml": cvat("default", "Test")}, "train test"),
+        (
+            {"invalid/a.jpg": jpeg(), "valid/b.jpg": jpeg(1)}
+            | {"l.csv": "image,label\na.jpg,invalid\nb.jpg,valid"},
+            "train train",
+        ),
+    ],
+)
+def test_names_that_could_mislead(tmp_path, files, expected):
+    assert " ".join(sample.split for sample in read(tmp_path, files).samples) == expected
+
+
+def test_a_labelled_image_in_no_split_is_named(tmp_path):
+    [note] = read(tmp_path, yolo("1.jpg", "2.jpg") | {"train.txt": "1.jpg"}).notes
+    assert "in no split" in note and "2.jpg" in note
+
+
+def test_with_only_splits_of_unknown_name_mend_stops_and_names_them(tmp_path):
+    with pytest.raises(InputError, match=r"--held-out none.*unknown name.*A \(1\), B \(1\)"):
+        read(tmp_path, table("split", "A", "B"), verb="mend")
+
+
 def test_a_list_that_cannot_be_read_is_not_taken_for_an_empty_one(tmp_path):
     with pytest.raises(InputError, match=r"val\.txt is unreadable: not UTF-8"):
         read(tmp_path, yolo("a.jpg") | {"val.txt": "a.jpg".encode("utf-16")})

@@ -36,7 +36,8 @@ def add_heads(dataset: Dataset, labels: Labels) -> None:
                     own = int(head.tag in cell) if head.tag else number[cell[0]]
                     sample.labels.append(head.first + own)
     for sample in dataset.samples:
-        sample.label_file *= bool(sample.labels or sample.lone or sample.damaged)
+        if not (sample.labels or sample.lone or sample.damaged):
+            sample.label_file = ""
 
 
 def _heads(column: Column, cells: list[list[str]]) -> Iterator[Head]:

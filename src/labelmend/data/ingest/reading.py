@@ -14,12 +14,14 @@ from labelmend.data.formats.labels import Annotation
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.splits import find_splits
+from labelmend.data.formats.table.metadata import read_metadata
 from labelmend.data.groups import copies
 from labelmend.data.held_out import mark_held_out
 from labelmend.data.images import Probe, UnreadableImageError, probe
 from labelmend.data.ingest.heads import add_heads
 from labelmend.data.ingest.masks import add_masks
 from labelmend.data.ingest.strokes import add_strokes
+from labelmend.data.large_images import FILE_BYTES
 from labelmend.data.provenance import model_labelled
 from labelmend.storage.base import Store
 
@@ -30,7 +32,8 @@ OVERHANG = 0.1
 def read_dataset(store: Store, settings: Settings) -> Dataset:
     source = open_source(store)
     format_name, labels = read_labels(source, settings)
-    splits, by_a_model = find_splits(source, labels, format_name), model_labelled(source, labels)
+    metadata, by_a_model = read_metadata(source, labels, settings), model_labelled(source, labels)
+    splits, split_notes = find_splits(source, labels, format_name, metadata, by_a_model)
     named = [box.name for annotation in labels.annotations.values() for box in annotation.boxes]
     classes = {name: index for index, name in enumerate(dict.fromkeys(labels.classes + named))}
     dataset = Dataset(
@@ -41,19 +44,21 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
         sample.split, sample.model_labelled = splits[sample.image], sample.image in by_a_model
         if annotation := labels.annotations.get(sample.image):
             dataset.lint += _apply(annotation, sample, classes)
-        sample.group = labels.groups.get(sample.image, "")
-    dataset.notes = labels.notes
+        sample.group = metadata.groups.get(sample.image, "")
+    dataset.notes = labels.notes + split_notes
+    if metadata.groups:
+        dataset.notes.append(f"Images of the same {metadata.group_heading} share a fold.")
     if labels.columns and dataset.samples:
         add_heads(dataset, labels)
     if labels.drawn:
         add_strokes(dataset, labels)
-    elif labels.of_pixels:
+    elif labels.task == "masks":
         add_masks(dataset, labels, source, settings.unlabelled)
     dataset.class_ids, dataset.file_digests = labels.class_ids, dict(sorted(source.digests.items()))
     dataset.copies = copies(dataset.samples) if dataset.samples else []
     dataset.lint += [*twin_lint(dataset, dataset.copies), *_lookalike_classes(dataset.classes)]
     if settings.verb in ("audit", "mend") or not dataset.samples:
-        _require_labels(dataset, store, whole_or_pixels=bool(labels.columns or labels.of_pixels))
+        _require_labels(dataset, store, whole_or_pixels=labels.task != "boxes")
     mark_held_out(dataset, settings)
     settings.require_fitting(dataset.task)
     return dataset
@@ -88,7 +93,8 @@ def _probe(source: Source, image: str) -> Probe | str:
     """What the image is like, or why it cannot be used."""
     try:
         image.encode()
-        return probe(source.read(image))
+        with FILE_BYTES.reserve(source.sizes[image]):
+            return probe(source.read(image))
     except UnicodeEncodeError:
         return "its name is not valid UTF-8"
     except (UnreadableImageError, MalformedError) as error:

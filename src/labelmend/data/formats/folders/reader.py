@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Annotation, Column, Labels
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.yolo.data_yaml import SPLIT_FOLDER
+from labelmend.data.formats.split_names import split_named, splits_among
 
 COLUMN = "label"
 UNLABELLED = ("unlabelled", "unlabeled")
@@ -38,10 +38,16 @@ def places(images: list[str]) -> dict[str, Place]:
         if i.startswith(root + "/" * bool(root))
     }
     # A folder of images called `train` is a class; one that holds folders is a split.
-    in_splits = any(len(p) > 2 and SPLIT_FOLDER.fullmatch(p[0].lower()) for p in below.values())
+    splits = splits_among({parts[0] for parts in below.values() if len(parts) > 1})
+    in_splits = any(len(parts) > 2 and parts[0] in splits for parts in below.values())
     found = {image: Place("", "", image) for image in sorted_out}
     for image, parts in below.items():
-        part = posixpath.join(root, parts.pop(0)) if in_splits and len(parts) > 1 else root
+        part = root
+        if in_splits and len(parts) > 1:
+            part = posixpath.join(root, split := parts.pop(0))
+            # An unpacked archive often has its folder twice, but `train/train` is a class.
+            if len(parts) > 2 and parts[0] == split and not split_named(split):
+                part = posixpath.join(part, parts.pop(0))
         found[image] = Place(part, parts.pop(0) if len(parts) > 1 else "", "/".join(parts))
     for image, depth in pool.items():
         parts = image.split("/")
@@ -52,12 +58,11 @@ def places(images: list[str]) -> dict[str, Place]:
 def read(source: Source, settings: Settings) -> Labels:
     found = places(source.images)
     names = {place.name.lower() for place in found.values()} - {""}
-    classes = {name for name in names if not SPLIT_FOLDER.fullmatch(name)}
+    classes = {name for name in names if not split_named(name)}
     if len(names) < 2 or (settings.format == "auto" and (not classes or names & NO_CLASSES)):
-        return Labels()
-    labels = Labels(columns=[Column(COLUMN)])
+        return Labels(task="classes")
+    labels = Labels(task="classes", columns=[Column(COLUMN)])
     for image, place in found.items():
-        labels.split_words[image] = place.part.split("/")
         if place.name:
             folder = posixpath.join(place.part, place.name)
             labels.annotations[image] = Annotation(folder, cells={COLUMN: [place.name]})

@@ -8,7 +8,7 @@ from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.settings import Settings
 from labelmend.data.formats.folders.reader import places
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.writer import Writer
+from labelmend.data.formats.writer import RefusedError, Writer
 
 
 class FolderWriter(Writer):
@@ -22,6 +22,8 @@ class FolderWriter(Writer):
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         place, [change] = self.places[sample.image], changes
         part = place.part
+        if sample.split != "train" and (part, "train") in self.parts:
+            raise RefusedError("moving it would take it out of the list or table of its split")
         if (part, sample.split) not in self.parts:
             part = next((p for (p, s), _ in self.parts.most_common() if s == sample.split), part)
         name, extension = posixpath.splitext(

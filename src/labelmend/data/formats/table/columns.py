@@ -1,4 +1,7 @@
-"""What each column of a table of labels is for."""
+"""What each column of a table of labels is for.
+
+The functions take `values`, which maps the key of each column to its filled cells.
+"""
 
 import re
 from collections import Counter
@@ -6,52 +9,111 @@ from collections import Counter
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Column
+from labelmend.data.formats.split_names import split_named
 from labelmend.data.formats.table.sheet import IMAGE_COLUMNS, key
 
-SPLITS = ("split", "set", "subset", "partition")
+SPLIT = re.compile(r"(data_?|dataset_)?(split|subset|partition)(_name)?|set")
 GROUP = re.compile(r"(date|patient|subject|study|session|video|sequence|lesion|group)(_?id)?")
-LABEL = re.compile(r"(.*_)?(labels?|class(es)?|category|tags?|target)")
-NO_LABEL = re.compile(
-    r"(.*_)?(id|index|url|path|age|width|height|size|fold|time|timestamp|comments?|notes?"
-    r"|annotator|author|source|licen[cs]e|confidence|score|rank|reason)|unnamed.*|"
+LABEL_NAMES = (
+    re.compile(r"(.*_)?labels?|class(es)?|category|categories|tags?|target"),
+    re.compile(r"(label|class|category)_?names?"),
+    re.compile(r"(label|class|category)_?(id|index)"),
+    re.compile(r".*_(class(es)?|category|tags?|target)"),
+)
+"""Names of label columns, clearest first. Beside `label`, `shipping_class` is metadata."""
+OTHER_OPINION = re.compile(
+    r"(pred|predicted|proposed|suggested|model|auto|pseudo|orig|original|old|prev|previous|raw"
+    r"|source|is|has|n|num)_.*"
+)
+"""A column such as `predicted_label` is a record about the label, which must stay as it is."""
+METADATA = re.compile(
+    r"(.*_)?(id|index|url|path|age|width|height|size|fold|time|timestamp|comments?|notes?|remarks?"
+    r"|annotator|labell?er|reviewer|author|by|consent|source|licen[cs]e|confidence|score|rank"
+    r"|reason)|unnamed.*|"
 )
 BOX = re.compile(r"x_?(min|1)|bbox.*")
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
+ZERO_OR_ONE = re.compile(r"[01]([.,]0+)?")
+MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 SEPARATORS = "|;,"
 FEW_VALUES = 20
+Values = dict[str, list[str]]
 
 
-def group_column(values: dict[str, list[str]], settings: Settings) -> str:
-    """Empty if there is none. `values` holds each column's filled cells."""
+def group_column(values: Values, settings: Settings) -> str:
+    """Return the column whose images belong together, or "" if there is none."""
     if settings.group:
         return key(settings.group) if key(settings.group) in values else ""
     named = {*map(key, settings.labels.split(","))}
     return next((name for name in values if GROUP.fullmatch(name) and name not in named), "")
 
 
-def label_columns(values: dict[str, list[str]], settings: Settings) -> list[str]:
+def split_columns(values: Values) -> list[str]:
+    """Return the columns that are named as splits, or whose cells all name splits."""
+
+    def names_splits(cells: list[str]) -> bool:
+        splits = set(map(split_named, set(cells).difference(MISSING)))
+        return "train" in splits and len(splits) > 1 and None not in splits
+
+    return [
+        name
+        for name, cells in values.items()
+        if SPLIT.fullmatch(name) or (not LABEL_NAMES[0].fullmatch(name) and names_splits(cells))
+    ]
+
+
+def named_label_columns(values: Values, settings: Settings) -> list[str]:
+    """Return the columns that `--labels` names, or else those whose headings call them labels."""
     if settings.labels:
         wanted = list(dict.fromkeys(map(key, settings.labels.split(","))))
         if absent := [name for name in wanted if name not in values]:
             raise InputError(f"--labels: there is no column {absent[0]} among {', '.join(values)}")
         return wanted
-    taken = {*IMAGE_COLUMNS, *SPLITS, group_column(values, settings)}
-    return [name for name, own in values.items() if name not in taken and _is_label(name, own)]
+    names = [name for name in _without_a_role(values, settings) if not OTHER_OPINION.match(name)]
+    matches = (list(filter(pattern.fullmatch, names)) for pattern in LABEL_NAMES)
+    return next(filter(None, matches), [])
 
 
-def _is_label(name: str, cells: list[str]) -> bool:
-    if LABEL.fullmatch(name):
-        return True
-    if NO_LABEL.fullmatch(name) or GROUP.fullmatch(name) or any(map(FRACTION.fullmatch, cells)):
+def candidate_columns(values: Values, settings: Settings) -> list[str]:
+    """Return the columns that could hold labels, judging by their cells."""
+    return [
+        name
+        for name in _without_a_role(values, settings)
+        if not (METADATA.fullmatch(name) or GROUP.fullmatch(name)) and _is_categorical(values[name])
+    ]
+
+
+def unescaped(cell: str) -> str:
+    """Drop the apostrophe that keeps a spreadsheet from taking `+ve` for a formula."""
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+
+
+def is_binary(cells: list[str]) -> bool:
+    """Return whether a column holds 0 and 1 only. An empty column does not."""
+    distinct = set(cells).difference(MISSING)
+    return bool(distinct) and all(map(ZERO_OR_ONE.fullmatch, distinct))
+
+
+def _without_a_role(values: Values, settings: Settings) -> list[str]:
+    taken = {*IMAGE_COLUMNS, *split_columns(values), group_column(values, settings)}
+    return [name for name in values if name not in taken]
+
+
+def _is_categorical(cells: list[str]) -> bool:
+    if any(map(FRACTION.fullmatch, cells)):
         return False
     distinct = {part.strip() for cell in set(cells) for part in re.split(f"[{SEPARATORS}]", cell)}
     return len(distinct) <= max(FEW_VALUES, len(cells) / 2)
 
 
 def describe(heading: str, cells: list[str], settings: Settings) -> Column:
-    """A separator makes tags only if a part recurs in other company: `tench, Tinca` is one name."""
+    """Return the column with the separator between its tags, if it holds tags.
+
+    A separator counts only if some part recurs in different cells, so `tench, Tinca` is one name.
+    """
     if chosen := settings.tag_separator:
-        return Column(heading, chosen * (chosen != "none" and any(chosen in c for c in cells)))
+        in_use = chosen != "none" and any(chosen in cell for cell in cells)
+        return Column(heading, chosen if in_use else "")
     for separator in SEPARATORS:
         parts = Counter(p for cell in set(cells) for p in {*map(str.strip, cell.split(separator))})
         if max(parts.values(), default=0) > 1 and any(separator in cell for cell in cells):

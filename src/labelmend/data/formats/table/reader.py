@@ -3,8 +3,11 @@
 import re
 from collections import defaultdict
 
+from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
+from labelmend.data.formats.folders import reader as folders
 from labelmend.data.formats.labels import Annotation, Column, Labels
+from labelmend.data.formats.masks.reader import mask_sets
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.table import columns
@@ -14,12 +17,11 @@ NO_LABELS = ("changes", "auto_labels", "sample_submission")
 """What models made, and the made-up answers that come with a competition's data."""
 ROBOFLOW = "_classes"
 """Its multi-label export: each column but the first is a class, whatever it is called."""
-MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 Entry = tuple[Sheet, Row, str]
 
 
 def entries(source: Source, labels: Labels) -> list[Entry]:
-    """Every row that names an image of the dataset, with that image."""
+    """Return every row that names an image, and report the others to `labels`."""
     found = []
     for file in source.with_suffix(".csv", ".tsv"):
         try:
@@ -38,7 +40,7 @@ def _resolved(sheet: Sheet, source: Source, labels: Labels) -> list[Entry]:
         raise MalformedError(f"two columns are called {twice[0]}")
     found = []
     for row, named in sheet.entries():
-        meant = source.images_named(named, sheet.file)
+        meant = [i for i in source.images_named(named, sheet.file) if i not in labels.not_images]
         if image := labels.image_for(
             named or "an empty cell", meant, sheet.file, f"line {row.line}"
         ):
@@ -46,38 +48,92 @@ def _resolved(sheet: Sheet, source: Source, labels: Labels) -> list[Entry]:
     return found
 
 
-def read(source: Source, settings: Settings) -> Labels:
-    labels = Labels()
-    rows, values = entries(source, labels), defaultdict[str, list[str]](list)
+def by_column(rows: list[Entry]) -> tuple[dict[str, str], columns.Values]:
+    """Return the heading and the filled cells of each column, by its key."""
     headings: dict[str, str] = {}
+    values = defaultdict[str, list[str]](list)
     for sheet, row, _ in rows:
         for name, heading in zip(sheet.keys, sheet.headings, strict=True):
             headings.setdefault(name, heading)
             values[name] += [cell] if (cell := sheet.cell(row, name)) else []
-    chosen = columns.label_columns(values, settings) if rows else []
-    if not settings.labels and all(stem(sheet.file) == ROBOFLOW for sheet, *_ in rows):
-        chosen = [name for name in values if name and name != rows[0][0].image_key]
-    if not chosen:
+    return headings, values
+
+
+def read(source: Source, settings: Settings) -> Labels:
+    labels = Labels(task="classes")
+    rows = entries(source, labels)
+    headings, values = by_column(rows)
+    if not (chosen := _label_columns(source, rows, values, settings) if rows else []):
+        # A stale row of a metadata table is no reason to doubt the labels of another format.
+        tables = {sheet.file for sheet, *_ in rows}
+        labels.lint = [finding for finding in labels.lint if finding.file not in tables]
         return labels
     described = {name: columns.describe(headings[name], values[name], settings) for name in chosen}
-    others = {name: own for name, own in values.items() if settings.group or name not in chosen}
-    labels.columns, group = list(described.values()), columns.group_column(others, settings)
+    labels.columns = list(described.values())
+    # A table with no label column is only metadata, and no image's label file.
     for sheet, row, image in rows:
-        stated = [sheet.cell(row, name) for name in columns.SPLITS if name in sheet.keys]
-        words = [*stated, *re.split(r"[-_.]", stem(sheet.file)), *image.split("/")[:-1]]
-        labels.split_words.setdefault(image, words)
-        if group and group in sheet.keys:
-            labels.groups[image] = sheet.cell(row, group)
-        _add(labels, image, sheet, row, described)
+        if not described.keys().isdisjoint(sheet.keys):
+            _add(labels, image, sheet, row, described)
 
-    used = {*chosen, group, "", *IMAGE_COLUMNS, *columns.SPLITS}
-    if unused := ", ".join(heading for name, heading in headings.items() if name not in used):
-        labels.notes.append(f"Columns not taken for labels: {unused}. --labels chooses others.")
-    if group:
-        labels.notes.append(f"Images of the same {headings[group]} share a fold.")
-    if missing := sum(cell in MISSING for name in chosen for cell in values[name]):
+    labels.notes.append(f"Columns taken for labels: {', '.join(headings[n] for n in chosen)}.")
+    used = {*chosen, columns.group_column(values, settings), "", *IMAGE_COLUMNS}
+    used.update(columns.split_columns(values))
+    if listed := ", ".join(heading for name, heading in headings.items() if name not in used):
+        labels.notes.append(f"Columns kept as metadata: {listed}. --labels chooses others.")
+    if missing := sum(cell in columns.MISSING for name in chosen for cell in values[name]):
         labels.notes.append(f"Cells such as NA, taken as unlabelled: {missing}.")
     return labels
+
+
+def _label_columns(
+    source: Source, rows: list[Entry], values: columns.Values, settings: Settings
+) -> list[str]:
+    """Return the keys of the label columns. Raise InputError where that would be a guess."""
+    if not settings.labels and all(stem(sheet.file) == ROBOFLOW for sheet, *_ in rows):
+        return [name for name in values if name and name != rows[0][0].image_key]
+    if named := columns.named_label_columns(values, settings):
+        return named
+    if not (candidates := columns.candidate_columns(values, settings)):
+        return []
+    if settings.task == settings.format == "auto" and mask_sets(source, settings.masks):
+        return []  # The masks are the labels, and the table describes their images.
+
+    files = " and ".join(dict.fromkeys(sheet.file for sheet, *_ in rows))
+    problem = f"no column of {files} is named as labels, and they could be in"
+    remedy = f"name them with --labels, as in --labels {candidates[0]}"
+    if settings.format == "auto" and _folders_disagree(source, rows, candidates, settings):
+        raise InputError(
+            f"{problem} {', '.join(candidates)} or in the names of the images' folders;"
+            f" {remedy}, or give --format folders"
+        )
+    all_binary = all(columns.is_binary(values[name]) for name in candidates)
+    awaiting_labels = settings.verb == "select" and _blank_together(rows, candidates)
+    if len(candidates) > 1 and not (all_binary or awaiting_labels):
+        raise InputError(f"{problem} any of {', '.join(candidates)}; {remedy}")
+    return candidates
+
+
+def _blank_together(rows: list[Entry], candidates: list[str]) -> bool:
+    """Return whether some row leaves all these columns empty, as a pool leaves its labels."""
+    return any(
+        all(name in sheet.keys and not sheet.cell(row, name) for name in candidates)
+        for sheet, row, _ in rows
+    )
+
+
+def _folders_disagree(
+    source: Source, rows: list[Entry], candidates: list[str], settings: Settings
+) -> bool:
+    """Return whether the images lie in class folders that no candidate column repeats."""
+    in_folders = folders.read(source, settings).annotations
+    classes = {image: key(label.cells[folders.COLUMN][0]) for image, label in in_folders.items()}
+    stems = {re.sub(r"[\d_]", "", name) for name in classes.values()}
+    if len(stems) < 2 and "class" not in stems:  # `batch1` and `batch2` are no classes
+        return False
+    said = {
+        key(sheet.cell(row, n)) for sheet, row, _ in rows for n in candidates if n in sheet.keys
+    }
+    return {*said, *candidates}.isdisjoint(classes.values())
 
 
 def _add(labels: Labels, image: str, sheet: Sheet, row: Row, described: dict[str, Column]) -> None:
@@ -88,8 +144,8 @@ def _add(labels: Labels, image: str, sheet: Sheet, row: Row, described: dict[str
         annotation.faults.append(("malformed_label", where, detail))
         return
     for name, column in described.items():
-        if name in sheet.keys and (cell := sheet.cell(row, name)) and cell not in MISSING:
-            said = column.parse(cell)
+        if name in sheet.keys and (cell := sheet.cell(row, name)) and cell not in columns.MISSING:
+            said = column.parse(columns.unescaped(cell))
             if {*annotation.cells.setdefault(column.name, said)} != {*said}:
                 first = f"{annotation.file} {annotation.where}"
                 detail = f"{key(name)} differs in {first}, which is the one audited"

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -55,11 +56,15 @@ class Sheet:
                 yield row, named
 
     def put(self, row: Row, column: str, value: str) -> None:
-        row.cells += [""] * (len(self.keys) - len(row.cells))
-        row.cells[self.keys.index(column)] = value
-        ending, file = row.text[len(row.text.rstrip("\r\n")) :], io.StringIO()
-        csv.writer(file, delimiter=self.delimiter).writerow(row.cells)
-        row.text = file.getvalue().removesuffix("\r\n") + ending
+        """Replace one cell. The others keep their quotation marks and their padding."""
+        text, index, file = row.text.rstrip("\r\n"), self.keys.index(column), io.StringIO()
+        csv.writer(file, delimiter=self.delimiter).writerow([value])
+        raw_cell = rf'{self.delimiter}((?: *"(?:[^"]|"")*")?[^{self.delimiter}]*)'
+        raw_cells = re.findall(raw_cell, self.delimiter + text)
+        for cells in (row.cells, raw_cells):
+            cells += [""] * (len(self.keys) - len(cells))
+        row.cells[index], raw_cells[index] = value, file.getvalue().removesuffix("\r\n")
+        row.text = self.delimiter.join(raw_cells) + row.text[len(text) :]
 
     def append(self, named: str) -> Row:
         ending = self.before[len(self.before.rstrip("\r\n")) :]

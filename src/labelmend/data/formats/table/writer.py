@@ -1,4 +1,4 @@
-"""Changed cells of a CSV file. Every other row stays as it is, byte for byte."""
+"""Changed cells of a CSV file. Every other cell stays as it is, byte for byte."""
 
 import posixpath
 from collections import defaultdict
@@ -7,9 +7,11 @@ from labelmend.core.dataset import Dataset, Finding, Head, Sample
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Column, Labels
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.table.reader import MISSING, entries
+from labelmend.data.formats.table.columns import MISSING, unescaped
+from labelmend.data.formats.table.reader import entries
 from labelmend.data.formats.table.sheet import Row, Sheet, key
 from labelmend.data.formats.writer import RefusedError, Writer
+from labelmend.data.tags import edit_cell
 
 
 class TableWriter(Writer):
@@ -26,7 +28,7 @@ class TableWriter(Writer):
         for change in changes:
             head = self.heads[change.head]
             by_column[key(head.column)].append((head, change.proposed_label))
-        cells = {column: self._cell(sample, column, own) for column, own in by_column.items()}
+        cells = {column: self._cell(sample, column, edits) for column, edits in by_column.items()}
         sheets = {column: self._sheet(sample, column) for column in cells}
         for column, sheet in sheets.items():
             if not self._having(sample.image, column):
@@ -34,32 +36,32 @@ class TableWriter(Writer):
                 self.rows[sample.image].append(
                     (sheet, sheet.append(sample.image.removeprefix(folder)))
                 )
-            for own, row in self._having(sample.image, column):
-                own.put(row, column, cells[column])
-                self.changed[own.file] = own
+            for table, row in self._having(sample.image, column):
+                table.put(row, column, cells[column])
+                self.changed[table.file] = table
         return sheet.file
 
     def _having(self, image: str, column: str) -> list[tuple[Sheet, Row]]:
         return [(sheet, row) for sheet, row in self.rows[image] if column in sheet.keys]
 
     def _sheet(self, sample: Sample, column: str) -> Sheet:
-        having = self._having(sample.image, column)
-        if not (having := having or self._having(self.neighbour(sample).image, column)):
+        """Return the table that has the image's row, or else the one that should get it."""
+        if having := self._having(sample.image, column):
+            return having[0][0]
+        neighbour = self.neighbour(sample)
+        if neighbour.split != sample.split:
+            raise RefusedError("no table holds its split")
+        if not (having := self._having(neighbour.image, column)):
             raise RefusedError(f"no table near it has the column {column}")
         return having[0][0]
 
     def _cell(self, sample: Sample, column: str, changes: list[tuple[Head, str]]) -> str:
-        head, proposed = changes[0]
-        if not head.tag:
-            return proposed
+        separator = changes[0][0].separator
         cells = (sheet.cell(row, column) for sheet, row in self._having(sample.image, column))
-        cell = next((cell for cell in cells if cell and cell not in MISSING), "")
-        tags = dict.fromkeys(Column(column, head.separator).parse(cell), True)
-        tags |= {own.tag: proposed == own.tag for own, proposed in changes}
-        kept = [tag for tag, present in tags.items() if present and tag != head.nothing]
-        if not (kept or head.nothing):
+        cell = next((unescaped(cell) for cell in cells if cell and cell not in MISSING), "")
+        if not (names := edit_cell(Column(column, separator).parse(cell), changes)):
             raise RefusedError("it would have no tag, and an empty cell means unlabelled")
-        return head.separator.join(kept) or head.nothing
+        return separator.join(names)
 
     def files(self) -> dict[str, bytes]:
         return {file: sheet.content() for file, sheet in self.changed.items()}

@@ -1,110 +1,143 @@
-"""Where an Ultralytics `data.yaml` says its splits lie, and the same file for a dataset's copy."""
+"""Where an Ultralytics `data.yaml` says that its splits lie."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Any
 
 import yaml
 
 from labelmend.core.dataset import Split
 from labelmend.core.errors import InputError
+from labelmend.data.formats.image_lists import listed_images
 from labelmend.data.formats.parsing import MalformedError
-from labelmend.data.formats.source import Source, suffix
-from labelmend.data.formats.yolo.config import read_config
-from labelmend.data.images import EXTENSIONS
+from labelmend.data.formats.source import Source, stem, suffix
+from labelmend.data.formats.split_names import split_mentioned, split_named
 
-SPLIT_NAMES: dict[str, Split] = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-SPLIT_FOLDER = re.compile(rf"({'|'.join(SPLIT_NAMES)})[-_ ]?(\d*|set|images|data)")
+NO_SPLIT_KEYS = ("path", "download", "names", "nc", "masks_dir")
 OTHER_SPELLING = {"val": "valid", "valid": "val"}
 
 
-def listed_images(source: Source, file: str) -> list[str]:
-    """The images in a list of paths, or of names without an extension."""
-    try:
-        lines = [line.strip() for line in source.text(file).splitlines()]
-    except MalformedError as error:
-        raise InputError(
-            f"cannot tell the splits, as the list {file} is unreadable: {error}"
-        ) from error
-    return [
-        image
-        for line in filter(None, lines)
-        for bare in [suffix(line) not in EXTENSIONS]
-        for image in source.find_images(line + ".txt" * bare, file, any_extension=bare)
-    ]
+@dataclass(frozen=True)
+class Entry:
+    """One path under one key of the file."""
+
+    key: str
+    text: str
+    place: str | None
+    """The folder or the list within the dataset. None if it lies outside or does not exist."""
+
+    @property
+    def split(self) -> Split | None:
+        return split_mentioned(self.key)
 
 
 @dataclass
 class DataFile:
     source: Source
     name: str
+    root: yaml.MappingNode
+    """Nodes keep each value as it was written, whatever YAML would take it for."""
 
     @cached_property
-    def pairs(self) -> list[tuple[str, yaml.Node, yaml.Node]]:
-        """Nodes keep each value as it was written, whatever YAML would take it for."""
-        root: Any = yaml.compose(self.source.text(self.name), yaml.SafeLoader)
-        return [(str(key.value).strip().lower(), key, value) for key, value in root.value]
+    def values(self) -> dict[str, yaml.Node]:
+        return {key_of(key): value for key, value in self.root.value}
 
-    def stated(self, *keys: str) -> list[str]:
-        values = [value for key, _, value in self.pairs if key in keys]
-        items = [i for v in values for i in (v.value if isinstance(v.value, list) else [v])]
-        return [i.value.strip() for i in items if isinstance(i, yaml.ScalarNode) and i.value]
+    def stated(self, key: str) -> list[str]:
+        """Return the text under a key, or each text of a list there."""
+        value = self.values.get(key)
+        items = value.value if isinstance(value, yaml.SequenceNode) else [value]
+        scalars = (item for item in items if isinstance(item, yaml.ScalarNode))
+        return [s.value.strip() for s in scalars if s.value.strip() and not s.tag.endswith(":null")]
 
-    def places(self) -> Iterator[tuple[Split, str]]:
-        """The folders and lists that exist. Stale paths are known by their longest ending."""
-        files = self.source.sizes
-        known = {str(folder) for i in self.source.images for folder in PurePosixPath(i).parents}
-        for key, split in SPLIT_NAMES.items():
-            for entry in self.stated(key):
-                whole = posixpath.join(*self.stated("path"), entry).replace("\\", "/")
-                parts = PurePosixPath(whole).parts or (".",)
-                tried = (
-                    posixpath.normpath(PurePosixPath(self.name).parent.joinpath(*spelt[start:]))
-                    for start in range(len(parts))
-                    for spelt in (parts, [OTHER_SPELLING.get(part, part) for part in parts])
+    def whole_path(self, text: str) -> str:
+        parts = (part.replace("\\", "/") for part in (*self.stated("path"), text))
+        return posixpath.join(*parts)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Every path under a key that is named as a split, and any other key's images."""
+        keys = [key for key in self.values if key not in NO_SPLIT_KEYS]
+        entries = [
+            Entry(key, text, next(self._places(text), None))
+            for key in keys
+            if split_named(key) == "train"
+            for text in self.stated(key)
+        ]
+        training = list(entries)
+        for key in (key for key in keys if split_named(key) != "train"):
+            for text in self.stated(key):
+                places = (p for p in self._places(text) if self._is_credible(text, p, training))
+                if (place := next(places, None)) or split_named(key):
+                    entries.append(Entry(key, text, place))
+        return entries
+
+    @cached_property
+    def training_images(self) -> set[str]:
+        places = (entry.place for entry in self.entries if split_named(entry.key) == "train")
+        return {image for place in places if place for image in self.images_in(place)}
+
+    def images_in(self, place: str, held_out: bool = False) -> list[str]:
+        if place in self.source.sizes:
+            return listed_images(self.source, place, self.training_images if held_out else ())
+        return [image for image in self.source.images if is_within(image, place)]
+
+    def _places(self, text: str) -> Iterator[str]:
+        """Yield the folders and lists that a path may mean, from its longest ending on."""
+        parts = PurePosixPath(self.whole_path(text)).parts or (".",)
+        for start in range(len(parts)):
+            for spelling in (parts, [OTHER_SPELLING.get(part, part) for part in parts]):
+                place = posixpath.normpath(
+                    PurePosixPath(self.name).parent.joinpath(*spelling[start:])
                 )
-                if place := next((p for p in tried if p in known or p in files), None):
-                    yield split, place
+                is_list = place in self.source.sizes and suffix(place) in (".txt", ".csv", ".list")
+                if is_list or place in self._image_folders:
+                    yield place
 
-    def relocated(self, training_images: list[str]) -> dict[str, bytes]:
-        """The files to replace, so that Ultralytics reads a copy and never the original.
+    def _is_credible(self, text: str, place: str, training: list[Entry]) -> bool:
+        """Return whether a held-out path can mean this place.
 
-        It also insists on `val`, which names the training split where there is no other.
+        The ending of a path that lies elsewhere may match the training images by chance, as in
+        `/data/holdout/images`. So a place that holds them counts only if the two paths as written
+        are related in the same way.
         """
-        places: dict[Split, list[str]] = {"train": [], "val": [], "test": []}
-        for split, place in self.places():
-            places[split].append(place)
-        folders = {str(PurePosixPath(image).parent) for image in training_images}
-        places["train"] = places["train"] or sorted(folders)
-        places["val"] = places["val"] or places["train"]
-        files = {
-            place: "".join(f"./{_from(place, i)}\n" for i in listed_images(self.source, place))
-            for own in places.values()
-            for place in own
-            if place in self.source.sizes
-        }
-        entries = {s: [_from(self.name, p) for p in own] for s, own in places.items() if own}
-        if self.stated("path", "download") or any(self.stated(s) != e for s, e in entries.items()):
-            written = yaml.safe_dump({s: e if e[1:] else e[0] for s, e in entries.items()})
-            root: Any = yaml.compose(written, yaml.SafeLoader)
-            dropped = {"path", "download", *SPLIT_NAMES}
-            root.value += [(key, value) for name, key, value in self.pairs if name not in dropped]
-            files[self.name] = yaml.serialize(root, allow_unicode=True)
-        return {name: text.encode() for name, text in files.items()}
+        path = posixpath.normpath(self.whole_path(text))
+        return all(
+            is_within(posixpath.normpath(self.whole_path(entry.text)), path)
+            for entry in training
+            if entry.place and is_within(entry.place, place)
+        )
+
+    @cached_property
+    def _image_folders(self) -> set[str]:
+        folders = {PurePosixPath(folder) for folder in map(posixpath.dirname, self.source.images)}
+        return {str(parent) for folder in folders for parent in (folder, *folder.parents)}
+
+
+def key_of(node: yaml.Node) -> str:
+    return str(node.value).strip().lower()
+
+
+def is_within(path: str, folder: str) -> bool:
+    if folder == ".":
+        return not path.startswith(("/", "../"))
+    return path == folder or path.startswith(f"{folder.rstrip('/')}/")
 
 
 def data_files(source: Source) -> list[DataFile]:
-    names = source.with_suffix(".yaml", ".yml")
-    return [DataFile(source, name) for name in names if read_config(source, name)]
-
-
-def _from(file: str, place: str) -> str:
-    return posixpath.relpath(f"/{place}", f"/{posixpath.dirname(file)}")
+    """Return the YAML files that describe a dataset: those with classes, or with its images."""
+    files = []
+    for name in source.with_suffix(".yaml", ".yml"):
+        try:
+            root = yaml.compose(source.text(name), yaml.SafeLoader)
+        except (MalformedError, yaml.YAMLError, RecursionError) as error:
+            if stem(name).lower().startswith("data"):
+                raise InputError(f"cannot tell the splits from {name}: {error}") from error
+            continue
+        if isinstance(root, yaml.MappingNode):
+            data = DataFile(source, name, root)
+            has_classes = isinstance(data.values.get("names"), yaml.CollectionNode)
+            if has_classes or data.training_images or {"nc", "train"} <= data.values.keys():
+                files.append(data)
+    return files

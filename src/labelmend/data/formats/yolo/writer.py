@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 from labelmend.core.dataset import Finding, Sample, Xyxy
 from labelmend.data.formats.writer import OUTLINED, RefusedError, Writer, position
 from labelmend.data.formats.yolo.config import Config, config_for, read_configs
-from labelmend.data.formats.yolo.data_yaml import data_files
 from labelmend.data.formats.yolo.reader import label_paths
+from labelmend.data.formats.yolo.relocation import relocated_files
 
 SAMPLED_FILES = 50
 
@@ -40,9 +40,7 @@ class YoloWriter(Writer):
         return file
 
     def files(self) -> dict[str, bytes]:
-        training = [s.image for s in self.dataset.samples if s.split == "train" and s.label_file]
-        moved = [data.relocated(training) for data in data_files(self.source)]
-        return self.written | {name: text for files in moved for name, text in files.items()}
+        return self.written | relocated_files(self.source, self.dataset)
 
     def _altered(self, line: str, change: Finding, file: str) -> str:
         if not change.proposed_xyxy:
