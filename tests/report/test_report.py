@@ -10,7 +10,7 @@ from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds
 from labelmend.data.images import Pictures
 from labelmend.report import page
-from labelmend.report.files import result_files
+from labelmend.report.result_files import result_files
 from labelmend.report.summary import summarise
 from labelmend.storage.stores import open_store
 from support import MIDDLE, ROW, find, framed, jpeg, read, table, write

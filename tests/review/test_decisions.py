@@ -4,7 +4,8 @@ import pytest
 
 from labelmend.core.dataset import Finding
 from labelmend.core.results import Mending
-from labelmend.review.decisions import Decision, Decisions, Review, Subject
+from labelmend.review.apply import Review
+from labelmend.review.decisions import Decision, DecisionsFile, FindingSnapshot
 from support import MIDDLE, ROW, jpeg, read, run, table, tiny_backbone, write
 
 LEFT, RIGHT = (0.0, 0.0, 0.3, 1.0), (0.6, 0.0, 1.0, 1.0)
@@ -13,7 +14,7 @@ BOXES = {"a.jpg": jpeg(), "a.txt": ROW, "new.jpg": jpeg(1), "classes.txt": "nut\
 
 def decide(dataset, decision, finding, source="a.json"):
     [sample] = [sample for sample in dataset.samples if sample.image == finding.image]
-    subject = Subject.of(finding, sample, dataset.classes)
+    subject = FindingSnapshot.of(finding, sample, dataset.classes)
     return Decision(decision=decision, source=source, **vars(subject))
 
 
@@ -40,10 +41,10 @@ def test_files_that_disagree_change_nothing(tmp_path, second, label, source, cha
         decide(dataset, second, renamed(label), source),
     ]
     review = Review(decisions, dataset)
-    result = review.obeyed(Mending(changes=[renamed("bolt")], doubts=[]))
+    result = review.apply_to(Mending(changes=[renamed("bolt")], doubts=[]))
     assert [change.proposed_label for change in result.changes] == changed_to
     assert len(list(review.conflicts())) == len(result.doubts) == conflicts
-    assert review.kept() == b""
+    assert review.rejections_file() == b""
 
 
 def test_a_given_file_overrules_the_rejection_that_the_dataset_carries(tmp_path):
@@ -52,7 +53,7 @@ def test_a_given_file_overrules_the_rejection_that_the_dataset_carries(tmp_path)
         decide(dataset, "reject", renamed("bolt"), source=""),
         decide(dataset, "accept", renamed("bolt")),
     ]
-    assert len(Review(decisions, dataset).obeyed(Mending(changes=[], doubts=[])).changes) == 1
+    assert len(Review(decisions, dataset).apply_to(Mending(changes=[], doubts=[])).changes) == 1
 
 
 def test_the_command_line_merges_every_file_and_lists_the_conflicts(tmp_path):
@@ -63,8 +64,8 @@ def test_the_command_line_merges_every_file_and_lists_the_conflicts(tmp_path):
         box = {"given_label": "0", "given_xyxy": MIDDLE, "where": "line 1"}
         return decide(dataset, answer, Finding(image=f"{number}.jpg", kind="spurious", **box), "")
 
-    first = Decisions(decisions=[deletion("accept", 0), deletion("accept", 2)])
-    second = Decisions(decisions=[deletion("accept", 1), deletion("reject", 2)])
+    first = DecisionsFile(decisions=[deletion("accept", 0), deletion("accept", 2)])
+    second = DecisionsFile(decisions=[deletion("accept", 1), deletion("reject", 2)])
     write(tmp_path, {"a.json": first.model_dump_json(), "b.json": second.model_dump_json()})
     done = run(
         *("mend", tmp_path / "data", "--out", tmp_path / "out", "--folds", 2),
@@ -113,7 +114,7 @@ def test_a_new_label_is_written_whole_or_not_at_all(
     dataset, proposals = unlabelled(tmp_path)
     decisions = [decide(dataset, *pair) for pair in zip(answers, proposals, strict=False)]
     changes, for_review = (proposals, []) if model_is_sure else ([], proposals)
-    result = Review(decisions, dataset).obeyed(Mending(changes=changes, doubts=for_review))
+    result = Review(decisions, dataset).apply_to(Mending(changes=changes, doubts=for_review))
     assert sorted(change.proposed_label for change in result.changes) == written
     assert len(result.changes) + len(result.doubts) + answers.count("reject") == 2
 
@@ -121,5 +122,5 @@ def test_a_new_label_is_written_whole_or_not_at_all(
 def test_an_accepted_box_overrules_the_models_empty_image(tmp_path):
     dataset, [box, _] = new_boxes(tmp_path)
     proposed = Mending(changes=[], doubts=[Finding(image="new.jpg", kind="background")])
-    result = Review([decide(dataset, "accept", box)], dataset).obeyed(proposed)
+    result = Review([decide(dataset, "accept", box)], dataset).apply_to(proposed)
     assert [change.proposed_label for change in result.changes] == ["nut"] and not result.doubts

@@ -12,7 +12,8 @@ import labelmend
 from labelmend.core.dataset import Finding
 from labelmend.core.results import Mending
 from labelmend.review import decisions
-from labelmend.review.decisions import Decision, Review, Subject
+from labelmend.review.apply import Review
+from labelmend.review.decisions import Decision, FindingSnapshot
 from support import (
     MIDDLE,
     ROOT,
@@ -81,7 +82,7 @@ def test_in_kubeflows_frame_boxes_are_zoomed_and_decisions_copied(
     assert browser.execute_script(size) >= 1.99 * before
     find(browser, "#reviewing button")[0].send_keys("aaaaaad")
     text = find(browser, "#decisions")[0].get_property("value")
-    fixes = Review(decisions.parse(text.encode(), "copied"), read(drawn[0])).obeyed(
+    fixes = Review(decisions.parse(text.encode(), "copied"), read(drawn[0])).apply_to(
         Mending(changes=[], doubts=[])
     )
     found = [(row["image"], row["kind"]) for row in table(audited[0] / "findings.csv")]
@@ -93,11 +94,11 @@ def test_a_decision_follows_its_label_and_lapses_with_it(tmp_path):
     fix = Finding(
         image="a.jpg", kind="spurious", where="line 1", given_label="0", given_xyxy=MIDDLE
     )
-    accept = Decision(decision="accept", **vars(Subject.of(fix, dataset.samples[0], ["0"])))
+    accept = Decision(decision="accept", **vars(FindingSnapshot.of(fix, dataset.samples[0], ["0"])))
 
     def places(labels, *decided):
         review = Review(list(decided), read(tmp_path, {"a.txt": labels}))
-        return [change.where for change in review.obeyed(Mending(changes=[], doubts=[])).changes]
+        return [change.where for change in review.apply_to(Mending(changes=[], doubts=[])).changes]
 
     assert places("0 .1 .1 .1 .1\n" + ROW, accept) == ["line 2"]
     assert places("0 .5 .5 .4 .4\n", accept) == []

@@ -7,7 +7,6 @@ from labelmend.core.results import Assessment, Quality, Verdict
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds
 from labelmend.report.summary import summarise
-from labelmend.report.words import sentences
 from support import ROW, jpeg, read, tiny_backbone, write
 
 FILES = {f"{n}.jpg": jpeg(n) for n in range(4)} | {f"{n}.txt": ROW for n in range(4)}
@@ -36,8 +35,8 @@ def test_labels_that_cannot_be_judged_do_not_count_as_right(tmp_path, judged, ga
         Folds(fold=[0, 1, 2, 3], groups=4),
         Verdict(ranking=[entry], classes=classes, quality={}),
     )
-    assert gate in summary.gate and bool(gate) == bool(summary.gate)
-    assert ("cannot be estimated" in " ".join(sentences(summary))) == (judged == 1)
+    assert gate in summary.gate_failure and bool(gate) == bool(summary.gate_failure)
+    assert ("cannot be estimated" in " ".join(summary.sentences())) == (judged == 1)
 
 
 def test_the_objects_in_unlabelled_images_are_no_errors(mended):

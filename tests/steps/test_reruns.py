@@ -8,7 +8,7 @@ import pytest
 
 import labelmend
 from labelmend import GateError, LabelmendError
-from labelmend.report import words
+from labelmend.report.markdown import to_markdown
 from labelmend.steps import files
 from labelmend.steps.files import Step, write_with_retry
 from labelmend.storage.stores import open_store
@@ -22,11 +22,11 @@ def test_the_gate_trips_after_the_results_are_written(drawn, audited, tmp_path):
     assert done.returncode == 3 and "above the limit of" in done.stderr.splitlines()[-1]
     assert "Report: " in done.stdout and "Since the run of 20" in done.stdout
     assert table(tmp_path / "ranking.csv") == table(audited[0] / "ranking.csv")
-    assert labelmend.audit(drawn[0], tmp_path, folds=3, fail_above=share).gate == ""
+    assert labelmend.audit(drawn[0], tmp_path, folds=3, fail_above=share).gate_failure == ""
     with pytest.raises(GateError) as raised:
         labelmend.audit(drawn[0], tmp_path, folds=3, fail_above=0)
     assert raised.value.summary.wrong_share == share
-    assert "no image, label or flag has changed" in words.remarks(raised.value.summary)[-1]
+    assert "no image, label or flag has changed" in raised.value.summary.all_notes()[-1]
 
 
 def test_changed_data_at_the_same_address_is_judged_anew_and_told(drawn, audited, tmp_path):
@@ -102,5 +102,5 @@ def test_a_lost_part_or_another_build_stops_the_run(tmp_path, monkeypatch):
 def test_users_text_stays_text_in_the_markdown(audited):
     summary = audited[1].model_copy(deep=True)
     summary.settings.data = "s3://a/<img src=x>![](b)\n# c"
-    heading = words.markdown(summary).splitlines()[0]
+    heading = to_markdown(summary).splitlines()[0]
     assert heading == r"## s3\://a/\<img src=x\>\!\[\](b) \# c"

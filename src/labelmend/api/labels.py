@@ -24,9 +24,10 @@ from labelmend.core.parallel import side_by_side
 from labelmend.core.settings import PredictSettings, Settings
 
 if TYPE_CHECKING:
-    from labelmend.report.check import CheckSummary
+    from labelmend.report.check_summary import CheckSummary
+    from labelmend.report.prediction_summary import PredictionSummary
     from labelmend.report.selection import SelectionSummary
-    from labelmend.report.summary import PredictionSummary, Summary
+    from labelmend.report.summary import Summary
 
 
 def check(data: Address, out: Address, **options: Unpack[CheckKeywords]) -> "CheckSummary":
@@ -204,8 +205,8 @@ def demo(out: Address, *, seed: int = 0) -> "Summary":
 def _enforce_gate(summary: "Summary") -> "Summary":
     from labelmend.report.summary import GateError
 
-    if summary.gate:
-        raise GateError(summary.gate, summary)
+    if summary.gate_failure:
+        raise GateError(summary.gate_failure, summary)
     return summary
 
 

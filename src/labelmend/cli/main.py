@@ -11,11 +11,11 @@ from labelmend.api import labels, review
 from labelmend.api.cache import cache as inspect_cache
 from labelmend.cli import cluster
 from labelmend.cli.options import described, with_options
-from labelmend.core.errors import told_in_one_line
+from labelmend.core.errors import exit_on_error
 from labelmend.core.settings import Tool
 
 if TYPE_CHECKING:
-    from labelmend.report.check import CheckSummary
+    from labelmend.report.check_summary import CheckSummary
     from labelmend.report.selection import SelectionSummary
     from labelmend.report.summary import Summary
 
@@ -120,11 +120,10 @@ def demo(
 
 def _tell(run: Callable[[], "Told"]) -> None:
     from labelmend.report.summary import GateError
-    from labelmend.report.words import sentences
 
     def say(summary: "Told") -> None:
         places = (f"{name}: {address}" for name, address in summary.addresses().items())
-        print(*sentences(summary), *places, sep="\n")
+        print(*summary.sentences(), *places, sep="\n")
 
     try:
         say(run())
@@ -140,5 +139,5 @@ app.command()(cluster.doctor)
 
 def main() -> None:
     gc.set_threshold(100_000)  # imports and large datasets make many objects, and little garbage
-    with told_in_one_line():
+    with exit_on_error():
         app(prog_name="labelmend")

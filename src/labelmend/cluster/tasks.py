@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from labelmend.cluster.parameters import FORMS, DatasetForm
-from labelmend.core.errors import told_in_one_line
+from labelmend.core.errors import exit_on_error
 from labelmend.core.results import NoiseMatrix
-from labelmend.report import words
+from labelmend.report.markdown import PipelineSummary, to_markdown
 from labelmend.report.summary import Summary
 
 
 def begin(step: Callable[..., object], output: str, verb: str, **parameters: Any) -> str:
     """Check every parameter, then run the first step. Returns the number of GPUs."""
-    with told_in_one_line():
+    with exit_on_error():
         form = FORMS[verb].checked(**parameters)
         settings = form.settings()
         form.require_served(settings.data, settings.out)
@@ -24,22 +24,23 @@ def begin(step: Callable[..., object], output: str, verb: str, **parameters: Any
 def push(results: str, **parameters: Any) -> None:
     from labelmend.review import kili
 
-    with told_in_one_line():
+    with exit_on_error():
         settings = DatasetForm.checked(data="", **parameters).kili(results)
         print(*kili.push(settings).sentences(settings.dry_run), sep="\n")
 
 
 def show(
-    summary: "words.AnySummary", markdown: Any, metrics: Any, confusion: Any = None
+    summary: PipelineSummary, markdown: Any, metrics: Any, confusion: Any = None
 ) -> tuple[str, str]:
     """Fill what Kubeflow draws in the run's page. Returns the results' address, and the gate."""
     Path(markdown.path).parent.mkdir(parents=True, exist_ok=True)
-    Path(markdown.path).write_text(words.markdown(summary), encoding="utf-8")
-    for name, value in words.metrics(summary).items():
-        metrics.log_metric(name, value)
+    Path(markdown.path).write_text(to_markdown(summary), encoding="utf-8")
+    for name, value in summary.metrics().items():
+        if value is not None:
+            metrics.log_metric(name, value)
     if isinstance(summary, Summary) and summary.noise:
         matrix = max(summary.noise, key=NoiseMatrix.errors)
         # Kubeflow's rows are the true classes.
         counts = [[round(count) for count in row] for row in zip(*matrix.counts, strict=True)]
         confusion.log_confusion_matrix(matrix.classes, counts)
-    return summary.settings.out, getattr(summary, "gate", "") or "passed"
+    return summary.settings.out, summary.gate_failure or "passed"

@@ -18,7 +18,8 @@ class InputError(LabelmendError):
 
 
 @contextmanager
-def told_in_one_line() -> Iterator[None]:
+def exit_on_error() -> Iterator[None]:
+    """Turn an expected failure into one line on stderr and the matching exit status."""
     try:
         yield
     except (LabelmendError, OSError) as error:

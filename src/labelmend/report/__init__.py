@@ -1,1 +1,1 @@
-"""What users read: tables, a page and a summary."""
+"""What users read after a run: the CSV tables, `report.html` and `summary.json`."""

@@ -1,4 +1,4 @@
-"""What changed since a dataset's last run. The cache holds one record for each address."""
+"""Compare a run with the last one on the same dataset address, whose record is in the cache."""
 
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -11,14 +11,20 @@ from labelmend.core.results import Verdict
 from labelmend.core.settings import Places, Settings
 from labelmend.storage.base import Store
 
-NO_BEARING = {*Places.model_fields, "cache", "fail_above"}
+IGNORED_OPTIONS = {*Places.model_fields, "cache", "fail_above"}
+"""The options that cannot change what is flagged."""
+DIGEST_LENGTH = 16
 
 
-class Since(BaseModel):
+class RunDifference(BaseModel):
+    """How a run differs from the one before it.
+
+    The first three fields describe the earlier run. The six counts after them are of images.
+    """
+
     finished: datetime
     results: str
     estimated_errors: float
-    """These three are of that run. The counts below are of images."""
     added: int
     removed: int
     replaced: int
@@ -27,68 +33,115 @@ class Since(BaseModel):
     no_longer_flagged: int
     changed_options: list[str]
 
+    def describe(self, estimated_errors_now: float) -> str:
+        """Return the difference in two or three sentences."""
+        counts = {
+            "added": self.added,
+            "removed": self.removed,
+            "replaced": self.replaced,
+            "relabelled": self.relabelled,
+            "newly flagged": self.newly_flagged,
+            "no longer flagged": self.no_longer_flagged,
+        }
+        changes = ", ".join(f"{count} {change}" for change, count in counts.items() if count)
+        text = f"Since the run of {self.finished:%Y-%m-%d %H:%M} UTC, "
+        text += f"images: {changes}." if changes else "no image, label or flag has changed."
+        text += f" Errors expected: {self.estimated_errors} then, {estimated_errors_now} now."
+        if self.changed_options:
+            text += f" Options that differ: {', '.join(self.changed_options)}."
+        return text
 
-class _Image(NamedTuple):
-    pixels: str
-    labels: str
+
+class _ImageState(NamedTuple):
+    pixels_digest: str
+    labels_digest: str
     flagged: bool
 
 
-class Record(BaseModel):
+class RunRecord(BaseModel):
+    """What the next run on a dataset needs to know of this one."""
+
     run: str
+    """A name that is unique to the run, and stays the same when one of its steps is retried."""
     finished: datetime
     results: str
     estimated_errors: float
     options: dict[str, object]
-    images: dict[str, _Image]
-    since: Since | None = None
+    images: dict[str, _ImageState]
+    since: RunDifference | None = None
+    """The difference from the run before. It is None for the first run."""
+
+    def flagged_images(self) -> set[str]:
+        return {image for image, state in self.images.items() if state.flagged}
 
 
-def compared(
-    cache: Store, address: str, run: str, settings: Settings, dataset: Dataset, verdict: Verdict
-) -> Record:
-    flagged = {finding.image for finding in verdict.likely_errors()}
-    now = Record(
+def build_record(
+    cache: Store, address: str, run: str, settings: Settings, dataset: Dataset, result: Verdict
+) -> RunRecord:
+    """Return the record of a run, with its difference from the last record in the cache.
+
+    Args:
+        cache: Where earlier records are kept. Nothing is written to it.
+        address: The address of the dataset.
+        run: The unique name of the run.
+        settings: The run's options.
+        dataset: The dataset as the run read it.
+        result: The run's ranking.
+    """
+    flagged = {finding.image for finding in result.likely_errors()}
+    current = RunRecord(
         run=run,
         finished=datetime.now(UTC).replace(microsecond=0),
         results=settings.out,
-        estimated_errors=round(verdict.errors_below()[0], 1),
-        options=settings.model_dump(mode="json", exclude=NO_BEARING),
+        estimated_errors=round(result.errors_below()[0], 1),
+        options=settings.model_dump(mode="json", exclude=IGNORED_OPTIONS),
         images={
-            s.image: _Image(
-                s.digest[:16], digest(repr(dataset.labels_of(s)).encode())[:16], s.image in flagged
+            sample.image: _ImageState(
+                pixels_digest=sample.digest[:DIGEST_LENGTH],
+                labels_digest=digest(repr(dataset.labels_of(sample)).encode())[:DIGEST_LENGTH],
+                flagged=sample.image in flagged,
             )
-            for s in dataset.samples
+            for sample in dataset.samples
         },
     )
     try:
-        last = Record.model_validate_json(cache.read(_name(address)))
+        previous = RunRecord.model_validate_json(cache.read(_record_name(address)))
     except (FileNotFoundError, ValidationError):
-        return now
-    now.since = last.since if last.run == run else _difference(last, now)  # equal on a retry
-    return now
+        return current
+    # A step that is retried finds this run's own record, and must not compare the run with itself.
+    current.since = previous.since if previous.run == run else _compare(previous, current)
+    return current
 
 
-def keep(cache: Store, address: str, record: Record) -> None:
-    cache.write(_name(address), record.model_dump_json().encode())
+def save_record(cache: Store, address: str, record: RunRecord) -> None:
+    """Store the record with which the next run on the dataset at `address` is compared."""
+    cache.write(_record_name(address), record.model_dump_json().encode())
 
 
-def _name(address: str) -> str:
+def _record_name(address: str) -> str:
     return f"history/{digest(address.encode(errors='replace'))}.json"
 
 
-def _difference(last: Record, now: Record) -> Since:
-    kept = [(last.images[name], own) for name, own in now.images.items() if name in last.images]
-    before, after = ({n for n, own in r.images.items() if own.flagged} for r in (last, now))
-    return Since(
-        finished=last.finished,
-        results=last.results,
-        estimated_errors=last.estimated_errors,
-        added=len(now.images) - len(kept),
-        removed=len(last.images) - len(kept),
-        replaced=sum(old.pixels != new.pixels for old, new in kept),
-        relabelled=sum(old.labels != new.labels for old, new in kept),
-        newly_flagged=len(after - before),
-        no_longer_flagged=len(before - after),
-        changed_options=[k for k, v in now.options.items() if last.options.get(k, v) != v],
+def _compare(previous: RunRecord, current: RunRecord) -> RunDifference:
+    in_both = [
+        (previous.images[image], state)
+        for image, state in current.images.items()
+        if image in previous.images
+    ]
+    flagged_before, flagged_now = previous.flagged_images(), current.flagged_images()
+    return RunDifference(
+        finished=previous.finished,
+        results=previous.results,
+        estimated_errors=previous.estimated_errors,
+        added=len(current.images) - len(in_both),
+        removed=len(previous.images) - len(in_both),
+        replaced=sum(old.pixels_digest != new.pixels_digest for old, new in in_both),
+        relabelled=sum(old.labels_digest != new.labels_digest for old, new in in_both),
+        newly_flagged=len(flagged_now - flagged_before),
+        no_longer_flagged=len(flagged_before - flagged_now),
+        changed_options=[
+            name
+            for name, value in current.options.items()
+            if previous.options.get(name, value) != value
+        ],
     )

@@ -13,8 +13,7 @@ from labelmend.core.parallel import prefetch
 from labelmend.core.results import Assessment, Mending, Verdict
 from labelmend.data.images import Pictures, room_for
 from labelmend.report.layers import class_colour, layers_of
-from labelmend.report.summary import Summary
-from labelmend.report.words import FIGURES, remarks
+from labelmend.report.summary import METRIC_TITLES, Summary
 from labelmend.review import decisions
 from labelmend.storage import entries
 from labelmend.storage.base import Store
@@ -117,7 +116,7 @@ def templates() -> Environment:
     )
 
 
-def render(
+def render_report(
     summary: Summary,
     dataset: Dataset,
     verdict: Verdict,
@@ -143,7 +142,7 @@ def render(
         return list(prefetch(card, images[:most]))
 
     def subject(finding: Finding) -> str:
-        found = decisions.Subject.of(finding, samples[finding.image], dataset.classes)
+        found = decisions.FindingSnapshot.of(finding, samples[finding.image], dataset.classes)
         return found.model_dump_json(exclude_defaults=True)
 
     listed: dict[str, dict[str, list[Finding]]] = (
@@ -158,13 +157,13 @@ def render(
         .get_template("mend.html" if mending else "audit.html")
         .render(
             summary=summary,
-            remarks=remarks(summary),
+            remarks=summary.all_notes(),
             names=dataset.classes,
             boxes=boxes,
             key={name: class_colour(n) for n, name in enumerate(dataset.classes)}
             if display == "layers"
             else {},
-            figures=FIGURES,
+            figures=METRIC_TITLES,
             choices=dict.fromkeys(names or [own.name for own in summary.classes if own.labels]),
             several_heads=len({head.column for head in dataset.heads}) > 1,
             column_of={head.name: head.column for head in dataset.heads},

@@ -10,19 +10,20 @@ from labelmend.core.settings import Settings
 from labelmend.data.images import Pictures
 from labelmend.data.mask_files import pixels_of, unpacked
 from labelmend.report import tables
+from labelmend.report.base_summary import BaseSummary
 from labelmend.report.layers import tinted
 from labelmend.report.page import MAX_LINT, TILE, templates, thumbnail
-from labelmend.report.summary import Costed
 from labelmend.review import queue
 from labelmend.storage.base import Store
 from labelmend.storage.output import PROPOSED
+from labelmend.tasks.labels import labels_for
 
 MAX_TILES = 400
 LEAST_CONFIDENCE = 0.3
 """Of a box that is worth starting from."""
 
 
-class SelectionSummary(Costed):
+class SelectionSummary(BaseSummary):
     task: str
     format: str
     round: int
@@ -83,7 +84,7 @@ class SelectionSummary(Costed):
                 said[-1] += f" Estimated accuracy on the pool: {own.estimated_accuracy:.1%}."
         return said + self.notes
 
-    def figures(self) -> dict[str, float | None]:
+    def metrics(self) -> dict[str, float | None]:
         found = self.model_dump(include={"round", "images", "labelled_images", "to_label"})
         for own in (own for own in self.columns if own.name):
             stated = own.model_dump(include={"auto_labelled", "estimated_accuracy"})
@@ -123,8 +124,8 @@ def selection_files(
     files = {name: text.encode() for name, text in texts.items()}
     if outcome.proposals:
         chosen = [sample for sample in dataset.samples if sample.image in outcome.proposals]
-        proposed = tables.prediction_files(
-            dataset.model_copy(update={"samples": chosen}), outcome.proposals
+        proposed = labels_for(dataset.model_copy(update={"samples": chosen})).prediction_files(
+            outcome.proposals
         )
         files |= {PROPOSED + name: content for name, content in proposed.items()}
     return files

@@ -1,55 +1,40 @@
-"""The figures of a run: `summary.json`, and what the Python API returns."""
+"""The summary of `audit` and `mend`."""
 
-import platform
 from collections import Counter
-from importlib.metadata import version
-from typing import Self
 
 from pydantic import BaseModel, Field
 
-from labelmend.core.dataset import Answer, Dataset
+from labelmend.core.dataset import Dataset
 from labelmend.core.errors import LabelmendError
 from labelmend.core.results import Comparison, Figures, Mending, NoiseMatrix, Quality, Verdict
-from labelmend.core.settings import PredictSettings, Settings
+from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds
-from labelmend.report.history import Since
+from labelmend.report.base_summary import BaseSummary, CountTable, StepCost
+from labelmend.report.history import RunDifference
 from labelmend.tasks.labels import labels_for
 
-FORMAT_VERSION = 1
-LEAST_JUDGED_SHARE = 0.5
-"""A smaller share of the labels says too little about the rest."""
-NEW_LABELS = ("pseudo_label", "background", "completed")
-PACKAGES = ("labelmend", "torch", "timm", "numpy", "scipy", "scikit-learn", "pillow")
-
-
-def _versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {p: version(p) for p in PACKAGES}
-
-
-class Cost(BaseModel):
-    seconds: float
-    embedded: int = 0
-    trained: int = 0
-    bytes_read: int = 0
-
-
-class Costed(BaseModel):
-    format_version: int = FORMAT_VERSION
-    versions: dict[str, str] = Field(default_factory=_versions)
-    seconds: dict[str, float] = {}
-    """By step, summed over its folds or shards."""
-    bytes_read: dict[str, int] = {}
-    """From the dataset and the cache, by step likewise."""
-
-    def set_costs(self, by_task: dict[str, Cost]) -> None:
-        self.seconds, self.bytes_read = {}, {}
-        for task, cost in by_task.items():
-            step = task.split()[0]
-            self.seconds[step] = round(self.seconds.get(step, 0) + cost.seconds, 2)
-            self.bytes_read[step] = self.bytes_read.get(step, 0) + cost.bytes_read
+MIN_SCORED_SHARE = 0.5
+"""If the model can score a smaller share of the labels, it says too little about the rest."""
+NEW_LABEL_KINDS = ("pseudo_label", "background", "completed")
+"""The kinds of change that add a label, where the others correct one."""
+METRIC_TITLES = {
+    "map50": "mAP50",
+    "map50_95": "mAP50\N{EN DASH}95",
+    "ap50": "AP50",
+    "ap50_95": "AP50\N{EN DASH}95",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "recall": "recall",
+    "auc": "AUC",
+    "miou": "mIoU",
+    "iou": "IoU",
+}
+"""The metrics that readers are shown, by their names in `summary.json`."""
 
 
 class Counts(BaseModel):
+    """The size of the dataset, of what was found in it, and of the work that this took."""
+
     images: int
     unlabelled_images: int
     model_labelled_images: int = 0
@@ -60,47 +45,74 @@ class Counts(BaseModel):
     flagged_images: int
     lint: int
     findings: dict[str, int]
-    """By kind, lint included."""
+    """The number of findings of each kind, lint included."""
     embedded_views: int = 0
-    """Views that went through the backbone in this run, for want of stored features."""
+    """The views that went through the backbone in this run, because they were not cached."""
     trained_models: int = 0
 
 
-class Mended(BaseModel):
+class MendSummary(BaseModel):
+    """What `mend` changed, and how a model trained on the result compares."""
+
     changes: dict[str, int]
-    """By kind."""
+    """The number of changes of each kind."""
     changed_images: int
     pseudo_labelled_images: int
     images_to_review: int
     comparisons: list[Comparison]
 
+    def sentences(self) -> list[str]:
+        sentences = [
+            f"Images corrected: {self.changed_images}."
+            f" Pseudo-labelled: {self.pseudo_labelled_images}."
+            f" Left for review: {self.images_to_review}."
+        ]
+        for comparison in self.comparisons:
+            metric = next(iter(comparison.given))
+            sentences.append(
+                f"On {comparison.split}, {METRIC_TITLES[metric]} is {comparison.given[metric]:.3f}"
+                f" trained on the given labels, and {comparison.mended[metric]:.3f} on the mended."
+            )
+        return sentences
 
-class Summary(Costed):
+    def metrics(self) -> dict[str, float | None]:
+        metrics = self.model_dump(exclude={"changes", "comparisons"})
+        for comparison in self.comparisons:
+            for name, value in comparison.mended.items():
+                metrics[f"{comparison.split}_{name}"] = value
+        return metrics
+
+
+class Summary(BaseSummary):
+    """What an audit found and, after `mend`, what was changed."""
+
     task: str
     format: str
     too_weak: str
+    """The reason why the model cannot be trusted. It is empty if the model can."""
     notes: list[str]
     counts: Counts
     estimated_errors: float
+    """The sum of all error probabilities. Lint is not included."""
     wrong_share: float = 0
     """The share of the labels that are malformed, or are expected to be wrong or missing."""
     judged_share: float = 1
-    """The share of the labels that the model could judge. `wrong_share` is estimated from those."""
-    since_last_run: Since | None = None
+    """The share of the labels that the model could score. `wrong_share` is estimated from those."""
+    since_last_run: RunDifference | None = None
     quality: Figures
+    """How well the held-out predictions agree with the given labels."""
     classes: list[Quality]
-    noise: list[NoiseMatrix] = []
-    mended: Mended | None = None
+    noise: list[NoiseMatrix] = Field(default_factory=list)
+    mended: MendSummary | None = None
     settings: Settings
     dataset_digest: str
 
     @property
-    def gate(self) -> str:
-        """Say why the run fails its `fail_above`. The text is empty if it passes."""
+    def gate_failure(self) -> str:
         share, limit = self.wrong_share, self.settings.fail_above
         if limit < 1 and self.too_weak:
             return "the gate cannot pass, because the model is too weak to judge the labels"
-        if limit < 1 and self.judged_share < LEAST_JUDGED_SHARE:
+        if limit < 1 and self.judged_share < MIN_SCORED_SHARE:
             return (
                 "the gate cannot pass, because the model can judge only"
                 f" {self.judged_share:.0%} of the labels"
@@ -109,19 +121,55 @@ class Summary(Costed):
             return ""
         return f"about {share:.2%} of the labels are wrong, which is above the limit of {limit:.2%}"
 
-    def addresses(self) -> dict[str, str]:
-        mended = {"Dataset": "dataset", "Model": "model"} if self.mended else {}
-        files = mended | {"Report": "report.html"}
-        return {name: f"{self.settings.out.rstrip('/')}/{file}" for name, file in files.items()}
+    def all_notes(self) -> list[str]:
+        """Return the notes, followed by what has changed since the last run."""
+        if not self.since_last_run:
+            return self.notes
+        return [*self.notes, self.since_last_run.describe(self.estimated_errors)]
 
-    def set_costs(self, by_task: dict[str, Cost]) -> None:
-        super().set_costs(by_task)
-        self.counts.embedded_views = sum(cost.embedded for cost in by_task.values())
-        self.counts.trained_models = sum(cost.trained for cost in by_task.values())
+    def sentences(self) -> list[str]:
+        counts, sentences = self.counts, []
+        if self.too_weak:
+            sentences.append(f"The model is too weak to judge this dataset. {self.too_weak}")
+        sentences.append(
+            f"{counts.images} images, {counts.labels} labels."
+            f" Images flagged: {counts.flagged_images}."
+            f" Errors expected in all: {self.estimated_errors}. Lint findings: {counts.lint}."
+        )
+        if self.too_weak or self.judged_share < MIN_SCORED_SHARE:
+            sentences.append(
+                "The share of wrong labels cannot be estimated, as too few of them can be judged."
+            )
+        else:
+            sentences.append(f"Estimated share of wrong labels: {self.wrong_share:.1%}.")
+        sentences += self.all_notes()
+        if self.mended:
+            sentences += self.mended.sentences()
+        return sentences
+
+    def addresses(self) -> dict[str, str]:
+        outputs = {"Dataset": "dataset", "Model": "model"} if self.mended else {}
+        outputs["Report"] = "report.html"
+        return {title: f"{self.settings.out.rstrip('/')}/{name}" for title, name in outputs.items()}
+
+    def metrics(self) -> dict[str, float | None]:
+        metrics = self.quality | self.model_dump(include={"estimated_errors", "wrong_share"})
+        metrics |= self.counts.model_dump(include={"images", "labels", "flagged_images", "lint"})
+        if self.mended:
+            metrics |= self.mended.metrics()
+        return {name: round(value, 6) for name, value in metrics.items() if value is not None}
+
+    def count_tables(self) -> list[CountTable]:
+        return [CountTable(("kind", "findings"), self.counts.findings)]
+
+    def set_costs(self, costs: dict[str, StepCost]) -> None:
+        super().set_costs(costs)
+        self.counts.embedded_views = sum(cost.embedded for cost in costs.values())
+        self.counts.trained_models = sum(cost.trained for cost in costs.values())
 
 
 class GateError(LabelmendError):
-    """The results are written, and more labels seem wrong than `fail_above` allows."""
+    """The results are written, but the run does not pass its `fail_above`."""
 
     exit_status = 3
 
@@ -130,37 +178,36 @@ class GateError(LabelmendError):
         self.summary = summary
 
 
-class PredictionSummary(Costed):
-    images: int
-    detections: dict[str, int]
-    """By class. For masks, the images that show it."""
-    unreadable_images: dict[str, str]
-    """Each with the cause."""
-    settings: PredictSettings
-    dataset_digest: str
-    model_digest: str
-
-    @classmethod
-    def of(
-        cls, settings: PredictSettings, images: Dataset, found: dict[str, Answer], model: str
-    ) -> Self:
-        labels = labels_for(images)
-        counts = Counter(name for one in found.values() for name in labels.predicted_classes(one))
-        return cls(
-            images=len(images.samples),
-            detections={name: counts[name] for name in images.classes},
-            unreadable_images={finding.image: finding.detail for finding in images.lint},
-            settings=settings,
-            dataset_digest=images.digest(),
-            model_digest=model,
-        )
-
-
 def summarise(
-    task: str, settings: Settings, dataset: Dataset, folds: Folds, verdict: Verdict
+    task: str, settings: Settings, dataset: Dataset, folds: Folds, result: Verdict
 ) -> Summary:
-    likely, samples = verdict.likely_errors(), dataset.samples
-    counts = Counts(
+    """Return the summary of an audit. The caller adds the costs and the last run's difference."""
+    counts = _count(settings, dataset, folds, result)
+    expected_errors = result.errors_below()[0]
+    malformed = counts.findings.get("malformed_label", 0)
+    scored_share = _scored_share(dataset, result)
+    # The labels that the model could not score are taken to be wrong as often as the others.
+    wrong_labels = expected_errors / max(scored_share, MIN_SCORED_SHARE) + malformed
+    return Summary(
+        task=task,
+        format=dataset.format,
+        too_weak=result.too_weak,
+        notes=_notes(dataset, folds, result, counts),
+        counts=counts,
+        estimated_errors=round(expected_errors, 1),
+        wrong_share=min(1, round(wrong_labels / (counts.labels + malformed), 6)),
+        judged_share=round(scored_share, 6),
+        quality=result.quality,
+        classes=result.classes,
+        noise=result.noise,
+        settings=settings,
+        dataset_digest=dataset.digest(),
+    )
+
+
+def _count(settings: Settings, dataset: Dataset, folds: Folds, result: Verdict) -> Counts:
+    likely_errors, samples = result.likely_errors(), dataset.samples
+    return Counts(
         images=len(samples),
         unlabelled_images=sum(
             not sample.label_file or bool(sample.lone and not sample.labels) for sample in samples
@@ -170,10 +217,13 @@ def summarise(
         groups=folds.groups,
         images_per_fold=[folds.fold.count(fold) for fold in range(settings.folds)],
         images_per_split=Counter(sample.split for sample in samples),
-        flagged_images=len({finding.image for finding in likely}),
+        flagged_images=len({finding.image for finding in likely_errors}),
         lint=len(dataset.lint),
-        findings=Counter(finding.kind for finding in likely + dataset.lint),
+        findings=Counter(finding.kind for finding in likely_errors + dataset.lint),
     )
+
+
+def _notes(dataset: Dataset, folds: Folds, result: Verdict, counts: Counts) -> list[str]:
     notes = list(dataset.notes)
     if folds.contiguous:
         notes.append(
@@ -185,46 +235,30 @@ def summarise(
     if counts.model_labelled_images:
         notes.append(
             f"Images whose labels a model changed or made: {counts.model_labelled_images}."
-            " A model is slow to find fault with a model's labels."
+            " Errors in those are found less often, because models tend to agree with each other."
         )
-    if rare := sum(not quality.judged for quality in verdict.classes if quality.labels):
-        notes.append(f"Classes too rare or too hard to judge: {rare}.")
-    expected, malformed = verdict.errors_below()[0], counts.findings.get("malformed_label", 0)
-    judged_share = _judged_share(dataset, verdict)
-    wrong = expected / max(judged_share, LEAST_JUDGED_SHARE) + malformed
-    return Summary(
-        task=task,
-        format=dataset.format,
-        too_weak=verdict.too_weak,
-        notes=notes,
-        counts=counts,
-        estimated_errors=round(expected, 1),
-        wrong_share=min(1, round(wrong / (counts.labels + malformed), 6)),
-        judged_share=round(judged_share, 6),
-        quality=verdict.quality,
-        classes=verdict.classes,
-        noise=verdict.noise,
-        settings=settings,
-        dataset_digest=dataset.digest(),
-    )
+    if unscored := sum(not quality.judged for quality in result.classes if quality.labels):
+        notes.append(f"Classes too rare or too hard to judge: {unscored}.")
+    return notes
 
 
-def _judged_share(dataset: Dataset, verdict: Verdict) -> float:
+def _scored_share(dataset: Dataset, result: Verdict) -> float:
     """Return the share of labels whose class the model knows and whose image it has seen."""
-    of_known_class = sum(quality.labels for quality in verdict.classes if quality.judged)
-    class_share = of_known_class / max(1, sum(quality.labels for quality in verdict.classes))
-    unseen = {entry.image for entry in verdict.ranking if not entry.judged}
+    of_known_class = sum(quality.labels for quality in result.classes if quality.judged)
+    class_share = of_known_class / max(1, sum(quality.labels for quality in result.classes))
+    unseen = {entry.image for entry in result.ranking if not entry.judged}
     counts = {sample.image: dataset.count_labels(sample) for sample in dataset.samples}
     return class_share * (1 - sum(counts[image] for image in unseen) / max(1, sum(counts.values())))
 
 
-def summarise_mending(mending: Mending, compared: list[Comparison]) -> Mended:
-    new = {change.image for change in mending.changes if change.kind in NEW_LABELS}
-    corrected = {change.image for change in mending.changes if change.kind not in NEW_LABELS}
-    return Mended(
+def summarise_mending(mending: Mending, comparisons: list[Comparison]) -> MendSummary:
+    """Return the part of the summary that only `mend` has."""
+    added = {change.image for change in mending.changes if change.kind in NEW_LABEL_KINDS}
+    corrected = {change.image for change in mending.changes if change.kind not in NEW_LABEL_KINDS}
+    return MendSummary(
         changes=Counter(change.kind for change in mending.changes),
         changed_images=len(corrected),
-        pseudo_labelled_images=len(new),
-        images_to_review=len({doubt.image for doubt in mending.doubts}),
-        comparisons=compared,
+        pseudo_labelled_images=len(added),
+        images_to_review=len({finding.image for finding in mending.doubts}),
+        comparisons=comparisons,
     )

@@ -1,11 +1,10 @@
-"""The CSV files, safe to open in a spreadsheet."""
+"""The text of the CSV files, with every cell safe to open in a spreadsheet."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from labelmend.core.csv_cells import box_cells, path_cell, text_cell, to_csv
-from labelmend.core.dataset import Answer, Dataset, Finding
+from labelmend.core.dataset import Dataset, Finding
 from labelmend.core.results import Verdict
-from labelmend.tasks.labels import labels_for
 
 FINDING_COLUMNS = (
     *("image", "kind", "score", "file", "where"),
@@ -13,67 +12,76 @@ FINDING_COLUMNS = (
     *("proposed_label", "proposed_x1", "proposed_y1", "proposed_x2", "proposed_y2"),
     *("detail", "head"),
 )
+CHANGE_COLUMNS = tuple("confidence" if name == "score" else name for name in FINDING_COLUMNS)
 
 
-def ranking_csv(verdict: Verdict) -> str:
-    remaining = verdict.errors_below()[1:]
+def ranking_csv(result: Verdict) -> str:
+    """Return `ranking.csv`, which has one row for each image, worst first."""
+    remaining_errors = result.errors_below()[1:]
     rows = (
         (rank, path_cell(entry.image), f"{entry.score:.6f}", text_cell(entry.reason), f"{left:.2f}")
-        for rank, (entry, left) in enumerate(zip(verdict.ranking, remaining, strict=True), 1)
+        for rank, (entry, left) in enumerate(zip(result.ranking, remaining_errors, strict=True), 1)
     )
     return to_csv(("rank", "image", "score", "reason", "errors_below"), rows)
 
 
 def picks_csv(picks: Iterable[tuple[str, str]]) -> str:
-    rows = ((rank, path_cell(image), reason) for rank, (image, reason) in enumerate(picks, 1))
+    """Return a ranked list of images to label, given each image's path and the reason for it."""
+    rows = (
+        (rank, path_cell(image), text_cell(reason)) for rank, (image, reason) in enumerate(picks, 1)
+    )
     return to_csv(("rank", "image", "reason"), rows)
 
 
 def cells_csv(columns: list[str], cells: dict[str, dict[str, str]]) -> str:
+    """Return a table of class labels, given the cells by image and then by column."""
     rows = (
-        [path_cell(i), *(text_cell(own.get(c, "")) for c in columns)] for i, own in cells.items()
+        [path_cell(image), *(text_cell(row.get(column, "")) for column in columns)]
+        for image, row in cells.items()
     )
     return to_csv(["image", *map(text_cell, columns)], rows if columns else ())
 
 
-def _rows(dataset: Dataset, findings: list[Finding], figure: str = "score") -> Iterator[list[str]]:
-    samples = {sample.image: sample for sample in dataset.samples}
-    for finding in findings:
-        sample = samples.get(finding.image)
-        yield [
-            *(path_cell(finding.image), finding.kind, f"{getattr(finding, figure):.6f}"),
-            *(path_cell(finding.file), finding.where),
-            *(text_cell(finding.given_label), *box_cells(finding.given_xyxy, sample)),
-            *(text_cell(finding.proposed_label), *box_cells(finding.proposed_xyxy, sample)),
-            *(text_cell(finding.detail), text_cell(finding.head)),
-        ]
-
-
 def findings_csv(dataset: Dataset, findings: list[Finding]) -> str:
-    return to_csv(FINDING_COLUMNS, _rows(dataset, findings))
+    """Return `findings.csv` or `review.csv`, with the findings in the order given."""
+    return to_csv(FINDING_COLUMNS, _finding_rows(dataset, findings, lambda finding: finding.score))
 
 
 def changes_csv(
     dataset: Dataset,
     changes: list[Finding],
-    earlier: list[dict[str, str]],
+    earlier_rows: list[dict[str, str]],
     moved: dict[str, str] | None = None,
 ) -> str:
-    """Earlier rows come first, with any columns that the user added to them."""
-    own = ["confidence" if column == "score" else column for column in FINDING_COLUMNS]
-    rows = earlier + [
-        dict(zip(own, row, strict=True)) for row in _rows(dataset, changes, "certainty")
-    ]
+    """Return `changes.csv`.
+
+    Args:
+        dataset: The dataset before the changes.
+        changes: The changes of this run.
+        earlier_rows: The rows that earlier runs wrote. They come first, and keep any columns that
+            the user has added.
+        moved: The new path of each image that this run moves to another folder.
+    """
+    new_rows = _finding_rows(dataset, changes, lambda change: change.certainty)
+    rows = earlier_rows + [dict(zip(CHANGE_COLUMNS, row, strict=True)) for row in new_rows]
     for row in rows:
-        if moved and (place := moved.get(row["image"].removeprefix("./"))):
-            row["image"] = path_cell(place)
-    header = list(dict.fromkeys([*own, *(column for row in earlier[:1] for column in row)]))
+        if moved and (new_path := moved.get(row["image"].removeprefix("./"))):
+            row["image"] = path_cell(new_path)
+    earlier_columns = list(earlier_rows[0]) if earlier_rows else []
+    header = list(dict.fromkeys([*CHANGE_COLUMNS, *earlier_columns]))
     return to_csv(header, ([row.get(column, "") for column in header] for row in rows))
 
 
-def prediction_folders(images: Dataset, names: list[str]) -> list[str]:
-    return labels_for(images).prediction_folders(names)
-
-
-def prediction_files(images: Dataset, answers: dict[str, Answer]) -> dict[str, bytes]:
-    return labels_for(images).prediction_files(answers)
+def _finding_rows(
+    dataset: Dataset, findings: list[Finding], probability_of: Callable[[Finding], float]
+) -> Iterator[list[str]]:
+    samples = {sample.image: sample for sample in dataset.samples}
+    for finding in findings:
+        sample = samples.get(finding.image)
+        yield [
+            *(path_cell(finding.image), finding.kind, f"{probability_of(finding):.6f}"),
+            *(path_cell(finding.file), finding.where),
+            *(text_cell(finding.given_label), *box_cells(finding.given_xyxy, sample)),
+            *(text_cell(finding.proposed_label), *box_cells(finding.proposed_xyxy, sample)),
+            *(text_cell(finding.detail), text_cell(finding.head)),
+        ]

@@ -1,1 +1,1 @@
-"""From a ranking to a reviewer's queue, and the reviewer's answers back."""
+"""Send a ranking to reviewers and labelling tools, and apply the reviewers' decisions."""

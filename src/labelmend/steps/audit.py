@@ -13,10 +13,10 @@ from labelmend.data.ingest.reading import read_dataset
 from labelmend.models import saved
 from labelmend.models.backbone import find_backbone
 from labelmend.report import history
-from labelmend.report.files import result_files
+from labelmend.report.result_files import result_files
 from labelmend.report.summary import Summary, summarise
 from labelmend.review import decisions
-from labelmend.review.decisions import Review
+from labelmend.review.apply import Review
 from labelmend.steps import mirror
 from labelmend.steps.files import Step
 from labelmend.steps.run import Manifest, Run
@@ -100,7 +100,9 @@ def score(manifest: Path, fold: int, predictions: Path, scores: Path) -> None:
 def merge_rankings(manifest: Path, scores: Iterable[Path], verdict: Path) -> None:
     step = Step("merge_rankings")
     run = step.join(manifest)
-    step.write(verdict, run.review.quieted(run.task.merge(step.gather(scores, run.settings.folds))))
+    step.write(
+        verdict, run.review.remove_rejected(run.task.merge(step.gather(scores, run.settings.folds)))
+    )
 
 
 def publish(manifest: Path, folds: Path, verdict: Path, page: Path | None = None) -> Summary:
@@ -120,7 +122,7 @@ def summarised(run: Run, folds: Folds, verdict: Verdict) -> Iterator[Summary]:
     """Once its results are written, the run is what the next on this dataset is compared with."""
     summary = summarise(run.task.name, run.settings, run.dataset, folds, verdict)
     cache, address = run.features.store, run.data.address
-    record = history.compared(cache, address, run.name, run.settings, run.dataset, verdict)
+    record = history.build_record(cache, address, run.name, run.settings, run.dataset, verdict)
     summary.since_last_run = record.since
     yield summary
-    history.keep(cache, address, record)
+    history.save_record(cache, address, record)

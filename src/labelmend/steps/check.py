@@ -12,7 +12,7 @@ from labelmend.data.containers import open_data
 from labelmend.data.duplicates import leaks
 from labelmend.data.groups import near_duplicates
 from labelmend.data.ingest.reading import read_dataset
-from labelmend.report.check import CheckSummary
+from labelmend.report.check_summary import CheckSummary
 from labelmend.report.tables import findings_csv
 from labelmend.storage import output
 from labelmend.storage.stores import open_outside

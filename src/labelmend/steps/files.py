@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from labelmend.core.errors import LabelmendError
 from labelmend.data.containers import Stores
-from labelmend.report.summary import Cost, Costed
+from labelmend.report.base_summary import BaseSummary, StepCost
 from labelmend.steps.run import Manifest, Run
 from labelmend.storage import output
 from labelmend.storage.base import Store
@@ -28,7 +28,7 @@ TURNS = 8
 
 class _Header(BaseModel):
     code: str
-    costs: dict[str, Cost]
+    costs: dict[str, StepCost]
     shard_numerics: dict[int, str]
 
 
@@ -41,7 +41,7 @@ class Step:
     """
 
     name: str
-    costs: dict[str, Cost] = field(default_factory=dict)
+    costs: dict[str, StepCost] = field(default_factory=dict)
     shard_numerics: dict[int, str] = field(default_factory=dict)
     started: float = field(default_factory=time.perf_counter)
     stores: Stores = field(default_factory=Stores)
@@ -75,8 +75,10 @@ class Step:
         self.run = Run(_parsed(self.read(manifest)), self.stores, self.shard_numerics)
         return self.run
 
-    def finish(self) -> dict[str, Cost]:
-        cost = Cost(seconds=time.perf_counter() - self.started, bytes_read=self.stores.bytes_read)
+    def finish(self) -> dict[str, StepCost]:
+        cost = StepCost(
+            seconds=time.perf_counter() - self.started, bytes_read=self.stores.bytes_read
+        )
         if self.run:
             cost.embedded, cost.trained = self.run.embedded, self.run.trained
         return self.costs | {self.name: cost}
@@ -92,7 +94,7 @@ class Step:
         self,
         out: Store,
         files: dict[str, bytes],
-        summary: Costed,
+        summary: BaseSummary,
         page: Path | None = None,
         last: Callable[[], None] = lambda: None,
     ) -> None:

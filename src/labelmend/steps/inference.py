@@ -12,11 +12,11 @@ from labelmend.data.images import Pictures
 from labelmend.data.ingest.reading import open_source, read_images
 from labelmend.models import saved
 from labelmend.models.features import Features
-from labelmend.report.summary import PredictionSummary
-from labelmend.report.tables import prediction_files, prediction_folders
+from labelmend.report.prediction_summary import PredictionSummary
 from labelmend.steps.files import Step
 from labelmend.storage.output import open_results
 from labelmend.storage.stores import open_outside, open_store
+from labelmend.tasks.labels import labels_for
 from labelmend.tasks.registry import finder_for
 
 IMAGES_AT_ONCE = 500
@@ -40,7 +40,8 @@ def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) ->
         open_outside(data, "the cache", settings.cache, settings.endpoint)
     card, weights = saved.load(settings.model, settings.endpoint)
     source, images = open_source(data), card.blank_dataset()
-    open_results(data, settings.out, settings.endpoint, prediction_folders(images, source.images))
+    folders = labels_for(images).prediction_folders(source.images)
+    open_results(data, settings.out, settings.endpoint, folders)
     read_images(source, source.images, images)
     if not images.samples:
         first = images.lint[0]
@@ -81,5 +82,5 @@ def publish_predictions(job: Path, shards: Iterable[Path]) -> PredictionSummary:
     answers = {image: answer for part in parts for image, answer in part.answers.items()}
     summary = PredictionSummary.of(asked.settings, asked.images, answers, asked.model_digest)
     out = open_store(asked.settings.out, asked.settings.endpoint)
-    step.publish(out, prediction_files(asked.images, answers), summary)
+    step.publish(out, labels_for(asked.images).prediction_files(answers), summary)
     return summary

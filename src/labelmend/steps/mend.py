@@ -16,7 +16,7 @@ from labelmend.data.held_out import eval_splits
 from labelmend.data.provenance import ACCEPTED, CHANGES, earlier_changes
 from labelmend.data.rewrite import rewrite
 from labelmend.models import saved
-from labelmend.report.files import result_files
+from labelmend.report.result_files import result_files
 from labelmend.report.summary import Summary, summarise_mending
 from labelmend.report.tables import changes_csv
 from labelmend.review import decisions
@@ -49,7 +49,7 @@ def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
     step = Step("pseudo_label")
     run, concluded = step.join(manifest), step.parse(verdict, Verdict)
     settings = run.settings
-    proposed = run.review.obeyed(run.task.propose(concluded, settings.confidence))
+    proposed = run.review.apply_to(run.task.propose(concluded, settings.confidence))
     samples = {sample.image: sample for sample in run.dataset.samples}
     wanted, doubts = [], list(proposed.doubts)
     for change in proposed.changes:
@@ -121,7 +121,7 @@ def publish_mended(
         rewritten.files |= relocated_files(source, dataset)
     record = changes_csv(dataset, decided.changes, earlier_changes(source), rewritten.moved)
     rewritten.files[CHANGES] = record.encode()
-    if rejections := run.review.kept():
+    if rejections := run.review.rejections_file():
         rewritten.files[decisions.FILE] = rejections
     copy = partial(mirror.write, source, dataset, rewritten, settings)
 

@@ -14,7 +14,8 @@ from labelmend.data.containers import Stores
 from labelmend.data.images import Pictures
 from labelmend.models.backbone import Backbone
 from labelmend.models.features import Features
-from labelmend.review.decisions import Decision, Review
+from labelmend.review.apply import Review
+from labelmend.review.decisions import Decision
 from labelmend.storage import entries
 from labelmend.storage.base import Store
 from labelmend.storage.keys import cache_key

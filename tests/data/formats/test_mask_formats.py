@@ -10,8 +10,8 @@ from labelmend.core.settings import Settings
 from labelmend.data import mask_files
 from labelmend.data.formats.source import Source
 from labelmend.data.rewrite import rewrite
-from labelmend.report.tables import mask_names
 from labelmend.storage.stores import open_store
+from labelmend.tasks.masks.labels import mask_names
 from support import encoded, jpeg, lint_of, read
 
 INDICES = np.repeat([[0, 1, 2, 255]], 10, 1).repeat(20, 0).astype(np.uint8)

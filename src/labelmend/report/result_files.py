@@ -1,0 +1,44 @@
+"""The tables and the report that `audit` and `mend` write into `--out`."""
+
+from labelmend.core.dataset import Dataset
+from labelmend.core.results import Mending, Verdict
+from labelmend.data.images import Pictures
+from labelmend.data.provenance import CHANGES
+from labelmend.report.page import render_report
+from labelmend.report.summary import Summary
+from labelmend.report.tables import changes_csv, findings_csv, ranking_csv
+from labelmend.review import queue
+from labelmend.storage.base import Store
+
+
+def result_files(
+    summary: Summary,
+    dataset: Dataset,
+    result: Verdict,
+    pictures: Pictures,
+    cache: Store,
+    mending: Mending | None = None,
+) -> dict[str, bytes]:
+    """Return the content of each file by its name.
+
+    Nothing is written here, so a failure leaves the files of an earlier run whole.
+
+    Args:
+        summary: The figures at the top of the report.
+        dataset: The dataset that was audited.
+        result: Its ranking.
+        pictures: The source of the images.
+        cache: Where thumbnails and completed masks are kept.
+        mending: What `mend` changed and left for review. It is None for an audit.
+    """
+    likely_errors = result.likely_errors()
+    files = {
+        "ranking.csv": ranking_csv(result),
+        "findings.csv": findings_csv(dataset, likely_errors + dataset.lint),
+        "report.html": render_report(summary, dataset, result, pictures, cache, mending),
+        queue.FILE: queue.Proposals(findings=likely_errors).model_dump_json(),
+    }
+    if mending:
+        files[CHANGES] = changes_csv(dataset, mending.changes, earlier_rows=[])
+        files["review.csv"] = findings_csv(dataset, mending.doubts)
+    return {name: text.encode() for name, text in files.items()}

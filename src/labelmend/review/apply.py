@@ -1,0 +1,206 @@
+"""Apply reviewers' decisions to a ranking, and to the changes that a model proposes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import combinations
+from typing import Literal
+
+from labelmend.core.dataset import Dataset, Finding, Sample
+from labelmend.core.results import Assessment, Mending, Verdict
+from labelmend.data.provenance import ACCEPTED
+from labelmend.review.decisions import Decision, FindingSnapshot, serialise, short_digest
+from labelmend.tasks.labels import labels_for
+
+Status = Literal["accept", "reject", "conflict", "undecided"]
+NewLabel = tuple[str, str]
+"""An image, and the task's key for a label that the image does not have yet."""
+
+CONFLICT = "the files of decisions disagree about it"
+INCOMPLETE = "a new label is written whole or not at all, and a part of this one is undecided"
+
+
+class Review:
+    """Decisions, matched with the images of a dataset as it is now.
+
+    A later decision in one file replaces an earlier one, and any file given with `--decisions`
+    replaces the file within the dataset. Where two given files disagree, neither decision holds.
+
+    Args:
+        decisions: The decisions of the file within the dataset, followed by those of each given
+            file. Those about an image that the dataset no longer has are dropped.
+        dataset: The dataset.
+    """
+
+    def __init__(self, decisions: list[Decision], dataset: Dataset) -> None:
+        self.dataset = dataset
+        self.labels = labels_for(dataset)
+        self.samples = {sample.image: sample for sample in dataset.samples}
+        self.by_image = defaultdict[str, list[Decision]](list)
+        by_pixels = (
+            {short_digest(sample): sample for sample in dataset.samples} if decisions else {}
+        )
+        for decision in decisions:
+            sample = self.samples.get(decision.finding.image)
+            if not sample or short_digest(sample) != decision.pixels:
+                sample = by_pixels.get(decision.pixels)  # the image was renamed
+            if sample:
+                self._add(sample.image, decision)
+
+    def _add(self, image: str, decision: Decision) -> None:
+        def is_replaced(earlier: Decision) -> bool:
+            may_replace = earlier.source in ("", decision.source)
+            return may_replace and earlier.is_about_same_label(decision)
+
+        still_valid = [earlier for earlier in self.by_image[image] if not is_replaced(earlier)]
+        self.by_image[image] = [*still_valid, decision]
+
+    def conflicts(self) -> Iterator[Finding]:
+        """Yield a lint finding for each pair of decisions that disagree about one label."""
+        for image, decisions in self.by_image.items():
+            for first, second in combinations(decisions, 2):
+                if first.is_about_same_label(second) and not first.agrees_with(second):
+                    detail = f"{_describe(first)}, but {_describe(second)}; neither is applied"
+                    yield Finding(
+                        image=image,
+                        kind="conflicting_decisions",
+                        file=self.samples[image].label_file,
+                        where=first.finding.where,
+                        head=first.finding.head,
+                        given_label=first.finding.given_label,
+                        given_xyxy=first.finding.given_xyxy,
+                        detail=detail,
+                    )
+
+    def rejections_file(self) -> bytes:
+        """Return the rejections as a file for the mended dataset, or no bytes if there are none."""
+        rejections = [decision for _, decision in self._decisions_with_status("reject")]
+        return serialise(rejections) if rejections else b""
+
+    def remove_rejected(self, result: Verdict) -> Verdict:
+        """Remove the rejected findings from the result's ranking, sort it again, and return it."""
+        if self.by_image:
+            for entry in result.ranking:
+                self._remove_rejected_from(entry)
+            result.ranking.sort(key=lambda entry: -entry.score)
+        return result
+
+    def _remove_rejected_from(self, entry: Assessment) -> None:
+        remaining = [finding for finding in entry.findings if self._status_of(finding) != "reject"]
+        if len(remaining) == len(entry.findings):
+            return
+        scores = [finding.score for finding in remaining]
+        removed_errors = sum(finding.score for finding in entry.findings) - sum(scores)
+        entry.findings = remaining
+        entry.score = max(scores, default=0)
+        entry.expected_errors = max(0, entry.expected_errors - removed_errors)
+        entry.reason = remaining[0].detail if remaining else "its findings were rejected in review"
+
+    def apply_to(self, proposed: Mending) -> Mending:
+        """Return the model's proposals, overruled by the reviewers wherever they have decided.
+
+        An accepted fix is made as the reviewer saw it, however unsure the model is.
+        """
+        findings = [*proposed.changes, *proposed.doubts]
+        # A decision does not hold the pixels of a completed mask, so those come from this run.
+        accepted = [mask for mask in self._with_status(findings, "accept") if mask.layers]
+        for sample, decision in self._decisions_with_status("accept"):
+            if fix := self._current_fix(decision, sample):
+                accepted.append(fix)
+        changes = self._with_status(proposed.changes, "undecided")
+        changes += [
+            fix.model_copy(update={"certainty": 1.0, "detail": f"{ACCEPTED}: {fix.detail}"})
+            for fix in accepted
+        ]
+        for_review = self._with_status(proposed.doubts, "undecided")
+        for_review += [
+            finding.because(CONFLICT) for finding in self._with_status(findings, "conflict")
+        ]
+        mending = Mending(changes=changes, doubts=for_review)
+        return self._hold_back_partial_labels(self._drop_overruled(mending))
+
+    def _new_label_of(self, finding: Finding) -> NewLabel | None:
+        """Return the new label that the finding is a part of, if its image has been reviewed."""
+        if finding.image not in self.by_image:
+            return None
+        key = self.labels.new_label_key(finding, self.samples[finding.image])
+        return (finding.image, key) if key else None
+
+    def _drop_overruled(self, mending: Mending) -> Mending:
+        """Drop the model's "empty" where a reviewer accepts an object, and the other way round."""
+        accepted_as_empty = {
+            label: change.kind == "background"
+            for change in mending.changes
+            if _is_accepted(change) and (label := self._new_label_of(change))
+        }
+
+        def is_overruled(finding: Finding) -> bool:
+            label = self._new_label_of(finding)
+            if _is_accepted(finding) or label not in accepted_as_empty:
+                return False
+            return accepted_as_empty[label] != (finding.kind == "background")
+
+        return Mending(
+            changes=[change for change in mending.changes if not is_overruled(change)],
+            doubts=[finding for finding in mending.doubts if not is_overruled(finding)],
+        )
+
+    def _hold_back_partial_labels(self, mending: Mending) -> Mending:
+        """Send each new label back to review of which a reviewer has left a part undecided."""
+        label_of = self._new_label_of
+        with_open_part = {label_of(finding) for finding in mending.doubts}
+        with_model_part = {
+            label_of(change) for change in mending.changes if not _is_accepted(change)
+        }
+        with_rejected_part = {
+            label_of(decision.finding.model_copy(update={"image": sample.image}))
+            for sample, decision in self._decisions_with_status("reject")
+        }
+        # Once one part is rejected, the parts that only the model vouches for need a review too.
+        partial = (with_open_part | (with_rejected_part & with_model_part)) - {None}
+        held_back = [change for change in mending.changes if label_of(change) in partial]
+        return Mending(
+            changes=[change for change in mending.changes if label_of(change) not in partial],
+            doubts=mending.doubts + [change.because(INCOMPLETE) for change in held_back],
+        )
+
+    def _current_fix(self, decision: Decision, sample: Sample) -> Finding | None:
+        """Return an accepted fix as it applies now, or None if its label has changed since."""
+        fix = decision.finding.model_copy(update={"image": sample.image})
+        if FindingSnapshot.of(fix, sample, self.dataset.classes).painted != decision.painted:
+            return None
+        return self.labels.current_fix(fix, sample)
+
+    def _decisions_with_status(self, status: Status) -> Iterator[tuple[Sample, Decision]]:
+        """Yield one decision for each label that has this status."""
+        for image, decisions in self.by_image.items():
+            for index, decision in enumerate(decisions):
+                is_repeat = any(map(decision.is_about_same_label, decisions[:index]))
+                if not is_repeat and self._status(image, decision) == status:
+                    yield self.samples[image], decision
+
+    def _with_status(self, findings: list[Finding], status: Status) -> list[Finding]:
+        return [finding for finding in findings if self._status_of(finding) == status]
+
+    def _status_of(self, finding: Finding) -> Status:
+        if finding.image not in self.by_image:
+            return "undecided"
+        snapshot = FindingSnapshot.of(finding, self.samples[finding.image], self.dataset.classes)
+        return self._status(finding.image, snapshot)
+
+    def _status(self, image: str, snapshot: FindingSnapshot) -> Status:
+        decisions = list(filter(snapshot.is_about_same_label, self.by_image[image]))
+        if not decisions:
+            return "undecided"
+        if all(first.agrees_with(second) for first, second in combinations(decisions, 2)):
+            return decisions[0].decision
+        return "conflict"
+
+
+def _is_accepted(change: Finding) -> bool:
+    return change.detail.startswith(ACCEPTED)
+
+
+def _describe(decision: Decision) -> str:
+    if decision.decision == "reject":
+        return f"{decision.source} rejects the fix"
+    return f"{decision.source} accepts {decision.finding.proposed_label or 'the deletion'}"
