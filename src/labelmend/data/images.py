@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from labelmend.core.dataset import Sample
@@ -88,6 +89,14 @@ def bands_of(image: Image.Image) -> Iterator[tuple[slice, Image.Image]]:
     """Yield each band of rows, and the part of the image in it."""
     for rows in row_bands(image.height, image.width):
         yield rows, image.crop((0, rows.start, image.width, rows.stop))
+
+
+def rgb_array(image: Image.Image) -> NDArray[np.uint8]:
+    """Return an RGB image's pixels. `np.asarray` would hold two more copies of them for a while."""
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    for rows, band in bands_of(image):
+        pixels[rows] = np.asarray(band)
+    return pixels
 
 
 def _is_deep(image: Image.Image) -> bool:

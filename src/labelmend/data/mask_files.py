@@ -1,7 +1,8 @@
-"""Mask files to class indices and back."""
+"""Read mask files as class indices. Large masks are converted a band of rows at a time."""
 
 import base64
 import io
+from collections import Counter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,8 @@ from PIL import Image
 from labelmend.core.dataset import UNLABELLED, Coding, Sample
 from labelmend.core.errors import LabelmendError
 from labelmend.core.hashing import digest
-from labelmend.data.images import UnreadableImageError, decode
+from labelmend.data.images import UnreadableImageError, bands_of, decode, decoded, room_for
+from labelmend.data.large_images import row_bands
 from labelmend.storage.base import Store
 
 Indices = NDArray[np.uint8]
@@ -19,6 +21,8 @@ Values = NDArray[np.int32]
 """[height, width]: what a file holds. That is a number, a `colour`, or TRANSPARENT."""
 COLOURED = 1 << 24
 TRANSPARENT = -1
+IGNORED = 254
+"""In `Mask.drawn`, a pixel that a person marked as one to leave unlabelled."""
 
 
 def colour(red: int, green: int, blue: int) -> int:
@@ -30,69 +34,102 @@ def rgb(value: int) -> tuple[int, int, int]:
 
 
 def values_of(content: bytes, coloured: bool) -> Values:
-    """With a colour map, `coloured`, an RGB file holds colours even if all of them are grey."""
-    image = decode(content)
-    if image.format in ("JPEG", "MPO"):
-        raise UnreadableImageError("JPEG blurs the classes of a mask; save it as PNG")
-    if len(image.getbands()) == 1:
-        return np.asarray(image.convert("L") if image.mode == "1" else image).astype(np.int32)
+    """Return the value of each pixel of a mask file.
+
+    An RGB file whose visible pixels are all grey holds numbers, unless the dataset has a colour
+    map (`coloured`).
+    """
+    with decoded(content) as image:
+        if image.format in ("JPEG", "MPO"):
+            raise UnreadableImageError("JPEG blurs the classes of a mask; save it as PNG")
+        values = np.empty((image.height, image.width), np.int32)
+        has_channels = len(image.getbands()) > 1
+        for rows, band in bands_of(image):
+            values[rows] = _colours(band) if has_channels else _numbers(band)
+        bands = [values[rows] for rows in row_bands(*values.shape)]
+        if has_channels and not coloured and all(map(_is_grey, bands)):
+            for colours in bands:
+                colours[colours != TRANSPARENT] &= 255
+        return values
+
+
+def _numbers(image: Image.Image) -> Values:
+    numbers = np.asarray(image.convert("L") if image.mode == "1" else image)
+    if image.mode == "F":
+        numbers = np.where(np.isnan(numbers), TRANSPARENT, numbers)
+        if (numbers != numbers.round()).any():
+            raise UnreadableImageError("it holds fractions, which are not class indices")
+    if image.mode in ("F", "I") and (abs(numbers.astype(float)) >= COLOURED).any():
+        raise UnreadableImageError("it holds numbers that are too large to be class indices")
+    return numbers.astype(np.int32)
+
+
+def _colours(image: Image.Image) -> Values:
     red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA")).astype(np.int32), 2, 0)
-    grey = not coloured and ((red == green) & (red == blue)).all()
-    return np.where(alpha, red if grey else COLOURED | red << 16 | green << 8 | blue, TRANSPARENT)
+    return np.where(alpha, COLOURED | red << 16 | green << 8 | blue, TRANSPARENT)
 
 
-def counted(values: Values) -> dict[int, int]:
-    """The number of pixels of each value. Masks are long runs, so only the runs are sorted."""
-    flat = values.ravel()
-    starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
-    found, index = np.unique(flat[starts], return_inverse=True)
-    sizes = np.bincount(index, np.diff(starts, append=flat.size))
-    return dict(zip(found.tolist(), sizes.astype(int).tolist(), strict=True))
+def _is_grey(colours: Values) -> bool:
+    return bool(((colours == TRANSPARENT) | (colours >> 8 & 0xFFFF == colours & 0xFFFF)).all())
+
+
+def counted(values: Values | Indices) -> dict[int, int]:
+    """Return the number of pixels of each value. Masks are long runs, so only runs are sorted."""
+    counts = Counter[int]()
+    for rows in row_bands(*values.shape):
+        flat = values[rows].ravel()
+        starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
+        distinct, index = np.unique(flat[starts], return_inverse=True)
+        sizes = np.bincount(index, np.diff(starts, append=flat.size))
+        counts.update(dict(zip(distinct.tolist(), sizes.astype(int).tolist(), strict=True)))
+    return dict(sorted(counts.items()))
 
 
 def indices_of(values: Values, coding: Coding) -> Indices:
+    """Return each value's class, and UNLABELLED for a value that has none."""
     known = np.array([*sorted(coding.classes), 2 * COLOURED], np.int32)
     classes = np.array([*map(coding.classes.get, known[:-1].tolist()), UNLABELLED], np.uint8)
-    place = np.searchsorted(known, values)
-    return np.where(known[place] == values, classes[place], np.uint8(UNLABELLED))
-
-
-def load(store: Store, coding: Coding, sample: Sample) -> Indices:
-    if not (mask := sample.mask):
-        return np.full((sample.height, sample.width), UNLABELLED, np.uint8)
-    if mask.drawn:
-        indices = pixels_of(unpacked(mask.drawn))
-    elif digest(content := store.read(sample.label_file)) == mask.digest:
-        indices = indices_of(values_of(content, coding.coloured), coding)
-    else:
-        raise LabelmendError(f"{sample.label_file} changed during the run; start it again")
-    for edit in mask.edits:
-        indices[(indices == edit.given) & region_of(edit.region, indices.shape)] = edit.label
+    indices = np.empty(values.shape, np.uint8)
+    for rows in row_bands(*values.shape):
+        place = np.searchsorted(known, values[rows])
+        indices[rows] = np.where(known[place] == values[rows], classes[place], UNLABELLED)
     return indices
 
 
-def rewritten(like: bytes, coding: Coding, indices: Indices, before: Indices | None) -> bytes:
-    """A file of the kind of `like`. Given what that one said `before`, all else in it stays."""
-    image, values = decode(like), values_of(like, coding.coloured)
-    as_colours = bool((values >= COLOURED).any())
-    table = np.full(256, TRANSPARENT, np.int32)
-    for value, label in coding.classes.items():
-        if (value >= COLOURED) == as_colours:
-            table[label] = value
-    values = (
-        table[indices] if before is None else np.where(indices == before, values, table[indices])
-    )
-    if len(image.getbands()) > 1:
-        channels = [values >> 16, values >> 8, values] if as_colours else [values] * 3
-        pixels = np.stack([*channels, (values != TRANSPARENT) * 255], 2).astype(np.uint8)
-        made = Image.fromarray(pixels).convert(image.mode)
-    else:
-        made = Image.fromarray(values.astype(np.uint16 if image.mode[0] in "IF" else np.uint8))
-        if image.mode == "P":
-            own = image.getpalette() or []
-            made.putpalette(own + [0] * (768 - len(own)))
-    made.save(file := io.BytesIO(), image.format)
-    return file.getvalue()
+def load(store: Store, coding: Coding, sample: Sample) -> Indices:
+    """Return the sample's mask with its edits applied."""
+    if not (mask := sample.mask):
+        return np.full((sample.height, sample.width), UNLABELLED, np.uint8)
+    with room_for(sample):
+        if mask.drawn:
+            indices = pixels_of(unpacked(mask.drawn))
+            indices[indices == IGNORED] = UNLABELLED
+        elif digest(content := store.read(sample.label_file)) == mask.digest:
+            indices = indices_of(values_of(content, coding.coloured), coding)
+        else:
+            raise LabelmendError(f"{sample.label_file} changed during the run; start it again")
+        # Each edit refers to the given classes, so that two neighbours can swap theirs.
+        given = indices.copy() if mask.edits else indices
+        for edit in mask.edits:
+            indices[(given == edit.given) & region_of(edit.region, indices.shape)] = edit.label
+    return indices
+
+
+def clear_ignored(indices: Indices, sample: Sample) -> None:
+    """Unlabel the pixels that a person marked as ignored in the sample's labelling tool."""
+    if sample.mask and sample.mask.drawn:
+        indices[pixels_of(unpacked(sample.mask.drawn)) == IGNORED] = UNLABELLED
+
+
+def shrunk(mask: Indices, side: int) -> Indices:
+    """Shrink a mask to at most `side` pixels across without losing thin strokes.
+
+    Each block of pixels takes its lowest class, so it is labelled if any pixel in it is.
+    """
+    block = -(-max(mask.shape) // side)
+    for axis in (1, 0) if block > 1 else ():
+        mask = np.minimum.reduceat(mask, np.arange(0, mask.shape[axis], block), axis)
+    return mask
 
 
 def png(pixels: NDArray[np.uint8] | NDArray[np.bool_]) -> bytes:
@@ -105,7 +142,7 @@ def pixels_of(content: bytes) -> Indices:
 
 
 def packed(pixels: Indices | NDArray[np.bool_]) -> str:
-    """A mask or a coarse region as text, to travel in JSON."""
+    """Return a mask or a coarse region as a base64 PNG, which can be stored in JSON."""
     return base64.b64encode(png(pixels)).decode()
 
 
@@ -114,11 +151,12 @@ def unpacked(text: str) -> bytes:
 
 
 def region_of(text: str, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Return a packed coarse region, enlarged to a mask's shape."""
     return np.asarray(decode(unpacked(text)).resize((shape[1], shape[0])), bool)
 
 
 def keep(cache: Store, pixels: Indices) -> str:
-    """Completed masks pass between steps through the cache. Returns the name there."""
+    """Write a completed mask to the cache for a later step, and return its name there."""
     content = png(pixels)
     cache.write(name := f"layers/{digest(content)}.png", content)
     return name

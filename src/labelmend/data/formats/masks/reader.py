@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+from PIL import Image
 
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
@@ -64,17 +65,22 @@ def mask_sets(source: Source, chosen: str = "") -> dict[str, dict[str, list[str]
 
 
 def _flat(source: Source, file: str) -> bool:
-    """Tells a mask from a photo in a class folder called `mask`: most pixels repeat the last."""
+    """Return whether most pixels repeat their left neighbour, as in a mask and not in a photo.
+
+    That tells masks from the photos in a class folder called `mask`.
+    """
     try:
-        pixels = np.asarray(decode(source.read(file)).convert("RGB"))
+        image = decode(source.read(file))
     except (UnreadableImageError, MalformedError):
         return False
+    some_rows = image.resize((image.width, min(image.height, 512)), Image.Resampling.NEAREST)
+    pixels = np.asarray(some_rows.convert("RGB"))
     return bool(2 * (pixels[:, 1:] != pixels[:, :-1]).any(2).sum() < pixels[..., 0].size)
 
 
 def read(source: Source, settings: Settings) -> Labels:
     sets = mask_sets(source, settings.masks)
-    labels = Labels(not_images={file for own in sets.values() for file in own}, of_pixels=True)
+    labels = Labels(task="masks", not_images={file for files in sets.values() for file in files})
     kinds = [kind for kind in sets if kind != INSTANCES and settings.masks in ("", kind)]
     if len(kinds) > 1:
         raise InputError(f"there are masks in {' and '.join(kinds)}; choose with --masks")

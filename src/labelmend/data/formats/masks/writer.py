@@ -1,15 +1,20 @@
-"""Completed and corrected masks, each in the kind of file that it or its neighbour was."""
+"""Write completed and corrected masks, each in the file type that it or its neighbour has."""
 
 import posixpath
+from collections import Counter
 from functools import cached_property
 
 from labelmend.core.dataset import Finding, Sample
 from labelmend.data import mask_files
+from labelmend.data.formats.masks.encoding import encode_like
 from labelmend.data.formats.masks.reader import ENDING
 from labelmend.data.formats.source import stem
 from labelmend.data.formats.writer import RefusedError, Writer
 from labelmend.data.mask_edits import completed, edited
+from labelmend.data.provenance import earlier_changes
 from labelmend.storage.stores import open_store
+
+CLASS_NAMES = "masks/classes.txt"
 
 
 class MaskWriter(Writer):
@@ -22,38 +27,64 @@ class MaskWriter(Writer):
             mask = completed(mask, mask_files.pixels_of(cache.read(change.layers[0])))
         if self.dataset.format != "masks":
             return self._beside_the_shapes(sample, mask)
-        near = sample if sample.label_file else self.neighbour(sample)
-        file = sample.label_file or self._file_like(sample, near)
+        example = sample if sample.label_file else self._nearest_with_mask(sample)
+        file = sample.label_file or self._file_like(sample, example)
         before = mask_files.load(store, coding, sample) if sample.label_file else None
-        self.written[file] = mask_files.rewritten(store.read(near.label_file), coding, mask, before)
+        self.written[file] = encode_like(store.read(example.label_file), coding, mask, before)
         return file
 
+    def _nearest_with_mask(self, sample: Sample) -> Sample:
+        """Return the sample whose readable mask file a new one is modelled on."""
+        folder = posixpath.dirname(sample.image)
+        return self._readable_by_folder.get(folder) or max(
+            self._readable_by_folder.values(),
+            key=lambda s: (s.split == sample.split, len(posixpath.commonpath([s.image, folder]))),
+        )
+
+    @cached_property
+    def _readable_by_folder(self) -> dict[str, Sample]:
+        return {posixpath.dirname(s.image): s for s in self.dataset.samples if s.trainable}
+
     def _beside_the_shapes(self, sample: Sample, mask: mask_files.Indices) -> str:
-        """A tool's export keeps its strokes, so that people can go on drawing."""
+        """Write a PNG beside a tool's export, which keeps its strokes so that people can go on."""
         file = f"masks/{posixpath.splitext(sample.image.removeprefix('images/'))[0]}.png"
         if file in self.written or file in self._images:
             raise RefusedError(f"{file} could be the mask of another image")
-        self.written[file] = mask_files.png(mask)
-        self.written["masks/classes.txt"] = "".join(f"{c}\n" for c in self.dataset.classes).encode()
+        if file in self.source.sizes and sample.image not in self._mended_before:
+            raise RefusedError(f"{file} exists, and mend did not write it")
+        names = "".join(f"{name}\n" for name in self.dataset.classes).encode()
+        if CLASS_NAMES in self.source.sizes and self.source.read(CLASS_NAMES) != names:
+            raise RefusedError(f"{CLASS_NAMES} names other classes; move that folder away")
+        self.written |= {file: mask_files.png(mask), CLASS_NAMES: names}
         return file
 
     @cached_property
     def _images(self) -> set[str]:
         return {sample.image for sample in self.dataset.samples}
 
+    @cached_property
+    def _images_by_stem(self) -> Counter[str]:
+        return Counter(posixpath.splitext(image)[0].casefold() for image in self._images)
+
+    @cached_property
+    def _mended_before(self) -> set[str]:
+        return {row["image"].removeprefix("./") for row in earlier_changes(self.source)}
+
     def _file_like(self, sample: Sample, near: Sample) -> str:
-        """Where the neighbour's mask lies, with what is particular to its image exchanged."""
-        own, theirs, masks = (
+        """Return the path of the neighbour's mask, with this image's folders and stem put in."""
+        folders, near_folders, masks = (
             posixpath.dirname(path).split("/")
             for path in (sample.image, near.image, near.label_file)
         )
-        if len(own) == len(theirs):
-            masks = [dict(zip(theirs, own, strict=True)).get(part, part) for part in masks]
-        elif own[: len(theirs)] == theirs:
-            masks += own[len(theirs) :]
+        if len(folders) == len(near_folders):
+            renamed = dict(zip(near_folders, folders, strict=True))
+            masks = [renamed.get(part, part) for part in masks]
+        elif folders[: len(near_folders)] == near_folders:
+            masks += folders[len(near_folders) :]
         ending = stem(near.label_file) != stem(near.image) and ENDING.search(stem(near.label_file))
         name = stem(sample.image) + (ending[0] if ending else "")
         file = posixpath.join(*masks, name + posixpath.splitext(near.label_file)[1])
-        if file in self.source.sizes or file in self.written:
+        has_namesake = self._images_by_stem[posixpath.splitext(sample.image)[0].casefold()] > 1
+        if file in self.source.sizes or file in self.written or has_namesake:
             raise RefusedError(f"{file} could be the mask of another image")
         return file

@@ -1,0 +1,103 @@
+"""Write class indices as a mask file of a given type, and check that it reads back as meant."""
+
+import io
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from labelmend.core.dataset import Coding
+from labelmend.data.formats.writer import RefusedError
+from labelmend.data.images import UnreadableImageError, decode
+from labelmend.data.large_images import row_bands
+from labelmend.data.mask_files import COLOURED, TRANSPARENT, Indices, Values, indices_of, values_of
+
+LOSSLESS: dict[str, dict[str, Any]] = {
+    "AVIF": {"quality": 100, "subsampling": "4:4:4"},
+    "GIF": {"optimize": False},  # optimising renumbers the palette
+    "TIFF": {"compression": "tiff_adobe_deflate"},
+    "WEBP": {"lossless": True, "exact": True, "method": 0},
+}
+"""Pillow's options for the formats that would otherwise change a value."""
+DEEP_TYPES = {"I": "int32", "F": "float32", "I;16": "<u2", "I;16L": "<u2", "I;16B": ">u2"}
+
+
+def encode_like(example: bytes, coding: Coding, wanted: Indices, before: Indices | None) -> bytes:
+    """Return a file that holds `wanted`, in the format, mode and palette of the file `example`.
+
+    `before` is what `example` itself holds, if it is the file being edited. Pixels whose class is
+    unchanged then keep their exact value. Raises RefusedError unless the file reads back as meant.
+    """
+    content = _encode(example, coding, wanted, before)
+    try:
+        read_back = indices_of(values_of(content, coding.coloured), coding)
+    except UnreadableImageError as error:
+        raise RefusedError(f"the new mask could not be read back: {error}") from error
+    if not np.array_equal(read_back, wanted):
+        raise RefusedError("the mask's file type cannot hold its classes exactly; save it as PNG")
+    return content
+
+
+def _encode(example: bytes, coding: Coding, wanted: Indices, before: Indices | None) -> bytes:
+    image = decode(example)
+    file_format = image.format or ""
+    if getattr(image, "is_animated", False) and before is not None:
+        raise RefusedError("the mask file has several pages, and the others would be lost")
+    has_channels = len(image.getbands()) > 1
+    class_values = _class_values(coding, as_colours=has_channels and coding.coloured)
+    used = np.zeros(len(class_values), bool)
+    for rows in row_bands(*wanted.shape):
+        used[wanted[rows]] = True
+    image = _widened(image, class_values[used])
+    if before is None:
+        image = image.crop((0, 0, wanted.shape[1], wanted.shape[0]))
+    for rows in row_bands(*wanted.shape):
+        changed = None if before is None else Image.fromarray(wanted[rows] != before[rows])
+        image.paste(_band(class_values[wanted[rows]], image.mode), (0, rows.start), changed)
+    if image.mode == "P":  # a short palette would limit the bits of each index
+        palette = image.getpalette() or []
+        image.putpalette(palette + [i for i in range(len(palette) // 3, 256) for _ in "rgb"])
+    try:
+        image.save(file := io.BytesIO(), file_format, **LOSSLESS.get(file_format, {}))
+    except (OSError, ValueError) as error:
+        raise RefusedError(f"the mask cannot be saved as {file_format}: {error}") from error
+    return file.getvalue()
+
+
+def _class_values(coding: Coding, as_colours: bool) -> Values:
+    """Return the value that each class index is written as."""
+    values = np.full(256, TRANSPARENT, np.int32)
+    for value, label in reversed(coding.classes.items()):
+        if (value >= COLOURED) == as_colours:
+            values[label] = value
+    return values
+
+
+def _widened(image: Image.Image, values: Values) -> Image.Image:
+    """Return the image in its own mode, or in a wider one if the values need that."""
+    mode = image.mode
+    if mode == "1" and not np.isin(values, (0, 255)).all():
+        mode = "L"
+    if mode == "L" and values.max() > 255:
+        mode = "I;16"
+    if mode == "LA" and values.max() >= COLOURED:
+        mode = "RGBA"
+    if len(image.getbands()) > 1 and mode not in ("LA", "RGB", "RGBA", "CMYK"):
+        mode = "RGBA"
+    if mode == "I;16" and image.mode == "1":
+        image = image.convert("L")
+    return image if mode == image.mode else image.convert(mode)
+
+
+def _band(values: Values, mode: str) -> Image.Image:
+    """Return the values as an image in the given mode."""
+    size = values.shape[1], values.shape[0]
+    if mode in DEEP_TYPES:
+        return Image.frombytes(mode, size, values.astype(DEEP_TYPES[mode]).tobytes())
+    if mode in ("L", "P"):
+        return Image.frombytes(mode, size, values.astype(np.uint8).tobytes())
+    if mode == "1":
+        return Image.fromarray(values > 0)
+    colours = np.where(values >= COLOURED, values, (values & 255) * 0x010101)
+    channels = [colours >> 16, colours >> 8, colours, (values != TRANSPARENT) * np.int32(255)]
+    return Image.fromarray(np.stack(channels, 2).astype(np.uint8)).convert(mode)
