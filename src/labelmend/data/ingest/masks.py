@@ -10,7 +10,9 @@ from labelmend.core.progress import track
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source
-from labelmend.data.images import UnreadableImageError
+from labelmend.data.images import Pictures, UnreadableImageError, room_for
+from labelmend.data.ingest.scribbles import find_scribbled, note_gaps
+from labelmend.data.mask_edits import FULL, labelled_share
 from labelmend.data.mask_files import COLOURED, TRANSPARENT, counted, rgb, values_of
 
 MAX_UNNAMED = 64
@@ -19,7 +21,7 @@ Counts = dict[int, int]
 
 
 def add_masks(dataset: Dataset, labels: Labels, source: Source, unlabelled: str) -> None:
-    """A mask with no labelled pixel counts as none, but keeps its file."""
+    """Give each sample its mask. One with no labelled pixel counts as none, but keeps its file."""
 
     def report(sample: Sample, kind: str, detail: str) -> None:
         sample.damaged = True
@@ -27,15 +29,17 @@ def add_masks(dataset: Dataset, labels: Labels, source: Source, unlabelled: str)
         dataset.lint.append(finding)
 
     def read(sample: Sample) -> tuple[str, Counts] | tuple[str, str]:
-        try:
-            content = source.read(sample.label_file)
-            values = values_of(content, bool(labels.colours))
-        except (UnreadableImageError, MalformedError) as error:
-            return "malformed_label", str(error)
-        if values.shape != (sample.height, sample.width):
-            own = "x".join(map(str, values.shape[::-1]))
-            return "size_mismatch", f"the mask is {own}, the image {sample.width}x{sample.height}"
-        return digest(content), counted(values)
+        """Return the file's digest and counts, or else the kind and the cause of its fault."""
+        with room_for(sample):
+            try:
+                content = source.read(sample.label_file)
+                values = values_of(content, bool(labels.colours))
+            except (UnreadableImageError, MalformedError) as error:
+                return "malformed_label", str(error)
+            if values.shape != (sample.height, sample.width):
+                size, expected = "{1}x{0}".format(*values.shape), f"{sample.width}x{sample.height}"
+                return "size_mismatch", f"the mask is {size}, the image {expected}"
+            return digest(content), counted(values)
 
     samples, readable = [sample for sample in dataset.samples if sample.label_file], []
     masks = track(prefetch(read, samples), "read masks", len(samples))
@@ -52,16 +56,30 @@ def add_masks(dataset: Dataset, labels: Labels, source: Source, unlabelled: str)
         raise InputError(f"masks can have at most {UNLABELLED - 1} classes")
     classes = {value: dataset.classes.index(name) for value, name in names.items()}
     dataset.coding = Coding(classes=classes, coloured=bool(labels.colours))
-    for sample, own, counts in readable:
+    for sample, file_digest, counts in readable:
         pixels = Counter[int]()
         for value in counts.keys() & classes.keys():
             pixels[classes[value]] += counts[value]
-        sample.mask = Mask(digest=own, pixels=dict(sorted(pixels.items())))
+        sample.mask = Mask(digest=file_digest, pixels=dict(sorted(pixels.items())))
         if unknown := sorted(counts.keys() - classes.keys() - ignored - {TRANSPARENT}):
             value = unknown[0]
             said = f"the colour {rgb(value)}" if value >= COLOURED else f"the value {value}"
             hint = "; do the ids start at 1, so that --unlabelled is 0?" * (value == len(names))
             report(sample, "unknown_class", f"{said} has no name{hint}")
+    _mark_scribbles(dataset, Pictures(source.store, dataset.deep_white))
+    note_gaps(dataset)
+
+
+def _mark_scribbles(dataset: Dataset, pictures: Pictures) -> None:
+    """A mask whose path calls it scribbles is taken at its word. Others are examined."""
+    unnamed = []
+    for sample in (sample for sample in dataset.samples if sample.taught):
+        if sample.label_file.lower().count("scribble") > sample.image.lower().count("scribble"):
+            sample.scribbled = labelled_share(sample) < FULL
+        else:
+            unnamed.append(sample)
+    for sample in find_scribbled(unnamed, dataset, pictures):
+        sample.scribbled = True
 
 
 def _names(seen: set[int], labels: Labels, unlabelled: str) -> tuple[dict[int, str], set[int]]:

@@ -51,7 +51,7 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
     if labels.columns and dataset.samples:
         add_heads(dataset, labels)
     if labels.drawn:
-        add_strokes(dataset, labels)
+        add_strokes(dataset, labels, source, settings.unlabelled)
     elif labels.task == "masks":
         add_masks(dataset, labels, source, settings.unlabelled)
     dataset.class_ids, dataset.file_digests = labels.class_ids, dict(sorted(source.digests.items()))

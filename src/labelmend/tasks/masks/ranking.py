@@ -22,6 +22,8 @@ from labelmend.tasks.masks.evidence import Dispute, Evidence
 MIN_IMAGES = 3
 LEAST_RECALL = 0.2
 """A model that finds less than this of all classes but one is too weak to judge."""
+LEAST_INFORMEDNESS = 1 / 3
+"""So is one whose recall, less its false positive rate, is lower than this. Guessing gives 0."""
 TOO_WEAK = "It finds too little of the labelled classes in held-out images."
 
 
@@ -43,6 +45,19 @@ def figures_of(confusion: Floats) -> Figures:
         "miou": overlaps(confusion)[confusion.any(1)].mean(),
         "accuracy": confusion.trace() / confusion.sum(),
     }
+
+
+def is_too_weak(confusion: Floats, images: list[int]) -> bool:
+    """Return whether held-out predictions are little better than guesses.
+
+    `images` says how many images show each class, with 0 for a class that is too rare to judge.
+    """
+    hits, given = confusion.diagonal(), confusion.sum(1)
+    recall = hits / np.maximum(given, 1e-9)
+    if np.count_nonzero(images * (recall >= LEAST_RECALL)) < 2:
+        return True
+    false_positive_rate = (confusion.sum(0) - hits) / np.maximum(confusion.sum() - given, 1e-9)
+    return bool(np.average(recall - false_positive_rate, weights=images) < LEAST_INFORMEDNESS)
 
 
 def _probabilities(evidence: list[Evidence], judged: list[bool]) -> list[float]:
@@ -118,11 +133,12 @@ def rank(dataset: Dataset, evidence: list[Evidence], threshold: float) -> Verdic
         )
         for label, name in enumerate(names)
     ]
+    common = [images[k] if images[k] >= MIN_IMAGES else 0 for k in range(len(names))]
     return Verdict(
         ranking=sorted(ranking, key=lambda entry: -entry.score),
         classes=qualities,
         quality=figures_of(confusion),
-        too_weak="" if (recall[judged] >= LEAST_RECALL).sum() > 1 else TOO_WEAK,
+        too_weak=TOO_WEAK if is_too_weak(confusion, common) else "",
         threshold=threshold,
         noise=[NoiseMatrix.of("mask", names, noise)],
     )

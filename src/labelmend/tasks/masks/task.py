@@ -74,8 +74,9 @@ class MaskTask:
 
         def complete(reading: "Reading") -> Finding:
             sample = reading.sample
-            found, sureness = reading.segment(mending.bias_for(sample, classes))
-            mask = completed(self.learner.mask(sample, features), found)
+            predicted, sureness = reading.segment(mending.bias_for(sample, classes))
+            mask = completed(self.learner.mask(sample, features), predicted)
+            mask_files.clear_ignored(mask, sample)
             doubt = ((1 - sureness) * 255).round().astype(np.uint8)
             return Finding(
                 image=sample.image,
@@ -93,7 +94,7 @@ class MaskTask:
         return first
 
     def propose(self, verdict: Verdict, confidence: float) -> Mending:
-        return mending.propose(verdict, confidence)
+        return mending.propose(self.dataset, verdict, confidence)
 
     def mended(self, decided: Mending) -> list[Sample]:
         return mending.applied(self.dataset, decided)
@@ -120,7 +121,7 @@ def mask_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], li
 
     def answer(reading: "Reading") -> Answer:
         mask, sureness = reading.segment()
-        present = np.flatnonzero(np.bincount(mask.ravel()))
+        present = mask_files.counted(mask)
         return Answer(
             found=[Found(label=card.classes[k], confidence=sureness.mean()) for k in present],
             mask=mask_files.packed(mask),
