@@ -10,6 +10,7 @@ from scipy.ndimage import minimum_filter
 
 from labelmend.core.dataset import UNLABELLED, Dataset, Finding, Sample
 from labelmend.data import mask_files
+from labelmend.data.images import room_for
 from labelmend.storage.base import Store
 from labelmend.tasks.masks.mending import incomplete
 
@@ -39,12 +40,30 @@ def tinted(mask: mask_files.Indices, opacity: int = 130) -> str:
 def layers_of(
     sample: Sample, findings: list[Finding], dataset: Dataset, data: Store, cache: Store
 ) -> dict[str, str]:
-    """Base64 PNGs, by their captions."""
+    """Return the overlays of one image as base64 PNGs, by their captions."""
     if not dataset.coding:
         return {}
-    given = mask_files.load(data, dataset.coding, sample)
-    if incomplete(sample):  # thickened, or shrinking would lose them
-        layers = {"strokes": tinted(minimum_filter(given, 2 + max(given.shape) // 150), 255)}
+    with room_for(sample):
+        return _layers(
+            sample, mask_files.load(data, dataset.coding, sample), findings, dataset, cache
+        )
+
+
+def _thickened(mask: mask_files.Indices) -> mask_files.Indices:
+    """Return the mask at the size of an overlay, with strokes that are wide enough to see."""
+    small = mask_files.shrunk(mask, 2 * SIDE)
+    return np.asarray(minimum_filter(small, 2 + max(small.shape) // 150))
+
+
+def _layers(
+    sample: Sample,
+    given: mask_files.Indices,
+    findings: list[Finding],
+    dataset: Dataset,
+    cache: Store,
+) -> dict[str, str]:
+    if incomplete(sample):
+        layers = {"strokes": tinted(_thickened(given), 255)}
     else:
         layers = {"given": tinted(given)}
     fixes = np.full_like(given, UNLABELLED)
@@ -54,9 +73,9 @@ def layers_of(
             heat: list[tuple[int, ...]] = [(255, 40, 0, min(235, 60 * n)) for n in range(8)]
             layers |= {"completed": tinted(mask), "uncertainty": _picture(doubt // 32, heat)}
         elif finding.region:
-            own = given == dataset.classes.index(finding.given_label)
-            region = own & mask_files.region_of(finding.region, given.shape)
+            of_class = given == dataset.classes.index(finding.given_label)
+            region = of_class & mask_files.region_of(finding.region, given.shape)
             fixes[region] = dataset.classes.index(finding.proposed_label)
     if fixes.min() < UNLABELLED:
-        layers["proposed"] = tinted(minimum_filter(fixes, 3), 200)
+        layers["proposed"] = tinted(minimum_filter(mask_files.shrunk(fixes, 2 * SIDE), 3), 200)
     return layers

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from scipy import ndimage
 
 from labelmend.core.dataset import UNLABELLED, Xyxy
+from labelmend.data.large_images import row_bands
 from labelmend.data.mask_files import Indices, packed
 
 CELLS = 128
@@ -55,13 +56,15 @@ class Cells:
     def __init__(self, mask: Indices) -> None:
         height, width = mask.shape
         shape = min(CELLS, height), min(CELLS, width)
-        pixels = np.flatnonzero(mask != UNLABELLED)
-        cells = pixels // width * shape[0] // height * shape[1] + pixels % width * shape[1] // width
-        chosen = np.full(shape, -1)
-        chosen.flat[cells] = pixels
+        chosen, labelled = np.full(shape, -1), 0
+        for rows in row_bands(height, width):
+            pixels = np.flatnonzero(mask[rows] != UNLABELLED) + rows.start * width
+            y, x = np.divmod(pixels, width)
+            chosen[y * shape[0] // height, x * shape[1] // width] = pixels
+            labelled += len(pixels)
         self.where, self.pixels = chosen >= 0, chosen[chosen >= 0]
         self.labels = np.where(self.where, mask.ravel()[chosen], UNLABELLED)
-        self.weight = len(pixels) / max(1, len(self.pixels))
+        self.weight = labelled / max(1, len(self.pixels))
 
     def seen(self, chances: Chances) -> Self:
         self.chances = np.zeros((*self.where.shape, chances.shape[1]), np.float32)

@@ -12,9 +12,12 @@ from scipy.ndimage import maximum_filter, minimum_filter
 from labelmend.core.dataset import Sample
 from labelmend.core.parallel import prefetch
 from labelmend.core.progress import track
+from labelmend.data.images import rgb_array, room_for
+from labelmend.data.large_images import row_bands
 from labelmend.data.mask_files import Indices
 from labelmend.models.device import device, on_threads
 from labelmend.models.features import Features, Tokens
+from labelmend.models.precision import not_finite
 from labelmend.models.views import Views
 from labelmend.tasks.masks.head import Points, Segmenter, cell_colours, picked
 
@@ -31,9 +34,11 @@ class Reading:
 
     @torch.inference_mode()
     def __init__(self, model: Segmenter, sample: Sample, image: Image.Image, tokens: Tokens):
-        self.model, self.sample, self.image = model, sample, np.asarray(image)
+        self.model, self.sample, self.image = model, sample, rgb_array(image)
         reduced = model.project(torch.tensor(tokens[:, 1:], device=device()).float())
         self.maps = (model.maps(reduced) + model.maps(reduced, mirror=True)) / 2
+        if not self.maps.isfinite().all():
+            raise not_finite(f"the model's prediction for {sample.image}")
         self.grid = round(reduced.shape[1] ** 0.5)
         self.cells = cell_colours(image, self.grid)[None].to(device()) / 255
 
@@ -60,12 +65,13 @@ class Reading:
         coarse = coarse.reshape(len(rows), len(columns), -1)
         classes, sureness = coarse.argmax(2).astype(np.uint8), coarse.max(2)
         edge = (maximum_filter(classes, 3) != minimum_filter(classes, 3)) | (sureness < SURE)
-        mask, edge = (
-            own.repeat(stride, 0).repeat(stride, 1)[:height, :width].copy()
-            for own in (classes, edge)
-        )
-        for some in np.array_split(np.flatnonzero(edge), 1 + edge.sum() // (16 * POINTS_AT_ONCE)):
-            mask.flat[some] = self.chances(some, bias).argmax(1)
+        mask, probe_columns = np.empty((height, width), np.uint8), np.arange(width) // stride
+        for band in row_bands(height, width):
+            probe_rows = np.arange(band.start, band.stop) // stride
+            mask[band] = classes[probe_rows][:, probe_columns]
+            pixels = np.flatnonzero(edge[probe_rows][:, probe_columns]) + band.start * width
+            for some in np.array_split(pixels, 1 + len(pixels) // (16 * POINTS_AT_ONCE)):
+                mask.flat[some] = self.chances(some, bias).argmax(1)
         return mask, sureness
 
 
@@ -81,7 +87,9 @@ def read_each(
 
     def work(pair: tuple[Sample, Tokens]) -> Result:
         torch.set_num_threads(1)  # for this worker: images are shared out instead
-        return use(Reading(model, pair[0], features.pictures.load(pair[0]), pair[1]))
+        sample, tokens = pair
+        with room_for(sample):
+            return use(Reading(model, sample, features.pictures.load(sample), tokens))
 
     with features.with_tuned(model.tuned) as own:
         views = [Views(sample, grid) for sample in samples]
