@@ -1,6 +1,7 @@
-"""Print the seconds from splitting the folds to the ranking, with features stored and no model.
+"""Print the seconds that an audit takes from splitting the folds to the ranking.
 
-Usage: folds_to_ranking.py DATA CACHE
+Usage: folds_to_ranking.py DATA CACHE. The features should be in the cache already. The cache's
+models and predictions are deleted first, so that training is timed.
 """
 
 import shutil
@@ -11,14 +12,25 @@ from pathlib import Path
 
 from labelmend import api, steps
 from labelmend.core.settings import Settings
-from labelmend.tasks.classes import learner, ranking  # noqa: F401  imports are not timed, nor the peer's
 
-if __name__ == "__main__":
-    data, cache = sys.argv[1:]
+# Loaded now, because the peer's time leaves out its imports too.
+from labelmend.tasks.classes import learner, ranking  # noqa: F401
+
+
+def time_audit(data: str, cache: str) -> float:
     for kind in ("models", "predictions"):
         shutil.rmtree(Path(cache) / kind, ignore_errors=True)
-    split, started = steps.split_folds, []
-    steps.split_folds = lambda *files: (started.append(time.perf_counter()), split(*files))
+    split_folds, start_times = steps.split_folds, []
+
+    def start_clock_and_split(*files: Path) -> None:
+        start_times.append(time.perf_counter())
+        split_folds(*files)
+
+    steps.split_folds = start_clock_and_split
     with tempfile.TemporaryDirectory() as work:
         api._judge(Settings(data=data, out=f"{work}/out", cache=cache), Path(work))
-        print(time.perf_counter() - started[0])
+        return time.perf_counter() - start_times[0]
+
+
+if __name__ == "__main__":
+    print(time_audit(*sys.argv[1:]))

@@ -21,33 +21,38 @@ from labelmend.data.ingest.reading import read_dataset
 from labelmend.models.backbone import Backbone
 from labelmend.steps.run import Manifest, Run
 from labelmend.storage.stores import open_store
-from labelmend.tasks.boxes.metrics import image_map, tally
+from labelmend.tasks.boxes.metrics import image_map, match_by_class
 from labelmend.tasks.boxes.predictions import Prediction
 from labelmend.tasks.boxes.task import PREDICTIONS
 
-HIGH = (0.95, 0.7, 0.5, 0.35, 0.2)
-LOW = (0.5, 0.3, 0.1)
+HIGH_THRESHOLDS = (0.95, 0.7, 0.5, 0.35, 0.2)
+LOW_THRESHOLDS = (0.5, 0.3, 0.1)
+"""The values tried for ObjectLab's high and low probability thresholds."""
 
 
-def held_out(run: Run) -> list[Prediction]:
-    """After an audit, these come from its cache."""
-    samples, folds, found = run.dataset.samples, split(run.dataset, run.settings), {}
+def held_out_predictions(run: Run) -> list[Prediction]:
+    """Return each image's prediction by the fold that held it out. An audit has cached them."""
+    samples, folds, by_image = run.dataset.samples, split(run.dataset, run.settings), {}
     for fold in range(run.settings.folds):
         seed = run.settings.seed_of(fold)
         model = run.train(run.task.judge, folds.outside(fold, samples), seed, "train")
-        made = run.predict(model, folds.within(fold, samples), "predict")
-        found |= {prediction.image: prediction for prediction in PREDICTIONS.validate_json(made)}
-    return [found[sample.image] for sample in samples]
+        as_json = run.predict(model, folds.within(fold, samples), "predict")
+        for prediction in PREDICTIONS.validate_json(as_json):
+            by_image[prediction.image] = prediction
+    return [by_image[sample.image] for sample in samples]
 
 
 def per_image_map(dataset: Dataset, predictions: list[Prediction], average: Average) -> list[float]:
-    pairs = zip(dataset.samples, predictions, strict=True)
-    return [1 - image_map(tally(found.detections, s.boxes), average) for s, found in pairs]
+    """Score each image by 1 minus its mAP."""
+    return [
+        1 - image_map(match_by_class(prediction.detections, sample.boxes), average)
+        for sample, prediction in zip(dataset.samples, predictions, strict=True)
+    ]
 
 
 def objectlab(dataset: Dataset, predictions: list[Prediction]) -> dict[str, np.ndarray]:
-    """As it comes, and with a grid of values for the threshold of each of its three scores."""
-    labels, found = [], []
+    """Score the images by cleanlab's ObjectLab: by default, and over a grid of its thresholds."""
+    labels, detections = [], []
     for sample, prediction in zip(dataset.samples, predictions, strict=True):
         scale = (sample.width, sample.height) * 2
         classes = np.array([box.label for box in sample.objects], int)
@@ -56,43 +61,49 @@ def objectlab(dataset: Dataset, predictions: list[Prediction]) -> dict[str, np.n
         rows = np.column_stack([prediction.xyxy * scale, confidence])
         by_class = np.empty(len(dataset.classes), object)
         for label in range(len(by_class)):
-            by_class[label] = rows[prediction.classes == label]
-        found.append(by_class)
+            by_class[label] = rows[prediction.class_ids == label]
+        detections.append(by_class)
 
-    def pooled(score, **threshold: float) -> np.ndarray:
-        return rank.pool_box_scores_per_image(score(labels=labels, predictions=found, **threshold))
+    def image_scores(score, **threshold: float) -> np.ndarray:
+        return rank.pool_box_scores_per_image(
+            score(labels=labels, predictions=detections, **threshold)
+        )
 
     overlooked, swapped = (
-        {high: pooled(score, high_probability_threshold=high) for high in HIGH}
+        {high: image_scores(score, high_probability_threshold=high) for high in HIGH_THRESHOLDS}
         for score in (rank.compute_overlooked_box_scores, rank.compute_swap_box_scores)
     )
     badloc = {
-        low: pooled(rank.compute_badloc_box_scores, low_probability_threshold=low) for low in LOW
+        low: image_scores(rank.compute_badloc_box_scores, low_probability_threshold=low)
+        for low in LOW_THRESHOLDS
     }
     tuned = {
         f"ObjectLab, tuned@{a}-{b}-{low}": -(overlooked[a] + swapped[b] + badloc[low])
-        for a, b, low in product(HIGH, HIGH, LOW)
+        for a, b, low in product(HIGH_THRESHOLDS, HIGH_THRESHOLDS, LOW_THRESHOLDS)
     }
-    return tuned | {"ObjectLab": -rank.get_label_quality_scores(labels, found, verbose=False)}
+    return tuned | {"ObjectLab": -rank.get_label_quality_scores(labels, detections, verbose=False)}
 
 
 def box_statistics(dataset: Dataset) -> list[float]:
-    """No pixels at all: how rare an image's number of boxes is, and how odd its oddest size."""
+    """Score each image without its pixels, by how unusual its number and sizes of boxes are."""
     counts = Counter(len(sample.objects) for sample in dataset.samples)
-    sizes = [np.log(extent(corners(sample.objects))) for sample in dataset.samples]
-    every = np.concatenate(sizes)
-    precision = np.linalg.inv(np.cov(every.T))
-    offsets = (own - every.mean(0) for own in sizes)
-    return [
-        (own @ precision * own).sum(1).max(initial=0) / 4 - np.log(counts[len(own)])
-        for own in offsets
-    ]
+    log_sizes_by_image = [np.log(extent(corners(sample.objects))) for sample in dataset.samples]
+    all_log_sizes = np.concatenate(log_sizes_by_image)  # [boxes, 2]
+    mean, precision = all_log_sizes.mean(0), np.linalg.inv(np.cov(all_log_sizes.T))
+    scores = []
+    for log_sizes in log_sizes_by_image:
+        offsets = log_sizes - mean
+        squared_mahalanobis = (offsets @ precision * offsets).sum(1)
+        scores.append(squared_mahalanobis.max(initial=0) / 4 - np.log(counts[len(log_sizes)]))
+    return scores
 
 
 def main(data: str, results: str, cache: str) -> None:
     settings = Settings(data=data, out=results, cache=cache)
     dataset = read_dataset(open_store(data), settings)
-    predictions = held_out(Run(Manifest(settings=settings, dataset=dataset, backbone=Backbone())))
+    predictions = held_out_predictions(
+        Run(Manifest(settings=settings, dataset=dataset, backbone=Backbone()))
+    )
     for name, scores in {
         "per-image mAP, by classes": per_image_map(dataset, predictions, "classes"),
         "per-image mAP, by objects": per_image_map(dataset, predictions, "objects"),

@@ -20,36 +20,43 @@ AUDITS = {"forklift": 5, "forklift-backgrounds": 5, "chess": 3, "coco256": 3}
 MENDS = {"forklift-few": 3, "forklift-heavy": 3}
 """Each case with its number of seeds."""
 FIRST_SEED = 10
-OF_AUDITS = ["errors_in_top", "average_precision", "flagged_f1", "kind_named"]
-OF_MENDS = ["errors_repaired", "pseudo_labels_right", "clean_images_harmed", "test_map50"]
+AUDIT_COLUMNS = ["errors_in_top", "average_precision", "flagged_f1", "kind_named"]
+MEND_COLUMNS = ["errors_repaired", "pseudo_labels_right", "clean_images_harmed", "test_map50"]
 REFERENCE_EPOCHS = 400
+"""The reference recipe trains YOLOv5n on 4 folds, for 100 epochs each."""
 Figures = dict[str, float | None]
 
 
 def python(*arguments: object) -> str:
+    """Run Python with these arguments, and return what it prints."""
     command = [sys.executable, "-B", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
-    return done.stdout
+    process = subprocess.run(command, capture_output=True, text=True, check=False)
+    if process.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{process.stderr}")
+    return process.stdout
 
 
 def labelmend(*arguments: object) -> Figures:
+    """Run the command line, and return its time and peak memory."""
     return measured("-m", "labelmend", *arguments)
 
 
 def measured(*arguments: object) -> Figures:
-    """The peak is that of the largest process."""
+    """Run Python, and return the seconds taken and the peak memory of its largest process."""
     start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{' '.join(command)} failed")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss * unit / 1e9}
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return {
+        "seconds": time.perf_counter() - start,
+        "peak_gb": usage.ru_maxrss * bytes_per_unit / 1e9,
+    }
 
 
 def audit(grade, case: Path, results: Path, cache: Path) -> dict[str, Figures]:
+    """Audit a case with labelmend and with each peer, and return the figures of each."""
     cost = labelmend("audit", case / "data", "--out", results / "labelmend", "--cache", cache)
     python(HERE / "peers.py", case / "data", results, cache)
     graded = {out.name: grade(case, out) for out in sorted(results.iterdir())}
@@ -57,23 +64,32 @@ def audit(grade, case: Path, results: Path, cache: Path) -> dict[str, Figures]:
 
 
 def mend(grade, case: Path, results: Path, cache: Path) -> dict[str, Figures]:
-    """At a confidence of 1 nothing is changed, and a threshold of 1 leaves no doubt to skip."""
+    """Mend a case, and compare the model with one that is trained on the labels as given."""
     graded = {}
+    # At a confidence of 1 no label is changed, and at a threshold of 1 none is ignored.
     as_given = ["--confidence", 1, "--threshold", 1]
     for name, options in {"labelmend": [], "labels as given": as_given}.items():
-        out, found = results / name, results / f"{name} found"
+        out, predicted = results / name, results / f"{name} predicted"
         cost = labelmend("mend", case / "data", "--out", out, "--cache", cache, *options)
-        labelmend("predict", out / "model", case / "test", "--out", found)
-        graded[name] = grade(case, out, found) | cost
+        labelmend("predict", out / "model", case / "test", "--out", predicted)
+        graded[name] = grade(case, out, predicted) | cost
     return graded
 
 
+def mean_of_present(values: list[float | None]) -> float | None:
+    present = [value for value in values if value is not None]
+    return mean(present) if present else None
+
+
 def print_table(name: str, runs: list[dict[str, Figures]], columns: list[str]) -> None:
-    """Of a peer's settings, the best on these very seeds is shown."""
+    """Print each method's means over the seeds.
+
+    A peer with several settings is shown with the one that did best on these same seeds.
+    """
     rows: dict[str, list[float | None]] = {}
     for method in runs[0]:
-        values = [[v for run in runs if (v := run[method].get(c)) is not None] for c in columns]
-        means, peer = [mean(v) if v else None for v in values], method.partition("@")[0]
+        means = [mean_of_present([run[method].get(column) for run in runs]) for column in columns]
+        peer = method.partition("@")[0]
         rows[peer] = max(means, rows.get(peer, means), key=lambda row: row[1] or 0)
     print(f"\n`{name}`, {len(runs)} seeds\n")
     print("| method |", " | ".join(columns), "|\n|" + "---|" * (len(columns) + 1))
@@ -83,6 +99,7 @@ def print_table(name: str, runs: list[dict[str, Figures]], columns: list[str]) -
 
 
 def print_speed(name: str, cold: Figures, data: Path) -> None:
+    """Print the cost of the run with an empty cache, also in passes of the backbone."""
     seconds, one_pass = cold["seconds"], float(python(HERE / "backbone_pass.py", data / "images"))
     print(
         f"\nCold: {seconds:.1f} s and {cold['peak_gb']:.2f} GB."
@@ -107,7 +124,7 @@ def main() -> None:
     cases = runpy.run_path(str(script))
     sys.stdout.reconfigure(line_buffering=True)
     for name in options.cases:
-        verb, columns = (audit, OF_AUDITS) if name in AUDITS else (mend, OF_MENDS)
+        verb, columns = (audit, AUDIT_COLUMNS) if name in AUDITS else (mend, MEND_COLUMNS)
         with tempfile.TemporaryDirectory() as folder:
             work, runs = Path(folder), []
             for seed in options.seeds or range(FIRST_SEED, FIRST_SEED + (AUDITS | MENDS)[name]):

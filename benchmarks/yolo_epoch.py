@@ -14,22 +14,23 @@ import matplotlib
 import yaml
 
 
-def stage_fold(data: Path, to: Path) -> Path:
-    """Copy one fold, since Ultralytics writes beside the files that it trains on."""
+def stage_fold(data: Path, folder: Path) -> Path:
+    """Copy one fold, and return its YAML. Ultralytics writes beside the files that it trains on."""
     for number, image in enumerate(sorted((data / "images").iterdir())):
-        split = to / ("train" if number % 4 else "val")
+        split = folder / ("train" if number % 4 else "val")
         for source in (image, data / "labels" / f"{image.stem}.txt"):
             (split / source.parent.name).mkdir(parents=True, exist_ok=True)
             shutil.copy(source, split / source.parent.name)
     names = yaml.safe_load((data / "data.yaml").read_text())["names"]
-    config = {"path": str(to), "train": "train/images", "val": "val/images", "names": names}
-    (to / "data.yaml").write_text(yaml.safe_dump(config))
-    return to / "data.yaml"
+    config = {"path": str(folder), "train": "train/images", "val": "val/images", "names": names}
+    (folder / "data.yaml").write_text(yaml.safe_dump(config))
+    return folder / "data.yaml"
 
 
 def time_epoch(data: Path, work: Path) -> float:
-    """Training batches only: start-up and validation are left out, in YOLO's favour."""
+    """Return the seconds of one epoch. Start-up and validation are left out, which favours YOLO."""
     (work / "Ultralytics").mkdir()
+    # Without this font in place, Ultralytics would download one.
     font = Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf"
     shutil.copy(font, work / "Ultralytics/Arial.ttf")
     os.environ.update(YOLO_OFFLINE="true", YOLO_AUTOINSTALL="false", YOLO_CONFIG_DIR=str(work))
@@ -37,18 +38,18 @@ def time_epoch(data: Path, work: Path) -> float:
     import torch
     from ultralytics import YOLO
 
-    marks = []
+    times = []
 
-    def mark(_trainer: object) -> None:
+    def record_time(_trainer: object) -> None:
         torch.set_num_threads(os.cpu_count() or 1)  # Ultralytics leaves one core idle
-        marks.append(time.perf_counter())
+        times.append(time.perf_counter())
 
     model = YOLO("yolov5n.yaml")
-    model.add_callback("on_train_epoch_start", mark)
-    model.add_callback("on_train_epoch_end", mark)
+    model.add_callback("on_train_epoch_start", record_time)
+    model.add_callback("on_train_epoch_end", record_time)
     config = stage_fold(data, work)
     model.train(data=config, epochs=1, device="cpu", amp=False, plots=False, project=work)
-    return marks[1] - marks[0]
+    return times[1] - times[0]
 
 
 if __name__ == "__main__":

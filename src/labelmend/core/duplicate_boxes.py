@@ -26,20 +26,22 @@ class Repeat:
     @property
     def probability(self) -> float:
         """The probability that both boxes are of one object."""
-        return self._above(LIKELY_IOU)
+        return self._probability_above(LIKELY_IOU)
 
     @property
     def certainty(self) -> float:
         """The probability that the later box can be deleted."""
-        return self._above(DELETABLE_IOU)
+        return self._probability_above(DELETABLE_IOU)
 
-    def _above(self, threshold: float) -> float:
+    def _probability_above(self, threshold: float) -> float:
+        """Return a logistic function of the overlap, which is one half at the threshold."""
         return float(1 / (1 + np.exp((threshold - self.overlap) / SOFTNESS)))
 
 
 def find_repeats(boxes: list[Box]) -> list[Repeat]:
     """Return a Repeat for each box that overlaps an earlier box of the same class."""
     xyxy, labels = corners(boxes), np.array([box.label for box in boxes])
+    # [boxes, boxes], with 0 unless the column is an earlier box of the row's class.
     overlaps = np.tril(iou(xyxy, xyxy) * (labels[:, None] == labels), -1)
     return [
         Repeat(box, boxes[row.argmax()], float(row.max()))

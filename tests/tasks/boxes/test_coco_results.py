@@ -27,11 +27,15 @@ TWO_FILES = {"a/a.jpg": jpeg(), "a/c.json": coco({"dog": 4})}
 TWO_FILES |= {"b/a.jpg": jpeg(1), "b/c.json": coco({"cat": 4, "dog": 5})}
 
 
-def parsed(root, files, *results):
+def parse(root, files, *results):
+    """Read the results against a dataset of these files, and return class names and boxes."""
     dataset = read(root, files)
     content = json.dumps([RESULT | result for result in results]).encode("utf-8-sig")
-    found = read_coco_results(content, "p.json", dataset)
-    return {i: [(dataset.classes[d.label], d.xyxy) for d in own] for i, own in found.items()}
+    by_image = read_coco_results(content, "p.json", dataset)
+    return {
+        image: [(dataset.classes[d.label], d.xyxy) for d in detections]
+        for image, detections in by_image.items()
+    }
 
 
 @pytest.mark.parametrize(
@@ -49,7 +53,7 @@ def parsed(root, files, *results):
     ],
 )
 def test_ids_as_tools_write_them(tmp_path, files, result, image):
-    assert parsed(tmp_path, files, result) == {image: [("dog", MIDDLE)]}
+    assert parse(tmp_path, files, result) == {image: [("dog", MIDDLE)]}
 
 
 @pytest.mark.parametrize(
@@ -64,31 +68,28 @@ def test_ids_as_tools_write_them(tmp_path, files, result, image):
         (TWO_FILES, [{"image_id": 0}], "several images: add a file_name"),
     ],
 )
-def test_what_does_not_fit_is_named(tmp_path, files, results, message):
+def test_the_error_names_what_does_not_fit(tmp_path, files, results, message):
     with pytest.raises(InputError, match=message):
-        parsed(tmp_path, files, *results)
+        parse(tmp_path, files, *results)
 
 
 def test_a_good_detector_finds_every_kind_and_an_uncovered_split_is_not_judged(
     drawn, partly_labelled, tmp_path
 ):
-    data, rng, results = (
-        shutil.copytree(partly_labelled[0], tmp_path / "data"),
-        np.random.default_rng(0),
-        [],
-    )
+    data = shutil.copytree(partly_labelled[0], tmp_path / "data")
+    rng, results = np.random.default_rng(0), []
     for sample in partly_labelled[1].samples[:64]:
         for box in sample.boxes:
             x1, y1, x2, y2 = sample.in_pixels(box.xyxy) + rng.normal(0, 2, 4)
-            found = {"category_id": box.label, "bbox": [x1, y1, x2 - x1, y2 - y1]}
-            results.append(found | {"image_id": sample.image, "score": rng.uniform(0.6, 1)})
+            result = {"category_id": box.label, "bbox": [x1, y1, x2 - x1, y2 - y1]}
+            results.append(result | {"image_id": sample.image, "score": rng.uniform(0.6, 1)})
         stray = [*rng.uniform(0, 180, 2), 50, 50]
         results.append(results[-1] | {"bbox": stray, "score": rng.uniform(0.01, 0.2)})
     write(tmp_path, {"p.json": json.dumps(results)})
     summary = labelmend.audit(data, tmp_path / "out", predictions=tmp_path / "p.json")
     assert (summary.counts.embedded_views, summary.counts.trained_models) == (0, 0)
     findings = [row for row in table(tmp_path / "out/findings.csv") if row["score"] and row["file"]]
-    named = {row["image"]: row["kind"] for row in findings}
-    assert named == drawn[1] | {"images/broken.jpg": "unreadable_image"}
+    kinds = {row["image"]: row["kind"] for row in findings}
+    assert kinds == drawn[1] | {"images/broken.jpg": "unreadable_image"}
     reasons = {row["image"]: row["reason"] for row in table(tmp_path / "out/ranking.csv")}
     assert all("no predictions" in reasons[i] for i in ("val/images/080.jpg", "images/070.jpg"))

@@ -87,8 +87,8 @@ def test_only_decoys_at_a_doubted_place_are_dropped():
     decoys = [
         BoxEvidence(
             query=Query(role="spurious", label=0, xyxy=xyxy),
-            fit=[],
-            classes=([], []),
+            features=[],
+            class_log_probabilities=([], []),
             proposed_xyxy=xyxy,
         )
         for xyxy in (MIDDLE, CORNER, EDGE)

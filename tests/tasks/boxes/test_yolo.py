@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
+from statistics import mean
 
 import pytest
 
@@ -31,7 +33,7 @@ head:
 
 @pytest.fixture
 def data(tmp_path):
-    """With what tempts Ultralytics to write, to download, or to run something."""
+    """A dataset that would make Ultralytics rewrite an image, fetch a font and run a command."""
     root = tmp_path / "data"
     draw_dataset(open_store(str(root)), images=12, errors=0, seed=2)
     config = f"train: images\nnames: [球, crate, cone]\ndownload: touch {tmp_path}/ran\n"
@@ -47,7 +49,7 @@ def test_mend_and_predict_leave_the_source_as_it_was(data, tmp_path):
     assert summary.too_weak and not table(out / "changes.csv")
     assert len(table(out / "ranking.csv")) == 12
     assert {path.suffix for path in (out / "model").iterdir()} == {".json", ".safetensors"}
-    assert labelmend.predict(out / "model", data, tmp_path / "found").images == 12
+    assert labelmend.predict(out / "model", data, tmp_path / "predicted").images == 12
     assert snapshot(data) == before and not (tmp_path / "ran").exists()
 
 
@@ -57,10 +59,12 @@ def test_the_saved_weights_are_the_trained_ones(data, tmp_path):
     detector = write(tmp_path, {"tiny.yaml": TINY}) / "tiny.yaml"
     yolo = Yolo(make_plan(dataset), 3, 64, str(detector), epochs=30)
     model = yolo.train(dataset.samples * 12, features, 0, "")
-    found = yolo.predict(model, dataset.samples, features, "")
-    looks = [(query.role, look.wide.support) for p in found for query, look in p.query_features]
-    on, off = ([s for role, s in looks if role == own] for own in ("label", "spurious"))
-    assert sum(on) / len(on) > 3 * sum(off) / len(off) + 0.01
+    predictions = yolo.predict(model, dataset.samples, features, "")
+    support = defaultdict(list)
+    for prediction in predictions:
+        for query, box_features in prediction.query_features:
+            support[query.role].append(box_features.wide.support)
+    assert mean(support["label"]) > 3 * mean(support["spurious"]) + 0.01
 
 
 def test_a_file_that_is_no_detector_is_bad_input(data, tmp_path):

@@ -1,4 +1,4 @@
-"""A fold's model: a projection of the tokens, a dense head, and a close-view classifier."""
+"""The model that a fold trains on backbone tokens."""
 
 from dataclasses import fields
 from typing import Self
@@ -8,7 +8,7 @@ from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from labelmend.core.geometry import Floats, cover, to_window
+from labelmend.core.geometry import Floats, to_window, token_coverage
 from labelmend.models.device import autocast, device
 from labelmend.models.features import Tokens
 from labelmend.models.tuning import Tunable
@@ -17,43 +17,72 @@ from labelmend.tasks.boxes.head import PROJECTED_WIDTH, Head, HeadOutput
 
 
 class Detector(Tunable):
-    def __init__(self, width: int, classes: int) -> None:
+    """A projection of the tokens, a dense head, and a classifier of close views.
+
+    The attributes' names are keys in saved weights, so they cannot change.
+
+    Attributes:
+        project: A PCA of the backbone's tokens, down to PROJECTED_WIDTH channels.
+        head: Predicts a box and a class at each projected token.
+        recognise: A linear classifier on `pool_box_tokens`. Its last class is background.
+    """
+
+    def __init__(self, token_width: int, class_count: int) -> None:
         super().__init__()
-        self.project = nn.Linear(width, PROJECTED_WIDTH).requires_grad_(False)
-        self.head = Head(classes)
-        # The last class is background.
-        self.recognise = nn.Linear(width, classes + 1).requires_grad_(False)
+        self.project = nn.Linear(token_width, PROJECTED_WIDTH).requires_grad_(False)
+        self.head = Head(class_count)
+        self.recognise = nn.Linear(token_width, class_count + 1).requires_grad_(False)
         self.to(device())
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
+        """Load a detector from the safetensors that `to_bytes` wrote."""
         state = load(content)
-        classes, width = state["recognise.weight"].shape
-        return cls(width, classes - 1).restored(state)
+        classes_with_background, token_width = state["recognise.weight"].shape
+        return cls(token_width, classes_with_background - 1).restored(state)
 
     def project_tokens(self, tokens: Tensor, grid: int) -> Tensor:
-        """[views, grid, grid, PROJECTED_WIDTH]"""
+        """Drop the class token, and return the rest as [views, grid, grid, PROJECTED_WIDTH]."""
         return torch.unflatten(self.project(tokens[:, 1:]), 1, (grid, grid))
 
     @torch.inference_mode()
     def forward(self, tokens: Tensor, grid: int) -> HeadOutput:
-        """The mean of the head's maps, read from the left and from the right."""
-        reduced = self.project_tokens(tokens, grid)
+        """Return the mean of the head's outputs with and without a horizontal flip.
+
+        `tokens` is [views, 1 + grid * grid, token_width].
+        """
+        projected = self.project_tokens(tokens, grid)
         with autocast():
-            maps = [self.head(reduced, mirror) for mirror in (False, True)]
-        return HeadOutput(
-            *(torch.stack([getattr(m, f.name) for m in maps]).mean(0) for f in fields(HeadOutput))
-        )
+            outputs = [self.head(projected, mirror) for mirror in (False, True)]
+        means = {
+            field.name: torch.stack([getattr(output, field.name) for output in outputs]).mean(0)
+            for field in fields(HeadOutput)
+        }
+        return HeadOutput(**means)
 
 
 def tokens_to_device(tokens: Tokens) -> Tensor:
+    """Return stored tokens as a float32 tensor on the device."""
     return torch.tensor(tokens, device=device()).float()
 
 
 def pool_box_tokens(tokens: Tensor, views: Views, xyxy: Floats) -> Tensor:
-    """[views, width]: the last block's class token, and its mean token within each view's box."""
-    last = tokens[..., tokens.shape[2] // 2 :]
-    boxes = (to_window(box[None], window) for box, window in zip(xyxy, views.windows, strict=True))
-    weights = torch.stack([torch.from_numpy(cover(box, views.grid)).float() for box in boxes])
-    within = (last[:, 1:] * weights.to(last.device)).sum(1)
-    return torch.cat([F.normalize(last[:, 0]), F.normalize(within)], 1)
+    """Return one vector for each close view, which is the input of the close-view classifier.
+
+    Args:
+        tokens: [views, 1 + grid * grid, token_width]. Each token joins the outputs of two blocks
+            of the backbone, and only the last block's half is used.
+        views: The close views.
+        xyxy: The box that each view shows, [views, 4], in fractions of the image.
+
+    Returns:
+        [views, token_width]: the class token and the mean token within the box, each of length 1.
+    """
+    last_block = tokens[..., tokens.shape[2] // 2 :]
+    coverages = [
+        torch.from_numpy(token_coverage(to_window(box[None], window), views.grid)).float()
+        for box, window in zip(xyxy, views.windows, strict=True)
+    ]
+    weights = torch.stack(coverages).to(last_block.device)  # [views, grid * grid, 1]
+    class_token, box_token = last_block[:, 0], (last_block[:, 1:] * weights).sum(1)
+    return torch.cat([F.normalize(class_token), F.normalize(box_token)], 1)

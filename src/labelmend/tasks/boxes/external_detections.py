@@ -1,6 +1,7 @@
-"""Hold bare detections, as YOLO or a user gives them, against labels and decoys.
+"""Turn plain detections, from YOLO or from the user's file, into a Prediction.
 
-They are put in the terms of the head's predictions, so that one scoring serves every model.
+Such a detector gives only boxes, classes and confidences. The features that the built-in head
+would give are approximated from those, so that one scorer serves every model.
 """
 
 import numpy as np
@@ -16,49 +17,75 @@ from labelmend.tasks.boxes.predictions import (
     Detection,
     Prediction,
     ViewFeatures,
-    disputed,
-    suppressed,
+    needing_close_view,
+    suppress_overlaps,
 )
 
-FLOOR = 0.005
-"""The confidence that stands for no detection at all."""
-SAME_OBJECT_IOU = 0.7
+NO_DETECTION_CONFIDENCE = 0.005
+"""The confidence that stands for no detection at all. It keeps logarithms finite."""
+CLASS_VOTE_IOU = 0.7
+"""Detections that overlap at least this much give rival classes for one object."""
+UNKNOWN_EDGE_SPREAD = (1, 1, 1, 1)
 
 
 def prediction_from_detections(
-    sample: Sample, detections: list[Detection], classes: int, plan: Plan
+    sample: Sample, detections: list[Detection], class_count: int, plan: Plan
 ) -> Prediction:
+    """Return the Prediction for an image, with features at its labels and decoys.
+
+    The detections that match no label get their features too, in place.
+    """
     detections = sorted(detections, key=lambda d: -d.confidence)[:MAX_DETECTIONS]
-    xyxy = as_array([d.xyxy for d in detections])
-    confidence = np.array([d.confidence for d in detections])
-    labels = np.array([d.label for d in detections], np.int64)
+    detected = _DetectionArrays(detections, class_count)
+    # Detectors run NMS within each class, so one object may come once for each likely class.
+    for detection in needing_close_view(sample, suppress_overlaps(detections)):
+        detection.features = detected.features_at(detection.xyxy)
+    query_features = [(query, detected.features_at(query.xyxy)) for query in plan.queries(sample)]
+    return Prediction(image=sample.image, detections=detections, query_features=query_features)
 
-    def look(box: Xyxy) -> BoxFeatures:
-        overlap, inside = iou(as_array(box), xyxy)[0], fraction_inside(as_array(box), xyxy)[0]
-        on_it = (confidence * (overlap >= FOREGROUND_IOU)).max(initial=0)
-        fit, votes = confidence * overlap**2, np.full(classes, FLOOR)
-        seen, sure = (box[0], box[1], box[0], box[1]), 0.0
-        if fit.any():
-            best = detections[fit.argmax()]
-            seen, sure = best.xyxy, best.confidence
-            same = iou(as_array(seen), xyxy)[0] >= SAME_OBJECT_IOU
-            np.maximum.at(votes, labels[same], confidence[same])
-        sight = ViewFeatures(
-            xyxy=seen,
-            spread=(1, 1, 1, 1),
-            confidence=sure,
-            support=fit.max(initial=0),
-            filled=((confidence * inside).max(initial=0), on_it),
-            outline=((confidence * overlap).max(initial=0), on_it),
+
+class _DetectionArrays:
+    """The detections of one image, as arrays with a row for each."""
+
+    def __init__(self, detections: list[Detection], class_count: int) -> None:
+        self.detections, self.class_count = detections, class_count
+        self.xyxy = as_array([detection.xyxy for detection in detections])
+        self.confidences = np.array([detection.confidence for detection in detections])
+        self.class_ids = np.array([detection.label for detection in detections], np.int64)
+
+    def features_at(self, box: Xyxy) -> BoxFeatures:
+        """Return the features of a box. There is one view, which serves as both wide and close."""
+        overlaps = iou(as_array(box), self.xyxy)[0]
+        fractions_covered = fraction_inside(as_array(box), self.xyxy)[0]
+        match_confidence = (self.confidences * (overlaps >= FOREGROUND_IOU)).max(initial=0)
+        support = self.confidences * overlaps**2
+        best = self.detections[support.argmax()] if support.any() else None
+        empty_box = (box[0], box[1], box[0], box[1])
+        view = ViewFeatures(
+            xyxy=best.xyxy if best else empty_box,
+            edge_spread=UNKNOWN_EDGE_SPREAD,
+            confidence=best.confidence if best else 0.0,
+            support=support.max(initial=0),
+            foreground_fraction=(
+                (self.confidences * fractions_covered).max(initial=0),
+                match_confidence,
+            ),
+            foreground_iou=((self.confidences * overlaps).max(initial=0), match_confidence),
         )
-        chances = log_softmax(np.log(votes)).round(3).tolist()
-        objectness = logit(np.clip(on_it, FLOOR, 1 - FLOOR))
+        is_object = np.clip(match_confidence, NO_DETECTION_CONFIDENCE, 1 - NO_DETECTION_CONFIDENCE)
+        log_probabilities = self._class_log_probabilities(best)
         return BoxFeatures(
-            wide=sight, close=sight, objectness=objectness, classes=(chances, chances)
+            wide=view,
+            close=view,
+            objectness=logit(is_object),
+            class_log_probabilities=(log_probabilities, log_probabilities),
         )
 
-    # Detectors suppress within a class, so one object may come once for each likely class.
-    for detection in disputed(sample, suppressed(detections)):
-        detection.look = look(detection.xyxy)
-    looks = [(query, look(query.xyxy)) for query in plan.queries(sample)]
-    return Prediction(image=sample.image, detections=detections, query_features=looks)
+    def _class_log_probabilities(self, detection: Detection | None) -> list[float]:
+        """Normalise the best confidence that each class has on the detection's object."""
+        by_class = np.full(self.class_count, NO_DETECTION_CONFIDENCE)
+        if detection:
+            on_object = iou(as_array(detection.xyxy), self.xyxy)[0] >= CLASS_VOTE_IOU
+            np.maximum.at(by_class, self.class_ids[on_object], self.confidences[on_object])
+        log_probabilities: list[float] = log_softmax(np.log(by_class)).round(3).tolist()
+        return log_probabilities

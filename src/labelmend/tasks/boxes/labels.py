@@ -11,6 +11,8 @@ from labelmend.tasks.labels import ImageLabels, NamedBox, Proposal, TaskLabels
 
 
 class BoxLabels(TaskLabels):
+    """What reviews, exports and reports need to know of box labels."""
+
     display = "boxes"
     unlabelled_note = (
         "Images with no label file: {}. They are ranked, but are not trained on as they are and do"
@@ -31,6 +33,7 @@ class BoxLabels(TaskLabels):
         return None if is_labelled else fix
 
     def _fix_of_given_box(self, fix: Finding, sample: Sample) -> Finding | None:
+        """Return the fix, aimed at today's copy of the box that it names, or None if it is gone."""
         candidates = self._boxes_of_class(sample, fix.given_label)
         matches = [b for b in candidates if pair_iou(b.xyxy, fix.given_xyxy) > SAME_LABEL_IOU]
         # Of two boxes that coincide, take the one that the fix names.

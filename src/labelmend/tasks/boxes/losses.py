@@ -1,4 +1,4 @@
-"""What the head should say for given boxes, and the loss terms that hold it to that."""
+"""The dense head's training targets and its loss terms."""
 
 import numpy as np
 import torch
@@ -6,72 +6,106 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelmend.core.dataset import Box, Xyxy
-from labelmend.core.geometry import area, centrality, corners, cover, to_window
+from labelmend.core.geometry import area, corners, to_window, token_centrality, token_coverage
 from labelmend.tasks.boxes.head import HeadOutput
 
-BEYOND_THE_VIEW = 0.25
+MAX_OVERHANG = 0.25
 """How far outside a view the head is asked to place the edges of an object that is cut off."""
+
+# The columns of a token's target.
+IS_VALID = 0
+"""0 if the token lies mostly under an ignored box, and otherwise 1."""
+FOREGROUND = 1
+"""The fraction of the token that lies on an object."""
+CENTRALITY = 2
+"""How central the token is to its object, which is the one that it is most central to."""
+CLASS_ID = 3
+XYXY = slice(4, 8)
+"""The box of the token's object, in fractions of the view."""
+BACKGROUND_TARGET = [1.0, 0, 0, 0, 0, 0, 1, 1]
 
 
 def token_targets(boxes: list[Box], window: Xyxy, grid: int) -> Tensor:
-    """[tokens, 8]: whether the token counts, its cover, centrality, class, and its object's box."""
+    """Return the target of each token of one view, [tokens, 8], in the columns named above."""
     xyxy = to_window(corners(boxes), window)
-    ignored = np.array([box.ignore for box in boxes], bool)
-    shown = ~ignored & (area(xyxy.clip(0, 1)) > 0)
-    found = np.tile([1.0, 0, 0, 0, 0, 0, 1, 1], (grid * grid, 1))
-    if shown.any():
-        weight = centrality(xyxy[shown], grid)
-        owner = np.flatnonzero(shown)[weight.argmax(1)]
-        found[:, 1] = cover(xyxy[shown], grid).max(1)
-        found[:, 2] = weight.max(1)
-        found[:, 3] = np.array([box.label for box in boxes])[owner]
-        found[:, 4:] = xyxy[owner].clip(-BEYOND_THE_VIEW, 1 + BEYOND_THE_VIEW)
-    found[:, 0] = cover(xyxy[ignored], grid).max(1, initial=0) <= found[:, 1]
-    return torch.from_numpy(found).float()
+    is_ignored = np.array([box.ignore for box in boxes], bool)
+    is_visible = ~is_ignored & (area(xyxy.clip(0, 1)) > 0)
+    target = np.tile(BACKGROUND_TARGET, (grid * grid, 1))
+    if is_visible.any():
+        centrality = token_centrality(xyxy[is_visible], grid)  # [tokens, visible boxes]
+        box_of_token = np.flatnonzero(is_visible)[centrality.argmax(1)]
+        target[:, FOREGROUND] = token_coverage(xyxy[is_visible], grid).max(1)
+        target[:, CENTRALITY] = centrality.max(1)
+        target[:, CLASS_ID] = np.array([box.label for box in boxes])[box_of_token]
+        target[:, XYXY] = xyxy[box_of_token].clip(-MAX_OVERHANG, 1 + MAX_OVERHANG)
+    fraction_ignored = token_coverage(xyxy[is_ignored], grid).max(1, initial=0)
+    target[:, IS_VALID] = fraction_ignored <= target[:, FOREGROUND]
+    return torch.from_numpy(target).float()
 
 
 def make_mosaics(tokens: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """Join each four views into a mosaic, so that the head does not expect one object in a view."""
-    grid = tokens.shape[1]
-    target = target.reshape(-1, 4, grid * grid, 8)
-    shift = target.new_tensor([[0, 0], [1, 0], [0, 1], [1, 1]]).repeat(1, 2)[:, None]
-    target = torch.cat([target[..., :4], (target[..., 4:] + shift) / 2], 3)
+    """Join every four views into a 2 x 2 mosaic, so that the head learns to expect several objects.
 
-    def joined(views: Tensor) -> Tensor:
+    Args:
+        tokens: [views, grid, grid, channels]. The number of views must be a multiple of 4.
+        target: [views, grid * grid, 8].
+
+    Returns:
+        The tokens and the targets of a quarter as many views, whose grid is twice as large.
+    """
+    grid = tokens.shape[1]
+    target = target.reshape(-1, 4, grid * grid, len(BACKGROUND_TARGET))
+    offsets = target.new_tensor([[0, 0], [1, 0], [0, 1], [1, 1]]).repeat(1, 2)[:, None]  # [4, 1, 4]
+    target = torch.cat([target[..., : XYXY.start], (target[..., XYXY] + offsets) / 2], 3)
+
+    def join(views: Tensor) -> Tensor:
+        # [mosaics, 2, grid, 2, grid, channels]: the view's row and the token's, then the columns.
         blocks = views.reshape(-1, 2, 2, grid, grid, views.shape[-1]).transpose(2, 3)
         return blocks.flatten(3, 4).flatten(1, 2)
 
-    return joined(tokens), joined(target).flatten(1, 2)
+    return join(tokens), join(target).flatten(1, 2)
 
 
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
-    def size(low: Tensor, high: Tensor) -> Tensor:
-        width, height = (high - low).clamp(min=0).unbind(-1)
-        return width * height
-
-    shared = size(torch.maximum(a[..., :2], b[..., :2]), torch.minimum(a[..., 2:], b[..., 2:]))
-    return shared / (size(a[..., :2], a[..., 2:]) + size(b[..., :2], b[..., 2:]) - shared + 1e-9)
+    """Return the IoU of each box of `a` with the box at the same index of `b`. Each is [..., 4]."""
+    shared = _area(torch.maximum(a[..., :2], b[..., :2]), torch.minimum(a[..., 2:], b[..., 2:]))
+    union = _area(a[..., :2], a[..., 2:]) + _area(b[..., :2], b[..., 2:]) - shared
+    return shared / (union + 1e-9)
 
 
-def laplace_loss(found: Tensor, log_spread: Tensor, wanted: Tensor) -> Tensor:
-    """Negative log-likelihood of the edges, as shares of the object's size; it sets the spread."""
-    size = (wanted[..., 2:] - wanted[..., :2]).clamp(min=1e-2).repeat(1, 1, 2)
-    return (((found - wanted) / size).abs() / log_spread.exp() + log_spread).mean(-1)
+def _area(top_left: Tensor, bottom_right: Tensor) -> Tensor:
+    width, height = (bottom_right - top_left).clamp(min=0).unbind(-1)
+    return width * height
 
 
-def detection_losses(maps: HeadOutput, target: Tensor) -> dict[str, Tensor]:
-    counts, inside, central, label = target[..., :4].unbind(-1)
-    wanted = target[..., 4:]
-    overlap = paired_iou(maps.xyxy, wanted)
-    # Large objects have more tokens; the root keeps them from drowning out the small ones.
-    weight = central / central.sum(1, keepdim=True).clamp(min=1).sqrt()
-    weight = weight / weight.sum().clamp(min=1e-3)
-    binary = F.binary_cross_entropy_with_logits
-    wrong_class = -maps.classes.log_softmax(2).gather(2, label.long()[..., None])[..., 0]
+def laplace_loss(predicted_xyxy: Tensor, log_spread: Tensor, target_xyxy: Tensor) -> Tensor:
+    """Return the negative log-likelihood of the true edges under Laplace distributions.
+
+    Errors are relative to the object's size. This is the term that trains the predicted spread.
+    The arguments are [views, tokens, 4], and the result is [views, tokens].
+    """
+    size = (target_xyxy[..., 2:] - target_xyxy[..., :2]).clamp(min=1e-2).repeat(1, 1, 2)
+    error = ((predicted_xyxy - target_xyxy) / size).abs()
+    return (error / log_spread.exp() + log_spread).mean(-1)
+
+
+def detection_losses(output: HeadOutput, target: Tensor) -> dict[str, Tensor]:
+    """Return the weighted loss terms by name, for a target of [views, tokens, 8]."""
+    is_valid, centrality = target[..., IS_VALID], target[..., CENTRALITY]
+    foreground = target[..., FOREGROUND, None].expand_as(output.foreground_logits)
+    class_ids, xyxy = target[..., CLASS_ID, None].long(), target[..., XYXY]
+    ious = paired_iou(output.xyxy, xyxy)  # [views, tokens]
+
+    # Large objects have more tokens. The square root keeps them from drowning out small ones.
+    weights = centrality / centrality.sum(1, keepdim=True).clamp(min=1).sqrt()
+    weights = weights / weights.sum().clamp(min=1e-3)
+
+    bce = F.binary_cross_entropy_with_logits
+    cross_entropy = -output.class_logits.log_softmax(2).gather(2, class_ids)[..., 0]
     return {
-        "inside": 4 * binary(maps.inside, inside[..., None].expand(-1, -1, 2), counts[..., None]),
-        "centre": 4 * binary(maps.centre, central * overlap.detach(), counts),
-        "overlap": 2 * (weight * (1 - overlap)).sum(),
-        "edges": 0.2 * (weight * laplace_loss(maps.xyxy, maps.log_spread, wanted)).sum(),
-        "class": (weight * wrong_class).sum(),
+        "foreground": 4 * bce(output.foreground_logits, foreground, is_valid[..., None]),
+        "confidence": 4 * bce(output.confidence_logits, centrality * ious.detach(), is_valid),
+        "iou": 2 * (weights * (1 - ious)).sum(),
+        "edges": 0.2 * (weights * laplace_loss(output.xyxy, output.log_edge_spread, xyxy)).sum(),
+        "class": (weights * cross_entropy).sum(),
     }

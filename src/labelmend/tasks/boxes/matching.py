@@ -1,17 +1,22 @@
-"""Match detections to labels by the rules of TIDE (Bolya et al., 2020), read as label errors."""
+"""Match detections to labels by the rules of TIDE (Bolya et al., 2020).
+
+TIDE blames the detector for each disagreement. Here the labels are in question, so the outcomes
+are named for the label error that would explain them.
+"""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from labelmend.core.geometry import Floats, iou
+from labelmend.core.geometry import SAME_OBJECT_IOU, Floats, Ints, iou
 
-FOREGROUND_IOU = 0.5
+FOREGROUND_IOU = SAME_OBJECT_IOU
+"""A detection that overlaps a label at least this much is on the label's object."""
 BACKGROUND_IOU = 0.1
+"""A detection that overlaps every label less than this is on the background."""
+UNMATCHED = -1
 
-Ints = NDArray[np.int64]
 Outcome = Literal[
     "correct", "misplaced", "wrong_class", "repeat", "missing", "wrong_class_misplaced"
 ]
@@ -19,42 +24,57 @@ Outcome = Literal[
 
 @dataclass(frozen=True)
 class Match:
+    """How one detection relates to the labels of its image."""
+
     outcome: Outcome
-    label: int | None
-    """The label that the detection took or points at."""
+    label_index: int | None
+    """The position of the label that the detection matches or overlaps. None for `missing`."""
 
 
-def assign(overlap: Floats, threshold: float) -> Ints:
-    """Each row in turn takes its best free column that reaches the threshold, or else -1."""
-    taken = np.full(len(overlap), -1)
-    free = np.ones(overlap.shape[1], bool)
-    for row in np.flatnonzero((overlap >= threshold).any(1)):
-        best = (overlap[row] * free).argmax()
-        if free[best] and overlap[row, best] >= threshold:
-            taken[row], free[best] = best, False
-    return taken
+def assign_greedily(overlaps: Floats, threshold: float) -> Ints:
+    """Give each detection in turn the free label that it overlaps most, as COCO's evaluation does.
+
+    Args:
+        overlaps: IoUs, [detections, labels], with the most confident detection first.
+        threshold: The least IoU of a match.
+
+    Returns:
+        The index of each detection's label, or UNMATCHED.
+    """
+    assigned = np.full(len(overlaps), UNMATCHED)
+    is_free = np.ones(overlaps.shape[1], bool)
+    for detection in np.flatnonzero((overlaps >= threshold).any(1)):
+        best = (overlaps[detection] * is_free).argmax()
+        if is_free[best] and overlaps[detection, best] >= threshold:
+            assigned[detection], is_free[best] = best, False
+    return assigned
 
 
-def match(found: Floats, found_classes: Ints, given: Floats, given_classes: Ints) -> list[Match]:
-    """One match for each detection. Detections come most confident first."""
-    if not len(given):
-        return [Match("missing", None)] * len(found)
-    overlap = iou(found, given)
-    same = overlap * (found_classes[:, None] == given_classes)
+def match_detections(
+    detected_xyxy: Floats, detected_classes: Ints, label_xyxy: Floats, label_classes: Ints
+) -> list[Match]:
+    """Return a Match for each detection. The most confident detection must come first."""
+    if not len(label_xyxy):
+        return [Match("missing", None)] * len(detected_xyxy)
+    any_class_iou = iou(detected_xyxy, label_xyxy)  # [detections, labels]
+    same_class_iou = any_class_iou * (detected_classes[:, None] == label_classes)
     return [
-        Match("correct", int(taken)) if taken >= 0 else _left_over(own, any_class)
-        for taken, own, any_class in zip(assign(same, FOREGROUND_IOU), same, overlap, strict=True)
+        _explain_unmatched(same_class_iou[row], any_class_iou[row])
+        if label_index == UNMATCHED
+        else Match("correct", int(label_index))
+        for row, label_index in enumerate(assign_greedily(same_class_iou, FOREGROUND_IOU))
     ]
 
 
-def _left_over(own: Floats, any_class: Floats) -> Match:
-    other = any_class - own
-    if BACKGROUND_IOU <= own.max() <= FOREGROUND_IOU:
-        return Match("misplaced", int(own.argmax()))
-    if other.max() >= FOREGROUND_IOU:
-        return Match("wrong_class", int(other.argmax()))
-    if own.max() >= FOREGROUND_IOU:
-        return Match("repeat", int(own.argmax()))
-    if any_class.max() <= BACKGROUND_IOU:
+def _explain_unmatched(same_class_iou: Floats, any_class_iou: Floats) -> Match:
+    """Return the first of TIDE's errors that fits a detection, given its IoU with each label."""
+    other_class_iou = any_class_iou - same_class_iou
+    if BACKGROUND_IOU <= same_class_iou.max() <= FOREGROUND_IOU:
+        return Match("misplaced", int(same_class_iou.argmax()))
+    if other_class_iou.max() >= FOREGROUND_IOU:
+        return Match("wrong_class", int(other_class_iou.argmax()))
+    if same_class_iou.max() >= FOREGROUND_IOU:
+        return Match("repeat", int(same_class_iou.argmax()))
+    if any_class_iou.max() <= BACKGROUND_IOU:
         return Match("missing", None)
-    return Match("wrong_class_misplaced", int(any_class.argmax()))
+    return Match("wrong_class_misplaced", int(any_class_iou.argmax()))

@@ -1,114 +1,152 @@
-"""What a fold's model says of one held-out image. Scoring needs nothing else from it."""
+"""What a fold's model predicts for one held-out image. Scoring needs nothing else of the model.
+
+Detection has two stages. The wide view of the whole image proposes boxes. Those that match no label
+are then examined in a close view, which refines their position, class and confidence.
+"""
+
+from itertools import islice
 
 import numpy as np
 from pydantic import BaseModel
 from scipy.special import expit, softmax
 
 from labelmend.core.dataset import Sample, Xyxy
-from labelmend.core.geometry import Floats, as_array, as_xyxy, corners, iou
-from labelmend.tasks.boxes.matching import FOREGROUND_IOU, Ints
+from labelmend.core.geometry import (
+    Floats,
+    Ints,
+    as_array,
+    as_xyxy,
+    corners,
+    iou,
+    non_maximum_suppression,
+    pair_iou,
+)
+from labelmend.tasks.boxes.matching import FOREGROUND_IOU
 from labelmend.tasks.boxes.plan import Query
 
 MAX_DETECTIONS = 300
-SECOND_LOOKS = 12
-FAINT = 0.08
-CLEAR = 0.25
+MIN_CLOSE_VIEW_CONFIDENCE = 0.08
+"""A detection below this gets no close view, unless it is the best of its image."""
+CLOSE_VIEWS_PER_IMAGE = 12
+ALWAYS_CLOSE_VIEW_CONFIDENCE = 0.25
+"""A detection above this gets a close view even if its image has used up its share."""
+
+ClassLogProbabilities = tuple[list[float], list[float]]
+"""The log-probability of each class, by the close-view classifier and by the dense head."""
 
 
 class ViewFeatures(BaseModel):
-    """What the head sees at a box in one view."""
+    """What the dense head predicts within one box, in one view."""
 
     xyxy: Xyxy
     """Where the tokens within the box place their object."""
-    spread: Xyxy
-    """How far off each of those edges is expected to be, as a share of the object's size."""
+    edge_spread: Xyxy
+    """The expected error of each edge of `xyxy`, as a fraction of the object's size."""
     confidence: float
+    """The highest confidence of a token within the box."""
     support: float
-    """The best overlap of the box with any one token's box, discounted by its confidence."""
-    filled: tuple[float, float]
-    """The share of the box that lies on objects: by the whole head, and by each token alone."""
-    outline: tuple[float, float]
-    """The overlap of the box with all that lies on objects, likewise."""
+    """The best IoU of the box with any one token's box, discounted by that token's confidence."""
+    foreground_fraction: tuple[float, float]
+    """The fraction of the box that is foreground: by the whole head, and by each token alone."""
+    foreground_iou: tuple[float, float]
+    """The IoU of the box with all the foreground in the view, by the same two predictions."""
 
 
 class BoxFeatures(BaseModel):
+    """What the model predicts at one box, in the wide view and in a close view of the box."""
+
     wide: ViewFeatures
     close: ViewFeatures
     objectness: float
-    """Log-odds that the close view shows an object and not background."""
-    classes: tuple[list[float], list[float]]
-    """Log-probabilities of the classes, from the close view's classifier and from the head."""
+    """The log-odds that the close view shows an object and not background."""
+    class_log_probabilities: ClassLogProbabilities
 
 
 class Detection(BaseModel):
+    """An object that the model predicts."""
+
     label: int
     confidence: float
     xyxy: Xyxy
-    look: BoxFeatures | None = None
-    """The second look, which is taken only where no label is."""
+    features: BoxFeatures | None = None
+    """Set only for the detections that `needing_close_view` selects."""
 
     def refined(self) -> "Detection":
-        """With the box, the class and the confidence that both looks together give."""
-        if not (look := self.look):
+        """Return the detection with the box, class and confidence that both views give together."""
+        if self.features is None:
             return self
-        chances = softmax(np.mean(look.classes, 0))
-        agreement = iou(as_array(self.xyxy), as_array(look.close.xyxy))[0, 0]
-        support = self.confidence * look.close.confidence * agreement * expit(look.objectness)
+        wide, close = self.features.wide, self.features.close
+        probabilities = softmax(np.mean(self.features.class_log_probabilities, 0))
+        agreement = pair_iou(self.xyxy, close.xyxy)
+        is_object = self.confidence * close.confidence * agreement * expit(self.features.objectness)
         return Detection(
-            label=int(chances.argmax()),
-            confidence=np.sqrt(support * chances.max()),
-            xyxy=blend([(self.xyxy, look.wide.spread), (look.close.xyxy, look.close.spread)]),
-            look=look,
+            label=int(probabilities.argmax()),
+            confidence=np.sqrt(is_object * probabilities.max()),
+            xyxy=_average_boxes([self.xyxy, close.xyxy], [wide.edge_spread, close.edge_spread]),
+            features=self.features,
         )
 
 
 class Prediction(BaseModel):
+    """All that the model predicts for one image."""
+
     image: str
     detections: list[Detection]
-    """Most confident first."""
+    """The most confident comes first."""
     query_features: list[tuple[Query, BoxFeatures]]
-    """The image's labels in order, then its decoys."""
+    """The features at each of the image's labels, in order, and then at each of its decoys."""
     skipped: bool = False
-    """The model never saw the image, so its silence means nothing."""
+    """The model was not run on the image, so the lack of detections means nothing."""
 
     @property
     def xyxy(self) -> Floats:
+        """The box of each detection, [detections, 4]."""
         return as_array([detection.xyxy for detection in self.detections])
 
     @property
-    def classes(self) -> Ints:
+    def class_ids(self) -> Ints:
+        """The class of each detection, [detections]."""
         return np.array([detection.label for detection in self.detections], np.int64)
 
 
-def disputed(sample: Sample, detections: list[Detection]) -> list[Detection]:
-    """Those that fit no label and are worth a second look: every clear one, and a few faint."""
-    given = corners(sample.boxes)
+def needing_close_view(sample: Sample, detections: list[Detection]) -> list[Detection]:
+    """Return the detections that match no label and are confident enough to examine closely.
+
+    The most confident detection must come first.
+    """
+    label_xyxy = corners(sample.boxes)
     unmatched = [
         detection
         for rank, detection in enumerate(detections)
-        if (detection.confidence > FAINT or rank == 0)
-        and iou(as_array(detection.xyxy), given).max(initial=0) < FOREGROUND_IOU
+        if (detection.confidence > MIN_CLOSE_VIEW_CONFIDENCE or rank == 0)
+        and iou(as_array(detection.xyxy), label_xyxy).max(initial=0) < FOREGROUND_IOU
     ]
-    return [d for rank, d in enumerate(unmatched) if rank < SECOND_LOOKS or d.confidence > CLEAR]
+    return [
+        detection
+        for rank, detection in enumerate(unmatched)
+        if rank < CLOSE_VIEWS_PER_IMAGE or detection.confidence > ALWAYS_CLOSE_VIEW_CONFIDENCE
+    ]
 
 
-def blend(estimates: list[tuple[Xyxy, Xyxy]]) -> Xyxy:
-    """Boxes with the spread of their edges, each weighted by how sure it is."""
-    xyxy, spread = np.array(estimates).transpose(1, 0, 2)
-    weight = 1 / (spread.mean(1) ** 2 + 1e-12)
-    return as_xyxy(weight @ xyxy / weight.sum())
-
-
-def suppressed(detections: list[Detection], overlap: float = FOREGROUND_IOU) -> list[Detection]:
-    """Most confident first, and of those on one object only the first."""
-    ordered = sorted(detections, key=lambda detection: -detection.confidence)
-    xyxy = as_array([detection.xyxy for detection in ordered])
-    same, kept = iou(xyxy, xyxy) >= overlap, np.zeros(len(ordered), bool)
-    for index in range(len(ordered)):
-        kept[index] = not (same[index] & kept).any()
-    return [ordered[index] for index in np.flatnonzero(kept)[:MAX_DETECTIONS]]
+def suppress_overlaps(
+    detections: list[Detection], iou_threshold: float = FOREGROUND_IOU
+) -> list[Detection]:
+    """Return the detections that survive class-agnostic NMS, the most confident first."""
+    xyxy = as_array([detection.xyxy for detection in detections])
+    confidences = np.array([detection.confidence for detection in detections])
+    groups = non_maximum_suppression(xyxy, confidences, iou_threshold)
+    return [detections[group[0]] for group in islice(groups, MAX_DETECTIONS)]
 
 
 def refine_detections(detections: list[Detection]) -> list[Detection]:
-    """Those that had a second look, after which two may turn out to be of one object."""
-    return suppressed([detection.refined() for detection in detections if detection.look])
+    """Return the refined form of each detection that had a close view, and drop the others.
+
+    Refining can move two detections onto one object, so NMS runs again.
+    """
+    return suppress_overlaps([d.refined() for d in detections if d.features])
+
+
+def _average_boxes(boxes: list[Xyxy], edge_spreads: list[Xyxy]) -> Xyxy:
+    """Return the inverse-variance weighted mean of several estimates of one box."""
+    weights = 1 / (as_array(edge_spreads).mean(1) ** 2 + 1e-12)
+    return as_xyxy(weights @ as_array(boxes) / weights.sum())

@@ -1,6 +1,5 @@
-"""Boxes behind the task protocol."""
+"""The box task: what the steps of an audit, a mend or a prediction call."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -18,33 +17,36 @@ from labelmend.storage.stores import read_file
 from labelmend.tasks.boxes import mending
 from labelmend.tasks.boxes.backends import Given, Judge, Learner, OnBackbone
 from labelmend.tasks.boxes.coco_results import read_coco_results
-from labelmend.tasks.boxes.evidence import Evidence, gather
-from labelmend.tasks.boxes.metrics import average_precisions, tally
+from labelmend.tasks.boxes.evidence import Evidence, gather_evidence
+from labelmend.tasks.boxes.metrics import average_precisions, match_by_class
 from labelmend.tasks.boxes.plan import Plan, make_plan
-from labelmend.tasks.boxes.predictions import Prediction
+from labelmend.tasks.boxes.predictions import Detection, Prediction
 from labelmend.tasks.boxes.yolo import Yolo, own_file, require_yolo
-from labelmend.tasks.protocol import RunContext
+from labelmend.tasks.protocol import Finder, RunContext
 
 PREDICTIONS = TypeAdapter(list[Prediction])
 EVIDENCE = TypeAdapter(list[Evidence])
 
 
 class BoxTask:
+    """Implements the Task protocol for object detection."""
+
     name = "boxes"
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.dataset, self.settings, self.plan = dataset, settings, make_plan(dataset)
-        plan, classes, epochs = self.plan, len(dataset.classes), settings.epochs
+        plan, class_count, epochs = self.plan, len(dataset.classes), settings.epochs
         self.learner: Learner = (
-            Yolo(plan, classes, settings.image_size, settings.detector, epochs)
+            Yolo(plan, class_count, settings.image_size, settings.detector, epochs)
             if settings.detector
-            else OnBackbone(plan, classes, settings.tune_blocks, epochs)
+            else OnBackbone(plan, class_count, settings.tune_blocks, epochs)
         )
         self.judge: Judge = (
             Given(plan, dataset, settings.predictions) if settings.predictions else self.learner
         )
 
     def check_inputs(self) -> str:
+        """Fail early on unusable predictions or weights, and return the digest of the weights."""
         settings = self.settings
         if file := settings.predictions:
             read_coco_results(read_file(file, settings.endpoint), file, self.dataset)
@@ -54,54 +56,72 @@ class BoxTask:
         return digest(own_file(settings.detector, settings.endpoint))
 
     def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
+        """Return a Prediction for each sample, as JSON."""
         return PREDICTIONS.dump_json(self.judge.predict(model, samples, features, name))
 
     def score(self, predictions: bytes) -> bytes:
+        """Compare one fold's predictions with the labels, and return the Evidence as JSON."""
         samples = {sample.image: sample for sample in self.dataset.samples}
-        found = PREDICTIONS.validate_json(predictions)
-        return EVIDENCE.dump_json([gather(samples[p.image], p) for p in found])
+        evidence = [
+            gather_evidence(samples[prediction.image], prediction)
+            for prediction in PREDICTIONS.validate_json(predictions)
+        ]
+        return EVIDENCE.dump_json(evidence)
 
     def merge(self, scores: list[bytes], earlier: Verdict | None = None) -> Verdict:
-        """Labels that an `earlier` verdict doubts are judged, but do not set the scale."""
-        from labelmend.tasks.boxes.ranking import rank  # imports SciPy's optimisers
+        """Rank the images by the evidence of all folds.
+
+        Decoys near the boxes that an `earlier` round suspected are left out, because they may be
+        right by accident.
+        """
+        from labelmend.tasks.boxes.ranking import rank_images  # SciPy and sklearn load slowly
 
         by_image = {e.image: e for fold in scores for e in EVIDENCE.validate_json(fold)}
         for entry in earlier.ranking if earlier else ():
             by_image[entry.image].drop_decoys_at(mending.doubted_places(entry))
         evidence = [by_image[sample.image] for sample in self.dataset.samples]
-        return rank(self.dataset, evidence, self.settings)
+        return rank_images(self.dataset, evidence, self.settings)
 
     def reconsider(self, first: Verdict, folds: Folds, run: RunContext) -> Verdict:
-        """The given labels once more, before light models that learned from the first fixes."""
+        """Retrain each fold on the first round's corrections, then score the original labels again.
+
+        Only the light head is cheap enough for a second round. Other models keep the first result.
+        """
         settings = self.settings
         if not settings.light or settings.predictions or first.too_weak:
             return first
         mended = self.mended(self.propose(first, LIKELY))
 
-        def again(fold: int) -> bytes:
+        def retrain_and_score(fold: int) -> bytes:
             seed, name = settings.seed_of(fold), f"fold {fold + 1} again"
             model = run.train(self.judge, folds.outside(fold, mended), seed, f"train {name}")
             held_out = folds.within(fold, self.dataset.samples)
             return self.score(run.predict(model, held_out, f"predict {name}"))
 
-        rounds = [partial(again, fold) for fold in range(settings.folds)]
-        return self.merge(side_by_side(rounds, run.models_at_once), first)
+        jobs = [partial(retrain_and_score, fold) for fold in range(settings.folds)]
+        return self.merge(side_by_side(jobs, run.models_at_once), first)
 
     def propose(self, verdict: Verdict, confidence: float) -> Mending:
+        """Return the fixes that are more certain than `confidence`, and those left for review."""
         return mending.propose(self.dataset, verdict, confidence)
 
     def mended(self, decided: Mending) -> list[Sample]:
+        """Return the samples with the fixes made, and with the boxes under review ignored."""
         return mending.applied(self.dataset, decided)
 
     def evaluate(
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> Figures:
-        pairs = zip(self.learner.detect(model, samples, features, name), samples, strict=True)
-        tallies = (entry for found, sample in pairs for entry in tally(found, sample.boxes))
-        precisions = np.array(list(average_precisions(tallies).values()))
+        """Return the model's mAP against the labels of the samples."""
+        detections_by_image = self.learner.detect(model, samples, features, name)
+        matches = []
+        for sample, detections in zip(samples, detections_by_image, strict=True):
+            matches += match_by_class(detections, sample.boxes)
+        precisions = np.array(list(average_precisions(matches).values()))  # [classes, thresholds]
         return {"map50": precisions[:, 0].mean(), "map50_95": precisions.mean()}
 
     def describe(self) -> Card:
+        """Return the card that is saved beside the model's weights."""
         return Card(
             task="boxes",
             kind="yolo" if self.settings.detector else "head",
@@ -111,25 +131,33 @@ class BoxTask:
         )
 
 
-def box_predictor(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[Answer]]:
-    plan, names = Plan(grid=card.grid, decoys_per_image=0), card.classes
-    learner: Learner = OnBackbone(plan, len(names))
+def box_predictor(card: Card) -> Finder:
+    """Return a function that runs the saved model which the card describes."""
+    plan, class_names = Plan(grid=card.grid, decoys_per_image=0), card.classes
+    learner: Learner = OnBackbone(plan, len(class_names))
     if card.kind == "yolo":
         require_yolo()
-        learner = Yolo(plan, len(names), card.image_size)
+        learner = Yolo(plan, len(class_names), card.image_size)
 
-    def find(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
+    def predict(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
         return [
             Answer(
                 found=[
-                    Found(label=names[d.label], confidence=d.confidence, xyxy=d.xyxy) for d in found
+                    Found(label=class_names[d.label], confidence=d.confidence, xyxy=d.xyxy)
+                    for d in detections
                 ],
-                # The most unsure box counts most, and a crowd of them cannot swamp it.
-                doubt=float(
-                    np.linalg.norm([d.confidence * (1 - d.confidence) for d in found] or [0], 4)
-                ),
+                doubt=_uncertainty(detections),
             )
-            for found in learner.detect(model, samples, features, name)
+            for detections in learner.detect(model, samples, features, name)
         ]
 
-    return find
+    return predict
+
+
+def _uncertainty(detections: list[Detection]) -> float:
+    """Return an image's uncertainty: the 4-norm of p(1 - p) over its detections.
+
+    The least certain box counts most, and many fairly certain ones cannot outweigh it.
+    """
+    variances = [detection.confidence * (1 - detection.confidence) for detection in detections]
+    return float(np.linalg.norm(variances, 4)) if variances else 0.0
