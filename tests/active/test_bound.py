@@ -13,26 +13,30 @@ from labelmend.core.settings import Settings
 from labelmend.tasks.classes import imbalance
 
 
-def test_the_least_sample_is_the_known_one():
-    assert (bound.least_sample(0.05, 0.95), bound.least_sample(0.05, 0.9)) == (59, 45)
-    for size, certified in ((44, False), (45, True)):
-        scores, wrong = np.ones(size), np.zeros(size, bool)
-        assert (bound.certified_threshold(scores, scores, wrong, 0.05, 0.9) == 1) == certified
-    assert bound.more_needed(np.zeros(30, bool), 0.05, 0.9) == 15
+def test_a_large_pool_takes_the_known_number_of_labels():
+    """Without an error, 5% takes about -ln(risk) / 0.05 labels."""
+    for risk, labels in ((0.1, 46), (0.05, 60)):
+        assert bound.more_needed(10**5, 0, 0, 0.05, risk) == pytest.approx(labels, abs=1)
 
 
 @pytest.mark.parametrize(
-    ("chance", "least_share"), [(lambda s: 0.3 * (1 - s) ** 2, 0.4), (lambda s: 0.055, 0)]
+    ("size", "labels", "error_rate", "least_share"),
+    [
+        (3000, 300, lambda scores: 0.3 * (1 - scores) ** 2, 0.4),
+        (3000, 300, lambda scores: 0.055, 0),
+        (100, 60, lambda scores: 0.05, 0),
+    ],
 )
-def test_the_bound_holds_as_often_as_it_says(chance, least_share):
+def test_one_threshold_holds_as_often_as_it_says(size, labels, error_rate, least_share):
     rng, broken, shares = np.random.default_rng(0), 0, []
     for _ in range(200):
-        scores = rng.random(10_300)
-        wrong = rng.random(len(scores)) < chance(scores)
-        threshold = bound.certified_threshold(scores[300:], scores[:300], wrong[:300], 0.05, 0.9)
-        taken = scores[300:] >= threshold
-        broken += wrong[300:][taken].sum() > 0.05 * taken.sum()
-        shares.append(taken.mean())
+        scores, keys = rng.random((2, size))
+        wrong, rate = rng.random(size) < error_rate(scores), np.sort(keys)[labels]
+        pool = keys >= rate
+        threshold = bound.certified_threshold(scores[pool], scores[wrong & ~pool], rate, 0.05, 0.1)
+        delivered = pool & (scores >= threshold)
+        broken += wrong[delivered].sum() > 0.05 * delivered.sum()
+        shares.append(delivered.sum() / pool.sum())
     assert broken <= 20 and np.mean(shares) >= least_share
 
 
@@ -40,8 +44,8 @@ def test_accuracy_is_estimated_for_a_model_that_is_too_sure():
     rng = np.random.default_rng(0)
     stated = rng.uniform(0.7, 1, 5000)
     right = rng.random(5000) < stated**3
-    found = bound.estimated_accuracy(stated, stated[:1000], right[:1000], np.ones(1000))
-    assert found == pytest.approx(right.mean(), abs=0.03)
+    estimated = bound.estimated_accuracy(stated, stated[:1000], right[:1000], np.ones(1000))
+    assert estimated == pytest.approx(right.mean(), abs=0.03)
 
 
 def test_herding_visits_every_cluster_that_is_not_covered_and_then_all_else(monkeypatch):
@@ -49,7 +53,9 @@ def test_herding_visits_every_cluster_that_is_not_covered_and_then_all_else(monk
     rng, cluster = np.random.default_rng(0), np.repeat(range(5), [60, 30, 20, 10, 8])
     points = np.eye(16, dtype="f")[cluster] + rng.normal(0, 0.02, (128, 16)).astype("f")
     points /= np.linalg.norm(points, axis=1, keepdims=True)
-    order = strategies.herded(points, np.ones(128, "f"), np.arange(1, 128), np.array([0]), 4, rng)
+    order = strategies.max_herding(
+        points, np.ones(128, "f"), np.arange(1, 128), np.array([0]), 4, rng
+    )
     first = list(islice(order, 4))
     assert cluster[first].tolist() == [1, 2, 3, 4]
     assert sorted([*first, *order]) == list(range(1, 128))
@@ -64,8 +70,8 @@ def test_losses_are_learned_from_any_layer_for_each_column():
     vectors = np.random.default_rng(0).normal(size=(600, 4, 8)).astype(np.float16)
     true = np.stack([vectors[:, 0, 0], vectors[:, 3, 1]], 1).astype(float)
     known = np.where(np.arange(600)[:, None] < 300, true, np.nan)
-    found = predicted_losses(vectors, np.full((600, 2), 0.5), known, 0)
-    assert all(np.corrcoef(found[300:, n], true[300:, n])[0, 1] > 0.8 for n in (0, 1))
+    estimated = predicted_losses(vectors, np.full((600, 2), 0.5), known, 0)
+    assert all(np.corrcoef(estimated[300:, n], true[300:, n])[0, 1] > 0.8 for n in (0, 1))
 
 
 def test_the_remedies_for_imbalance():

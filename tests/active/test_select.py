@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import labelmend
-from labelmend.active import record
+from labelmend.active import loss_prediction
 from labelmend.storage.stores import open_store
 from support import (
     ROOT,
@@ -17,6 +17,7 @@ from support import (
     encoded,
     jpeg,
     picture,
+    read,
     run,
     run_pipeline,
     table,
@@ -24,6 +25,7 @@ from support import (
     write,
 )
 
+pytestmark = pytest.mark.slow
 IMAGES = 72
 LOOSE = {"max_error": 0.25, "random_share": 0.6}
 
@@ -61,7 +63,7 @@ def pool(begun, tmp_path):
 def test_with_no_labels_it_only_asks_and_says_what_is_needed(begun):
     root, labels, first = begun
     assert len(labels) == 30 and set(labels.values()) == set(SHAPES) and not first.has_model
-    assert first.columns[0].more_needed == 9
+    assert first.columns[0].more_needed == 18
     assert not any(row["shape"] for row in table(root / "out/auto_labels.csv"))
 
 
@@ -84,11 +86,13 @@ def test_the_next_round_asks_for_others_and_auto_labels_rightly(pool, tmp_path):
     assert third.columns[0].sample < 4, "what the sample has of the easy images went with them"
 
 
-def test_new_images_must_be_drawn_from_before_any_is_auto_labelled(pool):
+def test_new_images_must_be_drawn_from_before_they_are_auto_labelled(pool):
     data, out, _ = pool
     write(data, {f"new/{n}.png": draw_shape(n)[0] for n in range(200, 212)})
     grown = labelmend.select(data, out, budget=6, max_error=0.25, random_share=1)
-    assert grown.columns[0].auto_labelled == 0 and asked(out)[0].startswith("new/")
+    auto = [row["image"] for row in table(out / "auto_labels.csv") if row["shape"]]
+    assert auto and not any(image.startswith("new/") for image in auto)
+    assert asked(out)[0].startswith("new/") and "joined the pool" in grown.columns[0].obstacles[0]
 
 
 def test_labels_by_mend_are_not_taken_for_peoples(pool):
@@ -97,22 +101,39 @@ def test_labels_by_mend_are_not_taken_for_peoples(pool):
     fill(data, labels | dict.fromkeys(others, "ball"))
     write(data, {"changes.csv": "image,kind,confidence\n" + "".join(f"{i},x,1\n" for i in others)})
     done = labelmend.select(data, out, budget=0, **LOOSE)
-    assert (done.labelled_images, done.columns[0].sample) == (30, 0)
+    assert (done.labelled_images, done.columns[0].pool) == (30, IMAGES - 30 - 9)
 
 
 @pytest.mark.parametrize(
-    ("strategy", "imbalance"),
-    [("loss", "weights"), ("margin", "undersample"), ("random", "augment")],
+    ("strategy", "reason"),
+    [
+        ("auto", "unsure, and like many others"),
+        ("margin", "the model is unsure"),
+        ("random", "random"),
+    ],
 )
-def test_each_strategy_and_remedy_gives_a_round_and_a_model(pool, tmp_path, strategy, imbalance):
+def test_strategies_by_uncertainty_ask_for_the_image_between_two_classes(pool, strategy, reason):
+    data, out, _ = pool
+    shapes = [Image.open(data / f"{n}.png") for n in (0, 1)]
+    write(data, {"blend.png": encoded(Image.blend(*shapes, 0.5), "PNG")})
+    labelmend.select(data, out, budget=3, strategy=strategy, max_error=0)
+    assert {row["reason"] for row in table(out / "to_label.csv")} == {reason}
+    assert ("blend.png" in asked(out)) == (strategy != "random")
+
+
+def test_the_loss_strategy_asks_for_the_highest_predicted_losses(pool, monkeypatch):
     data, out, labels = pool
-    cone = next(image for image, label in labels.items() if label == "cone")
-    write(data, {"rare.png": (data / cone).read_bytes(), "more.csv": "image,shape\nrare.png,wedge"})
-    labelmend.select(data, out, budget=3, strategy=strategy, imbalance=imbalance, max_error=0)
-    assert len({*asked(out)} - labels.keys()) == 3
-    write(tmp_path / "new", {"201.png": draw_shape(201)[0]})
-    labelmend.predict(out, tmp_path / "new", tmp_path / "found")
-    assert table(tmp_path / "found/predictions.csv")[0]["shape"] == "ball"
+    predict, losses = loss_prediction.predicted_losses, []
+
+    def watched(*arguments):
+        losses.append(predict(*arguments))
+        return losses[-1]
+
+    monkeypatch.setattr(loss_prediction, "predicted_losses", watched)
+    labelmend.select(data, out, budget=3, strategy="loss", max_error=0)
+    images = [sample.image for sample in read(data).samples]
+    ranked = [images[row] for row in (-losses[0][:, 0]).argsort() if images[row] not in labels]
+    assert asked(out) == ranked[:3]
 
 
 def test_a_bare_folder_with_copies_and_an_earlier_model(tmp_path):
@@ -141,13 +162,6 @@ def test_the_command_line_takes_a_pool_with_one_class_so_far(tmp_path):
     done = run("select", tmp_path / "data", "--out", tmp_path / "out", "--budget", 2)
     assert "1 labelled by people" in done.stdout and asked(tmp_path / "out") == ["b.png"]
     assert "unreadable_image" in (tmp_path / "out/report.html").read_text()
-
-
-def test_records_of_format_1_still_open():
-    stored = open_store(str(ROOT / "tests/stored"))
-    stated = json.loads(stored.read("rounds-1.json"))
-    keys = set(stated["rounds"][0]["asked"])
-    assert record.load([(stored, "rounds-1.json")], keys, keys).model_dump() == stated
 
 
 def test_the_pipeline_asks_for_what_python_does(pool, bucket, kili, tmp_path):

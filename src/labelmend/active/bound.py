@@ -1,66 +1,108 @@
-"""Learn-then-Test: a threshold above which auto-labels keep an error rate, with a guarantee."""
+"""The statistics of auto-labelling: a confidence threshold whose error rate is bounded.
+
+Every image of a pool has a uniformly random key, and those with a key below some `rate` are
+labelled by people. They are the calibration set. Each mistake of a model that did not train on
+them is therefore seen with probability `rate`, so few mistakes seen mean few mistakes in all.
+
+The test bounds the number of mistakes and compares it with the number of labels delivered. It
+does not compare error rates, so it holds for a small pool, and after any images have left the
+pool: at worst they were all right, and every mistake is among those that remain.
+"""
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import bdtr, expit
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import bdtr, expit, log_expit
 
 Floats = NDArray[np.float64]
-STEPS = 100
+Flags = NDArray[np.bool_]
+ERRORS_AT_START = 2
+LATEST_START = 0.6
+"""The first test allows for up to ERRORS_AT_START errors, if this share of the pool suffices."""
 PRIOR_LABELS = 8
+"""The model's stated confidence counts as much as this many labels in estimating its accuracy."""
 
 
-def least_sample(max_error: float, confidence: float, errors: int = 0) -> int:
-    """The fewest accepted images among which this many errors still pass."""
-    size = math.ceil(math.log(1 - confidence) / math.log(1 - max_error))
-    while bdtr(errors, size, max_error) > 1 - confidence:
-        size += 1
-    return size
+def p_value(errors_seen: ArrayLike, delivered: ArrayLike, rate: ArrayLike, limit: float) -> Floats:
+    """Return the chance of seeing so few errors if more than `limit` of the delivered are wrong."""
+    too_many = np.floor(limit * np.asarray(delivered)).astype(int) + 1
+    return np.asarray(bdtr(np.minimum(errors_seen, too_many), too_many, rate))
 
 
-def more_needed(wrong: NDArray[np.bool_], max_error: float, confidence: float) -> int:
-    """The fewest further labels that could pass a test. `wrong` has the surest image first."""
-    before_error = [*np.flatnonzero(wrong).tolist(), len(wrong)][:3]
-    lacking = (least_sample(max_error, confidence, k) - n for k, n in enumerate(before_error))
-    return max(1, min(lacking))
+def can_certify(pool_size: int, rate: float, max_error: float, risk: float) -> bool:
+    """Return whether a model that makes no mistake would pass."""
+    return pool_size > 0 and bool(p_value(0, pool_size, rate, max_error) <= risk)
 
 
 def certified_threshold(
-    pool: Floats, sample: Floats, wrong: NDArray[np.bool_], max_error: float, confidence: float
+    pool_scores: Floats, error_scores: Floats, rate: float, max_error: float, risk: float
 ) -> float:
-    """The lowest certified score, or infinity. `sample` holds the scores of a random sample.
+    """Return the lowest score from which the pool may be auto-labelled, or infinity for none.
 
     Thresholds are tested from strict to loose until one fails, so that all the tests together
-    are as safe as one. Where they start depends on no label.
+    carry the risk of one (Learn-then-Test, Angelopoulos et al., 2021).
+
+    Args:
+        pool_scores: The model's score for each image that could be auto-labelled.
+        error_scores: Its score for each image of the calibration set that it gets wrong.
+        rate: The probability with which an image joined the calibration set.
+        max_error: The largest share of the auto-labels that may be wrong.
+        risk: The probability with which that share may be exceeded.
     """
-    passed = math.inf
-    # A first test that one unlucky error could fail would lose all the looser ones too.
-    sizes = [least_sample(max_error, confidence, errors) for errors in range(3)]
-    start = max(size for size in sizes if size == sizes[0] or size <= len(sample) / 2)
-    for threshold in np.quantile(pool, np.linspace(1, 0, STEPS + 1)) if len(pool) else ():
-        accepted = sample >= threshold
-        if accepted.sum() >= start:
-            if bdtr(wrong[accepted].sum(), accepted.sum(), max_error) > 1 - confidence:
-                break
-            passed = float(threshold)
-    return passed
+    thresholds = np.unique(pool_scores)[::-1]
+    delivered = _at_or_above(pool_scores, thresholds)
+    passed = p_value(_at_or_above(error_scores, thresholds), delivered, rate, max_error) <= risk
+
+    # A first test that one unlucky error could fail would lose all the looser ones too, so the
+    # sequence starts as late as it can afford. The start does not depend on the errors.
+    start = len(thresholds)
+    for errors in range(ERRORS_AT_START + 1):
+        passable = np.flatnonzero(p_value(errors, delivered, rate, max_error) <= risk)
+        if len(passable) and (
+            errors == 0 or delivered[passable[0]] <= LATEST_START * len(pool_scores)
+        ):
+            start = int(passable[0])
+    passes = int(np.logical_and.accumulate(passed[start:]).sum())
+    return float(thresholds[start + passes - 1]) if passes else math.inf
+
+
+def more_needed(
+    pool_size: int, errors: int, rate: float, max_error: float, risk: float
+) -> int | None:
+    """Return about how many more random labels could pass a test, if none of them is an error.
+
+    Returns None if the pool would be used up first.
+    """
+    further = np.arange(1, pool_size)
+    rates = rate + (1 - rate) * further / max(1, pool_size)
+    enough = p_value(errors, pool_size - further, rates, max_error) <= risk
+    return int(further[enough][0]) if enough.any() else None
+
+
+def _at_or_above(scores: Floats, thresholds: Floats) -> NDArray[np.intp]:
+    return len(scores) - np.searchsorted(np.sort(scores), thresholds)
 
 
 def estimated_accuracy(
-    pool: Floats, seen: Floats, right: NDArray[np.bool_], weight: Floats
+    pool_confidence: Floats, confidence: Floats, correct: Flags, weights: Floats
 ) -> float:
-    """The pool's mean chance of being right, by a logistic curve through held-out confidences."""
+    """Estimate the accuracy on the pool, by Platt scaling of the model's confidence.
 
-    def rows(confidence: Floats) -> Floats:
-        odds = np.log(confidence + 1e-4) - np.log(1 - confidence + 1e-4)
-        return np.stack([np.ones_like(odds), odds], 1)
+    The last three arguments describe labelled images that the model did not train on. With few of
+    them, a Gaussian prior keeps the curve near the confidence that the model states.
+    """
+    from scipy.optimize import minimize
 
-    known, as_stated = rows(seen), np.array([0.0, 1.0])
-    curve = as_stated.copy()
-    for _ in range(25):
-        chance = expit(known @ curve)
-        slope = known.T @ (weight * (right - chance)) - (curve - as_stated) * PRIOR_LABELS / 4
-        bend = (known.T * weight * chance * (1 - chance)) @ known + np.eye(2) * PRIOR_LABELS / 4
-        curve += np.linalg.solve(bend, slope).clip(-0.5, 0.5)
-    return float(expit(rows(pool) @ curve).mean())
+    def design_matrix(probabilities: Floats) -> Floats:
+        log_odds = np.log(probabilities + 1e-4) - np.log(1 - probabilities + 1e-4)
+        return np.stack([np.ones_like(log_odds), log_odds], 1)
+
+    signed = design_matrix(confidence) * np.where(correct, 1, -1)[:, None]
+    identity = np.array([0.0, 1.0])
+
+    def loss(curve: Floats) -> float:
+        penalty = PRIOR_LABELS / 8 * np.square(curve - identity).sum()
+        return float(penalty - weights @ log_expit(signed @ curve))
+
+    return float(expit(design_matrix(pool_confidence) @ minimize(loss, identity).x).mean())

@@ -11,20 +11,20 @@ from labelmend.models.training import fit
 from labelmend.tasks.classes.adapter import seeded
 
 WIDTH = 128
-BATCH, STEPS, RATE, DROPOUT = 64, 120, 0.002, 0.3
+BATCH, STEPS, LEARNING_RATE, DROPOUT = 64, 120, 0.002, 0.3
 
 
 def ranking_loss(predicted: Tensor, true: Tensor) -> Tensor:
-    """max(0, 1 - sign(l_i - l_j)(r_i - r_j)) over pairs of rows. NaN is an unknown loss."""
+    """Return the mean of max(0, 1 - sign(l_i - l_j)(r_i - r_j)) over pairs of known losses."""
     sign = (true[:, None] - true).nan_to_num().sign()
     hinge = F.relu(1 - sign * (predicted[:, None] - predicted))
     return (hinge * sign.abs()).sum() / sign.abs().sum().clamp(min=1)
 
 
 class LossPredictor(nn.Module):
-    """Pooled features of several layers, each through a layer of its own, to a number per column.
+    """Predicts a loss for each column from the pooled features of several layers.
 
-    The model's own doubt enters directly: a few hundred losses could not teach where it wavers.
+    The classifier's uncertainty is an input too, since a few hundred losses could not teach it.
     """
 
     def __init__(self, layers: int, channels: int, columns: int, generator: torch.Generator):
@@ -33,12 +33,14 @@ class LossPredictor(nn.Module):
             seeded(nn.Linear(channels, WIDTH), generator) for _ in range(layers)
         )
         self.last = seeded(nn.Linear(layers * WIDTH, columns), generator, 0)
-        self.of_doubt = nn.Parameter(torch.ones(columns))
+        self.uncertainty_weight = nn.Parameter(torch.ones(columns))
 
-    def forward(self, pooled: Tensor, doubt: Tensor) -> Tensor:
-        """[images, layers, channels] and [images, columns] to [images, columns]"""
+    def forward(self, pooled: Tensor, uncertainty: Tensor) -> Tensor:
+        """Map [images, layers, channels] and [images, columns] to [images, columns]."""
         hidden = [F.relu(branch(pooled[:, n])) for n, branch in enumerate(self.branches)]
-        return torch.as_tensor(self.last(torch.cat(hidden, 1)).float() + self.of_doubt * doubt)
+        return torch.as_tensor(
+            self.last(torch.cat(hidden, 1)).float() + self.uncertainty_weight * uncertainty
+        )
 
 
 @on_threads(1)
@@ -48,21 +50,28 @@ def predicted_losses(
     losses: NDArray[np.float64],
     seed: int,
 ) -> NDArray[np.float64]:
-    """[images, columns], which only rank. `losses` are NaN where they are not known."""
+    """Train a loss predictor, and return its scores as [images, columns]. They only rank.
+
+    Args:
+        vectors: The pooled features, as [images, layers, channels].
+        confidence: The classifier's confidence, as [images, columns].
+        losses: Its out-of-fold losses in the same shape, with NaN where there is no label.
+        seed: The seed of the training.
+    """
     generator, true = torch.Generator().manual_seed(seed), torch.tensor(losses).float()
     rows, pooled = (~true.isnan()).any(1).nonzero()[:, 0], torch.from_numpy(vectors)
-    doubt = -torch.tensor(confidence).float().logit(1e-5)
+    uncertainty = -torch.tensor(confidence).float().logit(1e-5)
     mean = pooled[rows].float().mean(0)
     scale = (pooled[rows] - mean).norm(dim=2, keepdim=True).mean(0) + 1e-6
     model = LossPredictor(pooled.shape[1], pooled.shape[2], true.shape[1], generator)
 
     def step() -> dict[str, Tensor]:
         batch = rows[torch.randperm(len(rows), generator=generator)[:BATCH]]
-        seen = (pooled[batch] - mean) / scale
-        seen = seen * (torch.rand(seen.shape, generator=generator) > DROPOUT) / (1 - DROPOUT)
-        return {"ranking": ranking_loss(model(seen, doubt[batch]), true[batch])}
+        inputs = (pooled[batch] - mean) / scale
+        inputs = inputs * (torch.rand(inputs.shape, generator=generator) > DROPOUT) / (1 - DROPOUT)
+        return {"ranking": ranking_loss(model(inputs, uncertainty[batch]), true[batch])}
 
-    fit({model: RATE}, step, STEPS, "learn the losses")
+    fit({model: LEARNING_RATE}, step, STEPS, "learn the losses")
     with torch.no_grad():
-        parts = zip(pooled.split(4096), doubt.split(4096), strict=True)
-        return torch.cat([model((own - mean) / scale, d) for own, d in parts]).double().numpy()
+        parts = zip(pooled.split(4096), uncertainty.split(4096), strict=True)
+        return torch.cat([model((part - mean) / scale, u) for part, u in parts]).double().numpy()

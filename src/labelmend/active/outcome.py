@@ -1,4 +1,4 @@
-"""What a round concludes."""
+"""The results of a round, which one step passes to the next."""
 
 from pydantic import BaseModel
 
@@ -7,30 +7,40 @@ from labelmend.core.dataset import Answer
 
 
 class Pick(BaseModel):
+    """An image to label, and why."""
+
     image: str
     reason: str
 
 
 class ClassShare(BaseModel):
+    """The counts of one class in one column."""
+
     name: str
     labels: int
     predicted: int
     """Images of the pool that the model takes for this class."""
     auto_labelled: int
     checked: int
+    """Images of the calibration set that would be auto-labelled as this class."""
     wrong: int
-    """Of the sample's images that would be auto-labelled so."""
+    """Those of the checked images that belong to another class."""
     missed: int
-    """The sample's images of this class that would be auto-labelled otherwise."""
+    """Calibration images of this class that would be auto-labelled as another."""
 
 
 class ColumnOutcome(BaseModel):
+    """The figures of one column of labels."""
+
     name: str
     pool: int
     sample: int = 0
+    """How many labels of the calibration set count towards the bound."""
     auto_labelled: int = 0
     more_needed: int = 0
-    """The fewest further random labels with which anything could be certified."""
+    """About how many more random labels a first auto-label takes, at the least."""
+    obstacles: list[str] = []
+    """Sentences on what keeps images from being auto-labelled."""
     estimated_accuracy: float | None = None
     best_case: float | None = None
     worst_case: float | None = None
@@ -39,6 +49,8 @@ class ColumnOutcome(BaseModel):
 
 
 class Outcome(BaseModel):
+    """Everything that `select` publishes, except the model."""
+
     record: Record
     picks: list[Pick]
     waiting: list[Pick]
@@ -47,8 +59,10 @@ class Outcome(BaseModel):
     """By image, then by column."""
     columns: list[ColumnOutcome]
     proposals: dict[str, Answer]
-    guesses: dict[str, dict[str, str]]
-    """Both are for the chosen images. The random sample gets none, which could sway its labels."""
+    """Boxes or masks to start from, for the chosen images."""
+    suggested_labels: dict[str, dict[str, str]]
+    """For the chosen images. The calibration set gets none, because they would bias its labels."""
     outliers: list[str]
     borderline: list[str]
     has_model: bool
+    notes: list[str] = []

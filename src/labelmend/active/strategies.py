@@ -9,38 +9,48 @@ Points = NDArray[np.float32]
 Rows = NDArray[np.intp]
 CANDIDATES = 2500
 PICKS_AT_ONCE = 400
-"""So many are chosen among so many candidates at a time, and no larger matrix is formed."""
+"""Up to PICKS_AT_ONCE images are chosen among CANDIDATES at a time, which bounds the memory."""
 REFERENCES = 4000
-REACH = 0.5
+"""The most images that are searched for neighbours."""
+BANDWIDTH = 0.5
+"""The kernel's width, as a share of the distance that one pick has to cover."""
 
 
-def nearest(points: Points, others: Points, rank: int = 1) -> Points:
-    """Each point's similarity to the one of `others` that is that near."""
+def neighbour_similarity(points: Points, others: Points, rank: int = 1) -> Points:
+    """Return each point's similarity to its `rank`-th nearest neighbour among `others`."""
     if len(others) < rank:
         return np.full(len(points), -1, np.float32)
     parts = np.array_split(points, 1 + len(points) * len(others) // 2**23)
     return np.concatenate([np.partition(p @ others.T, -rank, 1)[:, -rank].copy() for p in parts])
 
 
-def herded(
-    points: Points, worth: Points, pool: Rows, known: Rows, budget: int, rng: np.random.Generator
+def max_herding(
+    points: Points,
+    weights: Points,
+    pool: Rows,
+    covered_rows: Rows,
+    budget: int,
+    rng: np.random.Generator,
 ) -> Iterator[int]:
-    """Each next image is the one that best stands for what is worth most and not yet covered.
+    """Yield the pool's images, each time the one that covers the most weight not yet covered.
 
-    That is MaxHerding (Bae et al., 2024) with a weight on each image. `points` have unit length.
+    That is MaxHerding (Bae et al., 2024) with a weight on each image. `points` have unit length,
+    and the `covered_rows` are covered from the start.
     """
-    chosen = rng.permutation(known)[:REFERENCES].tolist()
+    chosen = rng.permutation(covered_rows)[:REFERENCES].tolist()
     while len(pool):
-        # Priority sampling: those worth most are all there, and the others stand for their like.
-        priority = worth[pool] / rng.uniform(1e-9, 1, len(pool))
+        # Priority sampling: all heavy images are kept, and a light one stands for several.
+        priority = weights[pool] / rng.uniform(1e-9, 1, len(pool))
         order = np.argsort(-priority)
-        least = priority[order[CANDIDATES]] if len(pool) > CANDIDATES else 0
+        cutoff = priority[order[CANDIDATES]] if len(pool) > CANDIDATES else 0
         rows = pool[order[:CANDIDATES]]
-        own, weight = points[rows], np.maximum(worth[rows], least).astype(np.float32)
-        each = max(2, min(len(rows), len(rows) // min(PICKS_AT_ONCE, max(1, budget))))
-        width = REACH * max(1e-4, 1 - float(np.median(nearest(own[:300], own, each))))
-        kernel = np.exp((own @ own.T - 1) / np.float32(2 * width))
-        covered = np.exp((nearest(own, points[chosen]) - 1) / np.float32(2 * width))
+        candidates, weight = points[rows], np.maximum(weights[rows], cutoff).astype(np.float32)
+        per_pick = max(2, len(rows) // min(PICKS_AT_ONCE, max(1, budget)))
+        similarity = neighbour_similarity(candidates[:300], candidates, per_pick)
+        width = BANDWIDTH * max(1e-4, 1 - float(np.median(similarity)))
+        kernel = np.exp((candidates @ candidates.T - 1) / np.float32(2 * width))
+        similarity = neighbour_similarity(candidates, points[chosen])
+        covered = np.exp((similarity - 1) / np.float32(2 * width))
         gain = weight @ (kernel - covered[:, None]).clip(0)
         for _ in range(min(PICKS_AT_ONCE, len(rows))):
             best = int(gain.argmax())
@@ -54,4 +64,15 @@ def herded(
 
 
 def highest_first(scores: Points, pool: Rows) -> Iterator[int]:
+    """Yield the pool's images by descending score."""
     return map(int, pool[np.argsort(-scores[pool], kind="stable")])
+
+
+def interleaved(first: list[int], second: list[int]) -> list[int]:
+    """Merge two lists evenly, so that any prefix holds a prefix of each in the same proportion."""
+    placed = [
+        ((place + 0.5) / len(rows), row)
+        for rows in (first, second)
+        for place, row in enumerate(rows)
+    ]
+    return [row for _, row in sorted(placed)]

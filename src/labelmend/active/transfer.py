@@ -1,10 +1,12 @@
 """Begin from a model that was saved on a similar dataset."""
 
+from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from labelmend.active.bound import Flags
+from labelmend.active.pool_state import PoolState
 from labelmend.core.dataset import Answer, Dataset, Sample
 from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
@@ -16,15 +18,18 @@ from labelmend.storage.base import Store
 from labelmend.tasks.protocol import RunContext
 from labelmend.tasks.registry import finder_for
 
-if TYPE_CHECKING:
-    from labelmend.active.standing import Standing
-
-GUIDED_PER_CLASS = 25
-"""The old model's surest answers stand in for labels, until a class has this many of its own."""
+PSEUDO_LABELS_PER_CLASS = 25
+"""Each class is filled up to this many labels with the earlier model's surest predictions."""
 
 
-def adopt(dataset: Dataset, settings: Settings, cache: Store) -> tuple[Backbone, str]:
-    """Its backbone, as tuned, and a digest of the model. A dataset without classes gets its own."""
+def load_start_model(dataset: Dataset, settings: Settings, cache: Store) -> tuple[Backbone, str]:
+    """Return the `--start-from` model's backbone, as it was tuned, and that model's digest.
+
+    A dataset that has no classes yet is given the model's.
+
+    Raises:
+        InputError: The model is for another task or has no backbone, or `--backbone` is also set.
+    """
     card, weights = saved.load(settings.start_from, settings.endpoint)
     if card.task != dataset.task or card.kind == "yolo" or settings.backbone != BACKBONE:
         raise InputError(
@@ -39,41 +44,49 @@ def adopt(dataset: Dataset, settings: Settings, cache: Store) -> tuple[Backbone,
     from labelmend.models.network import Network
 
     state = Network(card.backbone, settings.endpoint).model.state_dict()
-    named = ((name.partition("backbone.model.")[2], own) for name, own in load(weights).items())
-    content = save(state | {name: own for name, own in named if name})
+    tensors = {name.partition("backbone.model.")[2]: t for name, t in load(weights).items()}
+    content = save(state | {name: tensor for name, tensor in tensors.items() if name})
     cache.write(file := f"backbones/{digest(content)}.safetensors", content)
     tuned = {"weights": f"{cache.address}/{file}", "digest": digest(content)}
     return card.backbone.model_copy(update=tuned), card.weights_digest
 
 
-def answers(run: RunContext) -> list[Answer]:
-    settings, ours = run.settings, run.features
+def predict_all(run: RunContext) -> list[Answer]:
+    """Return the `--start-from` model's predictions for every image."""
+    settings = run.settings
     card, weights = saved.load(settings.start_from, settings.endpoint)
-    features = Features(ours.store, ours.pictures, card.backbone, settings.endpoint)
-    return finder_for(card)(weights, run.dataset.samples, features, "ask the earlier model")
+    features = Features(run.features.store, run.features.pictures, card.backbone, settings.endpoint)
+    return finder_for(card)(weights, run.dataset.samples, features, "predict with --start-from")
 
 
-def guide(run: RunContext, standing: "Standing") -> Callable[[list[Sample]], list[Sample]]:
-    """What adds the old model's answers to lessons. They only ever serve for training."""
+def pseudo_labeller(
+    run: RunContext, state: PoolState, trained_on: dict[str, Flags]
+) -> Callable[[list[Sample]], list[Sample]]:
+    """Return a function that labels training samples with the earlier model's surest predictions.
+
+    Those labels serve only for training. Without `--start-from` the function changes nothing.
+    """
     added: dict[int, list[int]] = {}
     if run.settings.start_from:
         card, _ = saved.load(run.settings.start_from, run.settings.endpoint)
-        old, said = {head.name: n for n, head in enumerate(card.heads)}, answers(run)
-        # The sample is among them as any image is, though never with its true label.
-        unknown = np.flatnonzero(standing.pool | standing.sample).tolist()
-        known = [s for s in standing.lessons(standing.sample) if s.labels]
-        for head in (head for head in run.dataset.heads if head.name in old):
-            found = {row: said[row].found[old[head.name]] for row in unknown}
-            surest = sorted(unknown, key=lambda row: -found[row].confidence)
+        earlier_heads = {head.name: number for number, head in enumerate(card.heads)}
+        predicted = predict_all(run)
+        # The calibration set is treated as the pool is: its true labels play no part.
+        candidates = np.flatnonzero(state.pool | state.in_calibration_set).tolist()
+        for head in (head for head in run.dataset.heads if head.name in earlier_heads):
+            answer = {row: predicted[row].found[earlier_heads[head.name]] for row in candidates}
+            surest = sorted(candidates, key=lambda row: -answer[row].confidence)
+            labelled = np.flatnonzero(trained_on[head.column])
+            sizes = Counter(head.given(run.dataset.samples[row]) for row in labelled)
             for label, name in enumerate(head.classes):
-                room = max(0, GUIDED_PER_CLASS - sum(head.given(s) == label for s in known))
-                for row in [row for row in surest if found[row].label == name][:room]:
+                room = max(0, PSEUDO_LABELS_PER_CLASS - sizes[label])
+                for row in [row for row in surest if answer[row].label == name][:room]:
                     added.setdefault(row, []).append(head.first + label)
 
-    def guided(lessons: list[Sample]) -> list[Sample]:
+    def add_pseudo_labels(samples: list[Sample]) -> list[Sample]:
         for row, labels in added.items():
-            if not lessons[row].labels:
-                lessons[row] = lessons[row].model_copy(update={"labels": labels})
-        return lessons
+            if not samples[row].labels:
+                samples[row] = samples[row].model_copy(update={"labels": labels})
+        return samples
 
-    return guided
+    return add_pseudo_labels

@@ -26,7 +26,7 @@ from labelmend.core.settings import PredictSettings, Settings
 if TYPE_CHECKING:
     from labelmend.report.check_summary import CheckSummary
     from labelmend.report.prediction_summary import PredictionSummary
-    from labelmend.report.selection import SelectionSummary
+    from labelmend.report.selection_summary import SelectionSummary
     from labelmend.report.summary import Summary
 
 

@@ -16,7 +16,7 @@ from labelmend.core.settings import Tool
 
 if TYPE_CHECKING:
     from labelmend.report.check_summary import CheckSummary
-    from labelmend.report.selection import SelectionSummary
+    from labelmend.report.selection_summary import SelectionSummary
     from labelmend.report.summary import Summary
 
     Told = Summary | SelectionSummary | CheckSummary

@@ -4,7 +4,7 @@ import re
 
 from labelmend.report.base_summary import CountTable
 from labelmend.report.prediction_summary import PredictionSummary
-from labelmend.report.selection import SelectionSummary
+from labelmend.report.selection_summary import SelectionSummary
 from labelmend.report.summary import Summary
 
 PipelineSummary = Summary | PredictionSummary | SelectionSummary

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from labelmend.active.survey import vectors_of
-from labelmend.active.transfer import adopt
+from labelmend.active.scoring import vectors_of
+from labelmend.active.transfer import load_start_model
 from labelmend.core.results import Verdict
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds, require_splittable, split
@@ -44,7 +44,7 @@ def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> Manife
     if settings.verb != "select":
         require_splittable(dataset, settings)
     if settings.start_from:
-        backbone, inputs = adopt(dataset, settings, cache)
+        backbone, inputs = load_start_model(dataset, settings, cache)
     inputs += task_for(dataset, settings).check_inputs()
     made = Manifest(settings=settings, dataset=dataset, backbone=backbone, inputs=inputs)
     if data.exists(decisions.FILE):

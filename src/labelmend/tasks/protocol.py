@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from labelmend.core.dataset import Answer, Dataset, Sample
 from labelmend.core.results import Figures, Mending, Verdict
 from labelmend.core.settings import Settings
@@ -22,6 +25,13 @@ class Learner(Protocol):
 
     def rehearse(self, features: Features) -> None:
         """Load what it would train, to fail now if that cannot be done."""
+
+
+class AutoLabeller(Learner, Protocol):
+    """A learner of whole-image labels, whose predictions `select` can check and publish."""
+
+    def run(self, model: bytes, samples: list[Sample], features: Features) -> NDArray[np.float32]:
+        """Return log-probabilities, as [images, classes of all heads]."""
 
 
 class RunContext(Protocol):
@@ -82,6 +92,12 @@ class Task(Protocol):
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> Figures:
         """How well the learner's model agrees with the labels of these samples."""
+
+    def auto_labeller(self, light: bool = False) -> AutoLabeller | None:
+        """Return what `select` auto-labels with, or None if the task has no auto-labels.
+
+        A `light` one leaves the backbone frozen, so that it is cheap to cross-validate.
+        """
 
     def describe(self) -> Card:
         """What it takes to run the learner's model again."""

@@ -24,8 +24,9 @@ TOKENS_ACROSS_A_BOX = 1.5
 FINEST_SINGLE_GRID = 24
 """A finer view loses sight of large objects, so the coarsest is taken too."""
 LARGE = 0.15
-"""The side, as a share of the image, from which an object is the coarse view's."""
+"""An object whose side is at least this share of the image is detected in the coarse view."""
 OVERLAP = 1.5
+"""A level also takes objects that lie outside its range of sizes by up to this factor."""
 CLOSE_GRID = 8
 MARGIN = 0.25
 MIN_DECOYS = 400
@@ -45,18 +46,19 @@ class Query(BaseModel):
 
 @dataclass(frozen=True)
 class Level:
-    """A view of the whole image, and the sides of the objects that it answers for."""
+    """A view of the whole image, and the range of object sizes that it detects."""
 
     grid: int
     smallest: float = 0
     largest: float = math.inf
 
     def holds(self, xyxy: Xyxy, slack: float = 1) -> bool:
+        """Return whether the box's size is in this level's range, widened by `slack`."""
         side = math.sqrt(area(np.array(xyxy)))
         return self.smallest / slack <= side < self.largest * slack
 
     def taught(self, sample: Sample) -> list[Box]:
-        """The sample's boxes, with those of other levels ignored. Levels overlap a little."""
+        """Return the sample's boxes, with those of other levels marked as ignored."""
         return [
             box if self.holds(box.xyxy, OVERLAP) else box.model_copy(update={"ignore": True})
             for box in sample.boxes
@@ -64,11 +66,11 @@ class Level:
 
 
 class Plan(BaseModel):
-    """Figures come from coarse ladders, so that a few label edits leave stored features valid."""
+    """The views of a dataset. Its values change in large steps, so label edits keep the cache."""
 
     grid: int
     decoys_per_image: float
-    """Of each kind."""
+    """The mean number of misplaced decoys in an image, and also of spurious ones."""
 
     @property
     def levels(self) -> list[Level]:
@@ -77,31 +79,37 @@ class Plan(BaseModel):
         return [Level(GRIDS[0], smallest=LARGE), Level(self.grid, largest=LARGE)]
 
     def views(self, sample: Sample) -> list[Views]:
-        """Each level's wide view, then the close views."""
+        """Return each level's wide view, then the close views."""
         wide = [Views(sample, level.grid) for level in self.levels]
         return [*wide, close(sample, (query.xyxy for query in self.queries(sample)))]
 
     def queries(self, sample: Sample, rng: np.random.Generator | None = None) -> list[Query]:
-        """The image's labels in order, then its decoys, which by default depend on it alone."""
+        """Return the image's labels in order, then its decoys. By default, it seeds them itself."""
         given = [Query(role="label", label=b.label, xyxy=b.xyxy) for b in sample.objects]
         if not sample.trainable:
             return given
         rng, boxes = rng or np.random.default_rng(int(sample.digest, 16)), corners(sample.boxes)
-        found = list(given)
+        queries = list(given)
         for _ in range(int(self.decoys_per_image + rng.random()) if given else 0):
             source = given[rng.integers(len(given))]
-            found += _decoy("misplaced", source.label, _shifted(source.xyxy, boxes, rng))
+            queries += _decoy("misplaced", source.label, _shifted(source.xyxy, boxes, rng))
         for _ in range(int(self.decoys_per_image + rng.random())):
-            like = given[rng.integers(len(given))] if given else None
-            size = extent(np.array(like.xyxy)) if like else rng.uniform(0.1, 0.7, 2)
-            found += _decoy("spurious", like.label if like else 0, _stray(size, boxes, rng))
-        return found
+            template = given[rng.integers(len(given))] if given else None
+            size = extent(np.array(template.xyxy)) if template else rng.uniform(0.1, 0.7, 2)
+            label = template.label if template else 0
+            queries += _decoy("spurious", label, _on_background(size, boxes, rng))
+        return queries
 
 
 def make_plan(dataset: Dataset) -> Plan:
-    """Fine enough for each common class, and for three quarters of all boxes to span a token."""
-    samples = [sample for sample in dataset.samples if sample.trainable]
+    """Choose a grid fine enough for each common class, and for most boxes to span a token.
+
+    Held-out images have no say. A dataset that has no box yet gets the coarsest grid.
+    """
+    samples = [sample for sample in dataset.samples if sample.trainable and not sample.held_out]
     boxes = [box for sample in samples for box in sample.objects]
+    if not boxes:
+        return Plan(grid=GRIDS[0], decoys_per_image=1)
     sides, labels = np.sqrt(area(corners(boxes))), np.array([box.label for box in boxes])
     common = np.flatnonzero(np.bincount(labels) >= COMMON_CLASS * len(labels))
     typical = min((np.median(sides[labels == label]) for label in common), default=1)
@@ -113,7 +121,7 @@ def make_plan(dataset: Dataset) -> Plan:
 
 
 def close(sample: Sample, boxes: Iterable[Xyxy]) -> Views:
-    """Each box with a margin around it, as far as the image goes."""
+    """Return a view of each box with a margin around it, as far as the image goes."""
     xyxy = as_array(list(boxes))
     margin = np.maximum(MARGIN * extent(xyxy), (2 / sample.width, 2 / sample.height))
     windows = (xyxy + np.hstack([-margin, margin])).clip(0, 1)
@@ -125,7 +133,7 @@ def _decoy(role: Role, label: int, options: Floats) -> list[Query]:
 
 
 def _shifted(source: Xyxy, boxes: Floats, rng: np.random.Generator) -> Floats:
-    """Boxes that still touch the object but fit no label: moved, resized, or both."""
+    """Return boxes that still touch the object but fit no label: moved, resized, or both."""
     size = np.tile(extent(np.array(source)), 2)
     noise = rng.normal(0, 0.15, (ATTEMPTS, 2))[:, [0, 1, 0, 1]] + rng.normal(0, 0.3, (ATTEMPTS, 4))
     options = (source + noise * size).clip(0, 1)
@@ -133,8 +141,8 @@ def _shifted(source: Xyxy, boxes: Floats, rng: np.random.Generator) -> Floats:
     return as_array(options[touches & (iou(options, boxes).max(1) < FOREGROUND_IOU)])
 
 
-def _stray(size: Floats, boxes: Floats, rng: np.random.Generator) -> Floats:
-    """Boxes on the background, of about this size."""
+def _on_background(size: Floats, boxes: Floats, rng: np.random.Generator) -> Floats:
+    """Return boxes on the background, of about this size."""
     sizes = size * rng.uniform(0.3, 1.2, (ATTEMPTS, 1)) * rng.uniform(0.8, 1.25, (ATTEMPTS, 2))
     sizes = sizes.clip(1e-3, 1)
     low = rng.uniform(0, 1 - sizes)

@@ -120,6 +120,9 @@ class BoxTask:
         precisions = np.array(list(average_precisions(matches).values()))  # [classes, thresholds]
         return {"map50": precisions[:, 0].mean(), "map50_95": precisions.mean()}
 
+    def auto_labeller(self, light: bool = False) -> None:
+        """Return None, because a predicted box is only proposed to people."""
+
     def describe(self) -> Card:
         """Return the card that is saved beside the model's weights."""
         return Card(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from safetensors.numpy import load, save
@@ -85,6 +86,13 @@ class ClassTask:
             if (known := given >= 0).any():
                 heads.append((head.own(found)[known].argmax(1), given[known]))
         return accuracies(heads)
+
+    def auto_labeller(self, light: bool = False) -> Classifier:
+        """Return the learner with less weight on rare classes, as the bound counts plain errors."""
+        learner = self.learner
+        if learner.imbalance == "softened":
+            learner = replace(learner, imbalance="faint")
+        return replace(learner, tune_blocks=0) if light else learner
 
     def describe(self) -> Card:
         return Card(

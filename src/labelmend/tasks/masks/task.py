@@ -111,6 +111,9 @@ class MaskTask:
         )
         return figures_of(confusion_of(parts, len(self.dataset.classes)))
 
+    def auto_labeller(self, light: bool = False) -> None:
+        """Return None, because a predicted mask is only proposed to people."""
+
     def describe(self) -> Card:
         classes, grid = self.dataset.classes, self.learner.grid
         return Card(task="masks", kind="segmenter", classes=classes, grid=grid)
