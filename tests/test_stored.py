@@ -1,6 +1,6 @@
 """Results in version 1 of the stored formats still open whole.
 
-Release 0.1.0 wrote each folder of `stored/results-1` by mending the drawings in its `data.zip`.
+Release 0.1.0 wrote each folder of `stored/results-1` by mending the dataset in its `data.zip`.
 Stored models, rounds and decisions are tested beside the code that reads them.
 """
 

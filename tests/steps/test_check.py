@@ -69,7 +69,7 @@ def test_a_zip_reads_like_its_folder_and_names_nothing_outside(tmp_path, bucket)
 
 
 def test_bad_zips_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(containers, "ALWAYS_UNPACKED", 1000)
+    monkeypatch.setattr(containers, "SMALL_ZIP_BYTES", 1000)
     write(tmp_path, {"cut.zip": zipped(FILES)[:500], "bomb.zip": zipped({"a.jpg": bytes(10**6)})})
     for name, message in {"cut.zip": "cut short", "bomb.zip": "expands over 200 times"}.items():
         with pytest.raises(labelmend.InputError, match=message):

@@ -28,7 +28,7 @@ def copy(data, out, files=None, moved=None):
     source = Source(open_data(str(data)))
     settings = Settings(data=str(data), out=str(out))
     dataset = Dataset(task="classes", format="folders", classes=[], samples=[])
-    mirror.require_room(source.store, settings)
+    mirror.require_replaceable(source.store, settings)
     mirror.write(source, dataset, Rewritten(files or {}, moved or {}), settings)
 
 

@@ -222,7 +222,7 @@ def test_when_gpu_memory_runs_out_the_batch_is_halved(job, monkeypatch, room):
 @pytest.mark.parametrize("name", ["report.html", "model/model.json"])
 def test_other_files_in_out_are_never_replaced(job, tmp_path, name):
     before = snapshot(write(tmp_path / "out", {name: "mine", "notes.txt": "mine too"}))
-    with pytest.raises(labelmend.InputError, match=f"{name} is not labelmend's"):
+    with pytest.raises(labelmend.InputError, match=f"{name} was not written by labelmend"):
         job[0](tmp_path)
     assert snapshot(tmp_path / "out") == before
 

@@ -10,7 +10,7 @@ import labelmend
 from labelmend import GateError, LabelmendError
 from labelmend.report.markdown import to_markdown
 from labelmend.steps import files
-from labelmend.steps.files import Step, write_with_retry
+from labelmend.steps.files import Step
 from labelmend.storage.stores import open_store
 from support import SHAPES, draw_shape, jpeg, run, table, tiny_backbone, write
 
@@ -74,18 +74,13 @@ def test_two_runs_at_once_leave_one_whole_result(drawn, audited, tmp_path):
     assert same == (last == "tide") and len(open_store(str(tmp_path)).sizes()) == 5
 
 
-def test_a_writer_that_is_overtaken_writes_again(tmp_path):
-    out = open_store(str(tmp_path))
-    intruders = [lambda: [out.write(name, b"theirs") for name in "ab"]]
-
-    def write():
-        out.write("a", b"ours")
-        while intruders:
-            write_with_retry(out, intruders.pop())
-        out.write("b", b"ours")
-
-    write_with_retry(out, write)
-    assert {path.read_bytes() for path in tmp_path.iterdir()} == {b"ours"}
+def test_check_and_audit_replace_each_others_results_without_copies(tmp_path):
+    shapes = {f"{SHAPES[n % 3]}/{n}.png": draw_shape(n)[0] for n in range(15)}
+    data, out = write(tmp_path / "shapes", shapes), tmp_path / "out"
+    for _ in range(2):
+        labelmend.audit(data, out, backbone=tiny_backbone(tmp_path), folds=2)
+        labelmend.check(data, out)
+    assert not list(out.glob("*.kept-*"))
 
 
 def test_a_lost_part_or_another_build_stops_the_run(tmp_path, monkeypatch):

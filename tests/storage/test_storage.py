@@ -51,7 +51,7 @@ def test_other_addresses_are_refused(tmp_path):
     with pytest.raises(InputError, match="neither a folder nor an s3"):
         open_store("gs://bucket/data")
     (tmp_path / "file").touch()
-    with pytest.raises(InputError, match="no writable folder"):
+    with pytest.raises(InputError, match="not a writable folder"):
         open_store(f"{tmp_path}/file/out").require_writable()
 
 

@@ -25,6 +25,6 @@ def cache(**options: Unpack[CacheKeywords]) -> "CacheSummary":
     Example:
         >>> labelmend.cache(keep_gb=20).removed.bytes
     """
-    from labelmend.storage.pruning import survey
+    from labelmend.storage.pruning import prune_cache
 
-    return survey(CacheSettings.checked(**options))
+    return prune_cache(CacheSettings.checked(**options))

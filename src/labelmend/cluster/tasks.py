@@ -17,7 +17,7 @@ def begin(step: Callable[..., object], output: str, verb: str, **parameters: Any
         form = FORMS[verb].checked(**parameters)
         settings = form.settings()
         form.require_served(settings.data, settings.out)
-        step(settings, Path(output), rehearse=True)
+        step(settings, Path(output), dry_run=True)
     return str(form.gpus)
 
 

@@ -1,26 +1,29 @@
-"""Datasets that are no plain folder: a zip, a lone export, or labels whose images lie elsewhere."""
+"""Open a dataset: a folder, a zip, one exported file, or labels whose images lie elsewhere."""
 
 import posixpath
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import IO
-from zipfile import BadZipFile, ZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from labelmend.core.errors import InputError
 from labelmend.data.formats.source import suffix
 from labelmend.data.images import EXTENSIONS
 from labelmend.data.provenance import CHANGES
-from labelmend.storage.base import CHUNK_BYTES, Store, counted, is_hidden
+from labelmend.storage.base import CHUNK_BYTES, Store, count_as_read, is_hidden
 from labelmend.storage.stores import locate, open_store
 
 MAX_EXPANSION = 200
-ALWAYS_UNPACKED = 256 << 20
-"""A zip that holds more bytes than this may hold at most MAX_EXPANSION times its own."""
-EXPORTS = (".json", ".xml", ".csv", ".tsv")
+SMALL_ZIP_BYTES = 256 << 20
+"""A zip that unpacks to more than this may expand by a factor of MAX_EXPANSION at most."""
+EXPORT_SUFFIXES = (".json", ".xml", ".csv", ".tsv")
 IMAGES = "images/"
+ENCRYPTED_FLAG = 1
 
 
 class _ReadOnly:
+    """The base of stores that refuse every write."""
+
     address: str
     bytes_read = 0
     images: Store | None = None
@@ -61,23 +64,12 @@ class Archive(_ReadOnly):
         try:
             self.zip = ZipFile(store.stream(name))
         except (BadZipFile, ValueError, NotImplementedError) as error:
-            raise InputError(f"{self.address} is no zip file, or is cut short") from error
-        members = {i.filename.replace("\\", "/").removeprefix("./"): i for i in self.zip.infolist()}
-        self.members = {
-            name: member
-            for name, member in members.items()
-            if all(
-                part and not is_hidden(part) and ":" not in part[1:2] for part in name.split("/")
-            )
-        }
-        tops = {name.partition("/")[0] for name in self.members}
-        if len(tops) == 1 and f"{(top := tops.pop())}/{CHANGES}" in self.members:
-            # A mended dataset's record names images from its own folder.
-            self.members = {n.removeprefix(f"{top}/"): m for n, m in self.members.items()}
+            raise InputError(f"{self.address} is not a zip file, or is cut short") from error
+        self.members = _members(self.zip)
         packed = sum(member.compress_size for member in self.members.values())
-        if sum(self.sizes().values()) > max(ALWAYS_UNPACKED, MAX_EXPANSION * packed):
+        if sum(self.sizes().values()) > max(SMALL_ZIP_BYTES, MAX_EXPANSION * packed):
             raise InputError(f"{self.address} expands over {MAX_EXPANSION} times; unpack it first")
-        if any(member.flag_bits & 1 for member in self.members.values()):
+        if any(member.flag_bits & ENCRYPTED_FLAG for member in self.members.values()):
             raise InputError(f"{self.address} has a password; unpack it first")
 
     def sizes(self) -> dict[str, int]:
@@ -92,41 +84,58 @@ class Archive(_ReadOnly):
         try:
             with self.zip.open(self.members[name]) as file:
                 while chunk := file.read(CHUNK_BYTES):
-                    yield counted(self, chunk)
+                    yield count_as_read(self, chunk)
         except (BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
             raise OSError(f"{name} cannot be unpacked: {error}") from error
+
+
+def _members(archive: ZipFile) -> dict[str, ZipInfo]:
+    """Return the files of a zip by their paths. Leave out any that is hidden or leads outside."""
+    members = {}
+    for member in archive.infolist():
+        name = member.filename.replace("\\", "/").removeprefix("./")
+        # An empty part marks a folder or an absolute path, and a colon a Windows drive.
+        if all(part and not is_hidden(part) and part[1:2] != ":" for part in name.split("/")):
+            members[name] = member
+    top_folders = {name.partition("/")[0] for name in members}
+    if len(top_folders) == 1 and f"{(top := top_folders.pop())}/{CHANGES}" in members:
+        # This is a mended dataset, whose changes.csv names images relative to that folder.
+        return {name.removeprefix(f"{top}/"): member for name, member in members.items()}
+    return members
 
 
 class Joined(_ReadOnly):
     """Labels and images from two places as one dataset, with the images under `images/`.
 
-    If `only` names a file, the rest of the labels' folder is left out.
+    If `label_file` is given, the rest of the labels' folder is left out.
     """
 
-    def __init__(self, labels: Store, only: str, images: Store | None) -> None:
-        self.labels, self.only, self.images = labels, only, images
-        self.address = posixpath.join(labels.address, only).rstrip("/")
+    def __init__(self, labels: Store, label_file: str, images: Store | None) -> None:
+        self.labels, self.label_file, self.images = labels, label_file, images
+        self.address = posixpath.join(labels.address, label_file).rstrip("/")
 
     def sizes(self) -> dict[str, int]:
-        if self.only:
-            with self.labels.stream(self.only) as file:
-                sizes = {self.only: file.seek(0, 2)}
+        if self.label_file:
+            with self.labels.stream(self.label_file) as file:
+                sizes = {self.label_file: file.seek(0, 2)}
         else:
             sizes = self.labels.sizes()
         if self.images:
             sizes = {name: size for name, size in sizes.items() if not name.startswith(IMAGES)}
             sizes |= {
-                IMAGES + n: s for n, s in self.images.sizes().items() if suffix(n) in EXTENSIONS
+                IMAGES + name: size
+                for name, size in self.images.sizes().items()
+                if suffix(name) in EXTENSIONS
             }
         return sizes
 
     def read(self, name: str) -> bytes:
         store, name = self._locate(name)
-        return counted(self, store.read(name))
+        return count_as_read(self, store.read(name))
 
     def read_chunks(self, name: str) -> Iterator[bytes]:
         store, name = self._locate(name)
-        return (counted(self, chunk) for chunk in store.read_chunks(name))
+        return (count_as_read(self, chunk) for chunk in store.read_chunks(name))
 
     def _locate(self, name: str) -> tuple[Store, str]:
         if self.images and name.startswith(IMAGES):
@@ -135,19 +144,30 @@ class Joined(_ReadOnly):
 
 
 def open_data(address: str, endpoint: str = "", images: str = "") -> Store:
-    pictures = open_data(images, endpoint) if images else None
-    if suffix(address) in (".zip", *EXPORTS):
+    """Open a dataset for reading.
+
+    Args:
+        address: A folder, a zip or one exported label file, on disk or in a bucket.
+        endpoint: The URL of the S3 server.
+        images: The folder or zip that holds the images, if they are not with the labels.
+
+    Raises:
+        InputError: A zip is damaged, has a password, or expands too far.
+    """
+    image_store = open_data(images, endpoint) if images else None
+    if suffix(address) in (".zip", *EXPORT_SUFFIXES):
         store, name = locate(address, endpoint)
         if store.exists(name):
-            if suffix(name) in EXPORTS:
-                return Joined(store, name, pictures)
-            return Joined(Archive(store, name), "", pictures) if pictures else Archive(store, name)
+            if suffix(name) in EXPORT_SUFFIXES:
+                return Joined(store, name, image_store)
+            archive = Archive(store, name)
+            return Joined(archive, "", image_store) if image_store else archive
     store = open_store(address, endpoint)
-    return Joined(store, "", pictures) if pictures else store
+    return Joined(store, "", image_store) if image_store else store
 
 
 class Stores:
-    """Opens the stores of one step, and counts what it reads from them."""
+    """The stores that one step has opened, and how many bytes it has read from them."""
 
     def __init__(self) -> None:
         self.opened: list[Store] = []

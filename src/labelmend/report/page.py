@@ -17,6 +17,7 @@ from labelmend.report.summary import METRIC_TITLES, Summary
 from labelmend.review import decisions
 from labelmend.storage import entries
 from labelmend.storage.base import Store
+from labelmend.storage.keys import cache_key
 from labelmend.tasks.labels import labels_for
 
 MAX_CARDS = 300
@@ -56,8 +57,8 @@ def thumbnail(sample: Sample, pictures: Pictures, cache: Store, side: int) -> st
         image.save(file, "JPEG", quality=70, comment=b"")
         return file.getvalue()
 
-    name = f"thumbnails/{sample.digest}-{side}-{pictures.deep_white}"
-    return base64.b64encode(entries.reused(cache, name, make)).decode()
+    name = cache_key("thumbnails", [sample.digest, side, pictures.deep_white])
+    return base64.b64encode(entries.read_or_make(cache, name, make)).decode()
 
 
 Pair = tuple[str, str, str]

@@ -16,7 +16,7 @@ from labelmend.data.formats.tools.cvat import Cvat
 from labelmend.data.formats.tools.label_studio import LabelStudio
 from labelmend.data.formats.tools.runs import Painted, brush_code, run_lengths
 from labelmend.review.queue import Item, Results, queued
-from labelmend.storage.output import make_room
+from labelmend.storage.output import write_files
 from labelmend.storage.stores import open_outside, open_store
 from labelmend.tasks.labels import labels_for
 
@@ -166,7 +166,5 @@ def export(settings: ExportSettings) -> list[str]:
     )
     out = open_outside(data, "--out", settings.out, settings.endpoint)
     files = EXPORTS[settings.to](*queued(results, data, settings.top), settings.url_prefix)
-    make_room(out, files)
-    for name, content in files.items():
-        out.write(name, content)
+    write_files(out, files)
     return [f"{out.address}/{name}" for name in files]

@@ -1,4 +1,4 @@
-"""From a dataset to its ranking."""
+"""The steps of an audit, which lead from a dataset to its ranking. Mend begins with them too."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,44 +20,67 @@ from labelmend.review.apply import Review
 from labelmend.steps import mirror
 from labelmend.steps.files import Step
 from labelmend.steps.run import Manifest, Run
+from labelmend.storage.base import Store
 from labelmend.storage.output import PROPOSED, open_results
 from labelmend.storage.stores import open_outside, read_file
 from labelmend.tasks.registry import task_for
 
-FOLDERS = {"mend": (mirror.FOLDER, saved.FOLDER), "select": (saved.FOLDER, PROPOSED)}
+RESULT_FOLDERS = {"mend": (mirror.FOLDER, saved.FOLDER), "select": (saved.FOLDER, PROPOSED)}
+"""The folders that each verb writes within `--out`."""
 
 
-def ingest(settings: Settings, manifest: Path, rehearse: bool = False) -> Manifest:
-    """Whatever can be found wrong with the options or the dataset is found here.
+def ingest(settings: Settings, manifest: Path, dry_run: bool = False) -> Manifest:
+    """Read the dataset, check the options, and write the manifest that all later steps read.
 
-    With `rehearse` that includes the network, which later steps would load on a costlier machine.
+    Args:
+        settings: The options of an audit, a mend or a round of select.
+        manifest: The file to write.
+        dry_run: Also load the network. On a cluster, a bad one would otherwise fail only in a later
+            step, on a costlier machine.
+
+    Raises:
+        InputError: The dataset, an option or `--out` cannot be used.
     """
     step = Step("ingest")
     data = step.stores.open_data(settings.data, settings.endpoint, settings.images)
-    open_results(data, settings.out, settings.endpoint, FOLDERS.get(settings.verb, ()))
+    open_results(data, settings.out, settings.endpoint, RESULT_FOLDERS.get(settings.verb, ()))
     cache = open_outside(data, "the cache", settings.cache, settings.endpoint)
     if settings.verb == "mend":
-        mirror.require_room(data, settings)
+        mirror.require_replaceable(data, settings)
     backbone = find_backbone(settings.backbone, settings.endpoint)
     dataset = read_dataset(data, settings)
-    settings, inputs = settings.for_labels(sum(bool(s.taught) for s in dataset.samples)), ""
+    settings = settings.for_labels(sum(bool(sample.taught) for sample in dataset.samples))
     if settings.verb != "select":
         require_splittable(dataset, settings)
+    start_model_digest = ""
     if settings.start_from:
-        backbone, inputs = load_start_model(dataset, settings, cache)
-    inputs += task_for(dataset, settings).check_inputs()
-    made = Manifest(settings=settings, dataset=dataset, backbone=backbone, inputs=inputs)
+        backbone, start_model_digest = load_start_model(dataset, settings, cache)
+    contents = Manifest(
+        settings=settings,
+        dataset=dataset,
+        backbone=backbone,
+        start_model_digest=start_model_digest,
+        inputs_digest=task_for(dataset, settings).check_inputs(),
+        decisions=_read_decisions(data, settings),
+    )
+    contents.dataset.lint += Review(contents.decisions, dataset).conflicts()
+    if dry_run:
+        run = Run(contents)
+        learner = run.task.learner if settings.verb == "mend" else run.task.judge
+        learner.rehearse(run.features)
+    step.write(manifest, contents)
+    return contents
+
+
+def _read_decisions(data: Store, settings: Settings) -> list[decisions.Decision]:
+    """Return the decisions that an earlier mend left in the dataset, then those of each option."""
+    merged = []
     if data.exists(decisions.FILE):
-        made.decisions += decisions.parse(data.read(decisions.FILE), decisions.FILE)
+        merged += decisions.parse(data.read(decisions.FILE), decisions.FILE)
     for file in settings.decisions:
-        given = decisions.parse(read_file(file, settings.endpoint), file)
-        made.decisions += [decision.model_copy(update={"source": file}) for decision in given]
-    made.dataset.lint += Review(made.decisions, dataset).conflicts()
-    if rehearse:
-        run = Run(made)
-        (run.task.learner if settings.verb == "mend" else run.task.judge).rehearse(run.features)
-    step.write(manifest, made)
-    return made
+        parsed = decisions.parse(read_file(file, settings.endpoint), file)
+        merged += [decision.model_copy(update={"source": file}) for decision in parsed]
+    return merged
 
 
 def embed(manifest: Path, shard: int, receipt: Path) -> None:
@@ -72,6 +95,7 @@ def embed(manifest: Path, shard: int, receipt: Path) -> None:
 
 
 def split_folds(manifest: Path, receipts: Iterable[Path], folds: Path) -> None:
+    """Assign the images to folds, once every shard has been embedded."""
     step = Step("split_folds")
     run = step.join(manifest)
     step.gather(receipts, run.settings.shards)
@@ -79,6 +103,7 @@ def split_folds(manifest: Path, receipts: Iterable[Path], folds: Path) -> None:
 
 
 def train_fold(manifest: Path, folds: Path, fold: int, model: Path) -> None:
+    """Train a model on the images outside one fold."""
     step = Step(f"train_fold {fold}")
     run = step.join(manifest)
     samples = step.parse(folds, Folds).outside(fold, run.dataset.samples)
@@ -86,6 +111,7 @@ def train_fold(manifest: Path, folds: Path, fold: int, model: Path) -> None:
 
 
 def predict(manifest: Path, folds: Path, fold: int, model: Path, predictions: Path) -> None:
+    """Run a fold's model on the images of that fold, which it has never seen."""
     step = Step(f"predict {fold}")
     run = step.join(manifest)
     samples = step.parse(folds, Folds).within(fold, run.dataset.samples)
@@ -93,36 +119,39 @@ def predict(manifest: Path, folds: Path, fold: int, model: Path, predictions: Pa
 
 
 def score(manifest: Path, fold: int, predictions: Path, scores: Path) -> None:
+    """Compare one fold's predictions with its labels."""
     step = Step(f"score {fold}")
     step.write(scores, step.join(manifest).task.score(step.read(predictions)))
 
 
-def merge_rankings(manifest: Path, scores: Iterable[Path], verdict: Path) -> None:
+def merge_rankings(manifest: Path, scores: Iterable[Path], result: Path) -> None:
+    """Rank the scores of all folds together, without the findings that people have rejected."""
     step = Step("merge_rankings")
     run = step.join(manifest)
-    step.write(
-        verdict, run.review.remove_rejected(run.task.merge(step.gather(scores, run.settings.folds)))
-    )
+    merged = run.task.merge(step.gather(scores, run.settings.folds))
+    step.write(result, run.review.remove_rejected(merged))
 
 
-def publish(manifest: Path, folds: Path, verdict: Path, page: Path | None = None) -> Summary:
-    """`page` gets a copy of the report."""
+def publish(manifest: Path, folds: Path, result: Path, page: Path | None = None) -> Summary:
+    """Write an audit's results to `--out`, and a copy of the report to `page` if that is given."""
     step = Step("publish")
-    run, concluded = step.join(manifest), step.parse(verdict, Verdict)
-    with summarised(run, step.parse(folds, Folds), concluded) as summary:
-        files = result_files(
-            summary, run.dataset, concluded, run.features.pictures, run.features.store
-        )
+    run, audit = step.join(manifest), step.parse(result, Verdict)
+    with summarised(run, step.parse(folds, Folds), audit) as summary:
+        features = run.features
+        files = result_files(summary, run.dataset, audit, features.pictures, features.store)
         step.publish(run.out, files, summary, page)
     return summary
 
 
 @contextmanager
-def summarised(run: Run, folds: Folds, verdict: Verdict) -> Iterator[Summary]:
-    """Once its results are written, the run is what the next on this dataset is compared with."""
-    summary = summarise(run.task.name, run.settings, run.dataset, folds, verdict)
+def summarised(run: Run, folds: Folds, audit: Verdict) -> Iterator[Summary]:
+    """Yield the run's summary, which includes what has changed since the last run on this dataset.
+
+    The block should publish the results. Only if it succeeds does this run become the last one.
+    """
+    summary = summarise(run.task.name, run.settings, run.dataset, folds, audit)
     cache, address = run.features.store, run.data.address
-    record = history.build_record(cache, address, run.name, run.settings, run.dataset, verdict)
+    record = history.build_record(cache, address, run.id, run.settings, run.dataset, audit)
     summary.since_last_run = record.since
     yield summary
     history.save_record(cache, address, record)

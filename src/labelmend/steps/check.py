@@ -45,9 +45,8 @@ def check(settings: Settings) -> CheckSummary:
         dataset_digest=dataset.digest(),
         seconds={"check": round(time.perf_counter() - started, 2)},
     )
-    output.make_room(out, files := {"findings.csv": findings_csv(dataset, findings).encode()})
-    output.write(out, files)
-    out.write("summary.json", summary.model_dump_json(indent=2).encode())
+    files = {"findings.csv": findings_csv(dataset, findings).encode()}
+    output.publish(out, files, summary.model_dump_json(indent=2).encode)
     return summary
 
 

@@ -1,10 +1,7 @@
-"""The files that pass between steps, and those that the last one publishes."""
+"""Read and write the files that pass between steps, and publish the results of the last."""
 
-import random
 import time
-import uuid
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -22,8 +19,6 @@ from labelmend.storage.keys import code_digest
 from labelmend.storage.stores import open_store
 
 Content = TypeVar("Content", bound=BaseModel)
-WRITER = ".labelmend-writer"
-TURNS = 8
 
 
 class _Header(BaseModel):
@@ -34,10 +29,10 @@ class _Header(BaseModel):
 
 @dataclass
 class Step:
-    """Reads the files of earlier steps, and writes this step's.
+    """One step of a run. It reads the files of earlier steps, and writes files for later ones.
 
-    Each file begins with a line that tells of all the tasks that led to it: what they cost, and on
-    which hardware the images were embedded.
+    Each file begins with a line of JSON about all the steps that led to it: what they cost, which
+    build of labelmend ran them, and on which hardware the images were embedded.
     """
 
     name: str
@@ -48,7 +43,12 @@ class Step:
     run: Run | None = None
 
     def read(self, path: Path) -> bytes:
-        if not path.is_file():  # KFP only warns of an output that was never stored
+        """Return the content of an earlier step's file, and take over the facts in its header.
+
+        Raises:
+            LabelmendError: The file is missing, or another build of labelmend wrote it.
+        """
+        if not path.is_file():  # KFP only warns of an output that was never stored.
             raise LabelmendError(f"{self.name} was not handed {path} by the task before it")
         line, _, content = path.read_bytes().partition(b"\n")
         header = _Header.model_validate_json(line)
@@ -68,27 +68,22 @@ class Step:
             raise LabelmendError(f"{self.name} was handed {len(parts)} of {expected} parts")
         return parts
 
-    def parse(self, path: Path, kind: type[Content]) -> Content:
-        return kind.model_validate_json(self.read(path))
+    def parse(self, path: Path, model: type[Content]) -> Content:
+        """Read an earlier step's file as a pydantic model."""
+        return model.model_validate_json(self.read(path))
 
     def join(self, manifest: Path) -> Run:
-        self.run = Run(_parsed(self.read(manifest)), self.stores, self.shard_numerics)
+        """Return the run that the manifest describes. Its work counts towards this step's cost."""
+        self.run = Run(_parse_manifest(self.read(manifest)), self.stores, self.shard_numerics)
         return self.run
 
-    def finish(self) -> dict[str, StepCost]:
-        cost = StepCost(
-            seconds=time.perf_counter() - self.started, bytes_read=self.stores.bytes_read
-        )
-        if self.run:
-            cost.embedded, cost.trained = self.run.embedded, self.run.trained
-        return self.costs | {self.name: cost}
-
     def write(self, path: Path, content: bytes | BaseModel) -> None:
+        """Write a file for later steps."""
         body = content if isinstance(content, bytes) else content.model_dump_json().encode()
         header = _Header(
-            code=code_digest(), costs=self.finish(), shard_numerics=self.shard_numerics
+            code=code_digest(), costs=self._costs_so_far(), shard_numerics=self.shard_numerics
         )
-        _put(path, header.model_dump_json().encode() + b"\n" + body)
+        _write_file(path, header.model_dump_json().encode() + b"\n" + body)
 
     def publish(
         self,
@@ -96,44 +91,39 @@ class Step:
         files: dict[str, bytes],
         summary: BaseSummary,
         page: Path | None = None,
-        last: Callable[[], None] = lambda: None,
+        write_dataset: Callable[[], None] | None = None,
     ) -> None:
-        """Write the files, call `last`, and then write the summary, which marks them complete."""
+        """Write a run's results, and its summary with the costs of all steps up to this one.
 
-        def write() -> None:
-            output.write(out, files)
-            last()
-            summary.set_costs(self.finish())
-            output.write_summary(out, summary.model_dump_json(indent=2).encode())
+        Args:
+            out: The results folder.
+            files: The content of each result, by its path within that folder.
+            summary: It is written last, and gets its costs set just before.
+            page: Where to put a copy of `report.html`, for Kubeflow to show.
+            write_dataset: Writes `dataset/`.
+        """
 
-        output.make_room(out, files)
-        write_with_retry(out, write)
+        def make_summary() -> bytes:
+            summary.set_costs(self._costs_so_far())
+            return summary.model_dump_json(indent=2).encode()
+
+        output.publish(out, files, make_summary, write_dataset)
         if page:
-            _put(page, files["report.html"])
+            _write_file(page, files["report.html"])
+
+    def _costs_so_far(self) -> dict[str, StepCost]:
+        seconds = time.perf_counter() - self.started
+        cost = StepCost(seconds=seconds, bytes_read=self.stores.bytes_read)
+        if self.run:
+            cost.embedded, cost.trained = self.run.embedded, self.run.trained
+        return self.costs | {self.name: cost}
 
 
 @lru_cache(maxsize=1)
-def _parsed(manifest: bytes) -> Manifest:
+def _parse_manifest(manifest: bytes) -> Manifest:
     """Parse the manifest once for all the steps of a process. None of them changes it."""
     return Manifest.model_validate_json(manifest)
 
 
-def write_with_retry(out: Store, write: Callable[[], None]) -> None:
-    """Call `write`, and again if another run began to write meanwhile, so that no mixture remains.
-
-    Nothing is locked, so a run that is killed holds up no other.
-    """
-    token = uuid.uuid4().hex.encode()
-    for turn in range(TURNS):
-        out.write(WRITER, token)
-        started = time.monotonic()
-        write()
-        with suppress(FileNotFoundError):
-            if out.read(WRITER) == token:
-                return out.remove(WRITER)
-        time.sleep((time.monotonic() - started) * random.uniform(1, 2 + 2**turn))
-    raise LabelmendError(f"other runs keep writing to {out.address}; give each its own --out")
-
-
-def _put(path: Path, content: bytes) -> None:
+def _write_file(path: Path, content: bytes) -> None:
     open_store(str(path.parent)).write(path.name, content)

@@ -1,4 +1,4 @@
-"""From a saved model and images to a table of what is in them."""
+"""The steps of `predict`, which runs a saved model on new images."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,11 +29,22 @@ class _Job(BaseModel):
     model_digest: str
 
 
-class _Shard(BaseModel):
-    answers: dict[str, Answer]
+class _ShardPredictions(BaseModel):
+    predictions: dict[str, Answer]
 
 
-def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) -> None:
+def find_images(settings: PredictSettings, job: Path, dry_run: bool = False) -> None:
+    """List the images, check the model and the options, and write the job for the later steps.
+
+    Args:
+        settings: The options of `predict`.
+        job: The file to write.
+        dry_run: Also run the model on one image. On a cluster, a bad model would otherwise fail
+            only in a later step, on a costlier machine.
+
+    Raises:
+        InputError: The model or `--out` cannot be used, or no image is readable.
+    """
     step = Step("ingest")
     data = step.stores.open_data(settings.data, settings.endpoint)
     if settings.cache:
@@ -47,7 +58,7 @@ def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) ->
         first = images.lint[0]
         raise InputError(f"no image in {data.address} is readable ({first.file}: {first.detail})")
     images.deep_white = card.deep_white or images.deep_white
-    if rehearse:
+    if dry_run:
         pictures = Pictures(data, images.deep_white)
         with Features.temporary(pictures, card.backbone, settings.endpoint) as features:
             finder_for(card)(weights, images.samples[:1], features, "try the model")
@@ -55,32 +66,38 @@ def find_images(settings: PredictSettings, job: Path, rehearse: bool = False) ->
 
 
 def detect(job: Path, shard: int, output: Path) -> None:
+    """Run the model on the images of one shard."""
     step = Step(f"predict {shard}")
-    asked = step.parse(job, _Job)
-    settings, result = asked.settings, _Shard(answers={})
+    request = step.parse(job, _Job)
+    settings, images = request.settings, request.images
     card, weights = saved.load(settings.model, settings.endpoint)
-    if card.weights_digest != asked.model_digest:
+    if card.weights_digest != request.model_digest:
         raise LabelmendError(f"{settings.model} changed during the run; start it again")
-    data, find = step.stores.open_data(settings.data, settings.endpoint), finder_for(card)
-    pictures = Pictures(data, asked.images.deep_white)
-    samples = [s for s in asked.images.samples if s.shard(settings.shards) == shard]
+    predictor = finder_for(card)
+    pictures = Pictures(step.stores.open_data(settings.data, settings.endpoint), images.deep_white)
+    samples = [sample for sample in images.samples if sample.shard(settings.shards) == shard]
+    predictions = {}
     for first in range(0, len(samples), IMAGES_AT_ONCE):
-        some = samples[first : first + IMAGES_AT_ONCE]
-        name = f"predict {first + 1} to {first + len(some)}"
+        batch = samples[first : first + IMAGES_AT_ONCE]
+        name = f"predict {first + 1} to {first + len(batch)}"
         with Features.temporary(pictures, card.backbone, settings.endpoint) as features:
             if settings.cache:
                 features.store = step.stores.open(settings.cache, settings.endpoint)
-            for sample, answer in zip(some, find(weights, some, features, name), strict=True):
-                result.answers[sample.image] = answer.without_boxes_below(settings.min_confidence)
-    step.write(output, result)
+            outputs = predictor(weights, batch, features, name)
+        for sample, prediction in zip(batch, outputs, strict=True):
+            predictions[sample.image] = prediction.without_boxes_below(settings.min_confidence)
+    step.write(output, _ShardPredictions(predictions=predictions))
 
 
 def publish_predictions(job: Path, shards: Iterable[Path]) -> PredictionSummary:
+    """Write the predictions of all shards to `--out`."""
     step = Step("publish")
-    asked = step.parse(job, _Job)
-    parts = map(_Shard.model_validate_json, step.gather(shards, asked.settings.shards))
-    answers = {image: answer for part in parts for image, answer in part.answers.items()}
-    summary = PredictionSummary.of(asked.settings, asked.images, answers, asked.model_digest)
-    out = open_store(asked.settings.out, asked.settings.endpoint)
-    step.publish(out, labels_for(asked.images).prediction_files(answers), summary)
+    request = step.parse(job, _Job)
+    settings, images = request.settings, request.images
+    predictions: dict[str, Answer] = {}
+    for shard in step.gather(shards, settings.shards):
+        predictions |= _ShardPredictions.model_validate_json(shard).predictions
+    summary = PredictionSummary.of(settings, images, predictions, request.model_digest)
+    out = open_store(settings.out, settings.endpoint)
+    step.publish(out, labels_for(images).prediction_files(predictions), summary)
     return summary

@@ -37,7 +37,7 @@ class _PlannedFile:
     digest: str
 
 
-def require_room(data: Store, settings: Settings) -> None:
+def require_replaceable(data: Store, settings: Settings) -> None:
     """Refuse before any work if the mended dataset could not be written at the end."""
     earlier_changes(Source(data))
     _require_untouched(_open_copy(settings), {})

@@ -1,4 +1,4 @@
-"""What each step of an audit or a mend works with, and the results that runs share."""
+"""The state that every step of a run works with, and its cached training and predicting."""
 
 import uuid
 from collections.abc import Callable
@@ -19,26 +19,33 @@ from labelmend.review.decisions import Decision
 from labelmend.storage import entries
 from labelmend.storage.base import Store
 from labelmend.storage.keys import cache_key
+from labelmend.storage.pruning import RECEIPTS
 from labelmend.tasks.protocol import Learner
 from labelmend.tasks.registry import task_for
 
-LARGE = 1000
+LARGE_DATASET = 1000
 """On more images a fold may take a gigabyte, so more cores must not mean more folds at once."""
 
 
 class Manifest(BaseModel):
+    """All that `ingest` has read and decided. Every later step begins from it."""
+
     settings: Settings
     dataset: Dataset
     backbone: Backbone
     decisions: list[Decision] = []
-    inputs: str = ""
-    """A digest of the other files that the options name."""
-    run: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    start_model_digest: str = ""
+    """The digest of the model that `--start-from` names."""
+    inputs_digest: str = ""
+    """The digest of any other file that training reads, such as the weights of `--detector`."""
+    run_id: str = Field(default_factory=lambda: uuid.uuid4().hex)
 
     @property
     def models_at_once(self) -> int:
         """How many models train at once. A light one takes a core, and any other the machine."""
-        return (2 if len(self.dataset.samples) > LARGE else 4) if self.settings.light else 1
+        if not self.settings.light:
+            return 1
+        return 2 if len(self.dataset.samples) > LARGE_DATASET else 4
 
 
 class Run:
@@ -56,7 +63,7 @@ class Run:
         self.manifest, self.stores = manifest, stores or Stores()
         self.shard_numerics = {} if shard_numerics is None else shard_numerics
         """The device and precision that embedded each shard. The step's files pass it on."""
-        self.settings, self.dataset, self.name = manifest.settings, manifest.dataset, manifest.run
+        self.settings, self.dataset, self.id = manifest.settings, manifest.dataset, manifest.run_id
         self.task = task_for(self.dataset, self.settings)
         self.trained = 0
         """How many models were trained, as opposed to being found in the cache."""
@@ -93,20 +100,21 @@ class Run:
 
     @property
     def embedded(self) -> int:
+        """How many views went through the backbone, as opposed to being found in the cache."""
         return self.features.embedded if "features" in vars(self) else 0
 
     def embed(self, samples: list[Sample]) -> None:
         """Store the features of one shard's images.
 
-        A note in the cache saves a rerun from looking for each file. If files are lost later, the
-        step that needs them makes them again.
+        A receipt in the cache saves a rerun from looking for each file. If files are lost later,
+        the step that needs them makes them again.
         """
 
         def embed() -> bytes:
             self.task.judge.embed(samples, self.features)
             return b""
 
-        self._cached(self._key("embedded", self.task.judge, *samples), embed, "embed")
+        self._cached(self._key(RECEIPTS, self.task.judge, *samples), embed, "embed")
         for shard in {sample.shard(self.settings.shards) for sample in samples}:
             self.shard_numerics[shard] = self.features.numerics
 
@@ -116,6 +124,7 @@ class Run:
 
         def train() -> bytes:
             model = learner.train(samples, self.features, seed, name)
+            self._require_same_inputs()
             if model:
                 self.trained += 1
             return model
@@ -151,13 +160,18 @@ class Run:
 
     def _key(self, kind: str, *parts: object) -> str:
         """Return a cache key. The threshold and the score apply later, so they are left out."""
-        shared = [self.features.context(), self.manifest.inputs, self.dataset.classes]
-        return cache_key(kind, [*shared, *parts])
+        inputs = [self.manifest.start_model_digest, self.manifest.inputs_digest]
+        return cache_key(kind, [self.features.context(), inputs, self.dataset.classes, *parts])
+
+    def _require_same_inputs(self) -> None:
+        """Raise if training may have read other files than those that its cache key stands for."""
+        if self.manifest.inputs_digest and self.task.check_inputs() != self.manifest.inputs_digest:
+            raise LabelmendError("the starting weights changed during the run; start it again")
 
     def _cached(self, key: str, make: Callable[[], bytes], name: str) -> bytes:
         try:
-            return entries.reused(self.features.store, key, make)
-        except (RuntimeError, MemoryError, ArithmeticError) as error:  # as torch and NumPy raise
+            return entries.read_or_make(self.features.store, key, make)
+        except (RuntimeError, MemoryError, ArithmeticError) as error:  # torch's and NumPy's
             raise LabelmendError(f"{name} failed: {error!r}") from error
 
 

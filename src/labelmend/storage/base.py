@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Protocol
 
 Listing = dict[str, tuple[int, float]]
-"""The size of each file, and when it was written."""
+"""The size of each file in bytes, and when it was written in seconds since the epoch."""
 CHUNK_BYTES = 4 << 20
 
 
@@ -34,20 +34,23 @@ class Store(Protocol):
     def write_chunks(self, name: str, chunks: Iterable[bytes], size: int) -> None:
         """Write a file of about `size` bytes piece by piece. If `chunks` raises, none appears."""
 
-    def exists(self, name: str) -> bool: ...
+    def exists(self, name: str) -> bool:
+        """Return whether there is a file of this name."""
 
-    def remove(self, name: str) -> None: ...
+    def remove(self, name: str) -> None:
+        """Remove a file. It is no error if there is none."""
 
     def require_writable(self) -> None:
         """Raise if files plainly cannot be written here, so that a run fails before its work."""
 
 
 def is_hidden(part: str) -> bool:
+    """Return whether a file or folder of this name is left out of listings."""
     return part.startswith(".") or part == "__MACOSX"
 
 
-def counted(store: Store, content: bytes) -> bytes:
+def count_as_read(store: Store, content: bytes) -> bytes:
     """Add the content's size to the bytes that were read from the store, and return the content."""
-    size = len(content)
+    size = len(content)  # With no call inside `+=`, Python does not switch threads during it.
     store.bytes_read += size
     return content

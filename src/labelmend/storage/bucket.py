@@ -19,7 +19,7 @@ from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLEr
 from labelmend.core.errors import InputError, LabelmendError
 from labelmend.core.parallel import TRANSFERS
 from labelmend.core.settings import require_url
-from labelmend.storage.base import CHUNK_BYTES, Listing, Store, counted, is_hidden
+from labelmend.storage.base import CHUNK_BYTES, Listing, Store, count_as_read, is_hidden
 
 S3_VARIABLES = (
     *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_REGION"),
@@ -27,18 +27,20 @@ S3_VARIABLES = (
 )
 RETRIES = Retry(
     total=6,
-    other=0,  # a certificate that is refused stays refused
-    backoff_factor=0.25,  # 15 s in all, which outlasts a restart of the server
+    other=0,  # There is no use in retrying a certificate that was refused.
+    backoff_factor=0.25,  # That is 15 s in all, which outlasts a restart of the server.
     allowed_methods=None,
     status_forcelist=(429, 500, 502, 503, 504),
 )
-READS = 3
+READ_ATTEMPTS = 3
 MIN_PART_BYTES = 5 << 20
 MAX_PARTS = 9000
 """S3 allows 10,000 parts in an upload, each of at least 5 MiB."""
 
 
 class Bucket:
+    """A `Store` in S3. Credentials, the region and certificates come from `variables`."""
+
     images: Store | None = None
 
     def __init__(
@@ -49,11 +51,12 @@ class Bucket:
         self.address = f"s3://{self.bucket}/{self.prefix}".rstrip("/")
         self.endpoint = endpoint or os.environ.get("AWS_ENDPOINT_URL") or "https://s3.amazonaws.com"
         self.bytes_read = 0
-        with self._explained():
+        with self._translated_errors():
             self.client = _client(self.endpoint, *map(variables.get, S3_VARIABLES))
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translated_errors(self) -> Iterator[None]:
+        """Turn the client's errors into FileNotFoundError, or into labelmend's with their cause."""
         try:
             yield
         except S3Error as error:
@@ -74,29 +77,26 @@ class Bucket:
         return {name: size for name, (size, _) in self.listing().items()}
 
     def listing(self) -> Listing:
-        with self._explained():
-            listed = self.client.list_objects(self.bucket, self.prefix, recursive=True)
-            files = {
-                str(o.object_name).removeprefix(self.prefix): (
-                    o.size or 0,
-                    o.last_modified.timestamp() if o.last_modified else 0,
-                )
-                for o in listed
-            }
-        return {
-            name: facts
-            for name, facts in files.items()
-            if all(part and not is_hidden(part) for part in name.split("/"))
-        }
+        """Return the size and the time of each object that is not hidden."""
+        files: Listing = {}
+        with self._translated_errors():
+            for entry in self.client.list_objects(self.bucket, self.prefix, recursive=True):
+                name = str(entry.object_name).removeprefix(self.prefix)
+                if all(part and not is_hidden(part) for part in name.split("/")):
+                    written = entry.last_modified.timestamp() if entry.last_modified else 0
+                    files[name] = entry.size or 0, written
+        return files
 
     def stream(self, name: str) -> IO[bytes]:
-        with self._explained():
+        with self._translated_errors():
             size = self.client.stat_object(self.bucket, self.prefix + name).size or 0
-        return io.BufferedReader(_Ranges(self, name, size), 1 << 18)
+        return io.BufferedReader(_SeekableObject(self, name, size), 1 << 18)
 
     def read(self, name: str, offset: int = 0, length: int = 0) -> bytes:
-        with self._explained():
-            for _ in range(READS - 1):  # urllib3 retries a request, but not a body that breaks off
+        """Return `length` bytes of an object from `offset` on, or all of them if it is 0."""
+        with self._translated_errors():
+            # urllib3 retries a request, but not a body that breaks off.
+            for _ in range(READ_ATTEMPTS - 1):
                 with suppress(ProtocolError, ReadTimeoutError, SSLError):
                     return self._download(name, offset, length)
             return self._download(name, offset, length)
@@ -118,12 +118,12 @@ class Bucket:
                 return b""
             raise
         try:
-            return counted(self, response.read())
+            return count_as_read(self, response.read())
         finally:
             response.release_conn()
 
     def write(self, name: str, content: bytes) -> None:
-        with self._explained():
+        with self._translated_errors():
             self.client.put_object(
                 self.bucket, self.prefix + name, io.BytesIO(content), len(content), _mime_type(name)
             )
@@ -131,7 +131,7 @@ class Bucket:
     def write_chunks(self, name: str, chunks: Iterable[bytes], size: int) -> None:
         # With a length of -1 the client reads `chunks` to its end before it completes the upload.
         # Parts go one at a time, because callers copy many files at once.
-        with self._explained():
+        with self._translated_errors():
             self.client.put_object(
                 self.bucket,
                 self.prefix + name,
@@ -144,18 +144,18 @@ class Bucket:
 
     def exists(self, name: str) -> bool:
         try:
-            with self._explained():
+            with self._translated_errors():
                 self.client.stat_object(self.bucket, self.prefix + name)
         except FileNotFoundError:
             return False
         return True
 
     def remove(self, name: str) -> None:
-        with self._explained():
+        with self._translated_errors():
             self.client.remove_object(self.bucket, self.prefix + name)
 
     def require_writable(self) -> None:
-        with self._explained():
+        with self._translated_errors():
             next(self.client.list_objects(self.bucket, self.prefix), None)
 
 
@@ -163,7 +163,7 @@ def _mime_type(name: str) -> str:
     return mimetypes.guess_type(name)[0] or "application/octet-stream"
 
 
-class _Ranges(io.RawIOBase):
+class _SeekableObject(io.RawIOBase):
     """An object as a file that can be read at any position."""
 
     def __init__(self, bucket: Bucket, name: str, size: int) -> None:
@@ -203,6 +203,7 @@ class _ChunkReader:
 
 @cache
 def _client(endpoint: str, *variables: str | None) -> Minio:
+    """Return a client for these values of S3_VARIABLES. Stores share it and its connections."""
     key, secret, token, region, bundle, system_bundle, authority = variables
     url, roots = urlsplit(require_url(endpoint)), bundle or system_bundle or certifi.where()
     tls = None
@@ -210,8 +211,8 @@ def _client(endpoint: str, *variables: str | None) -> Minio:
         try:
             tls = ssl.create_default_context(cafile=roots, cadata=authority or None)
         except OSError as error:
-            named = f"{roots} or the Secret's ca.crt" if authority else roots
-            raise ValueError(f"cannot load certificates from {named}: {error}") from error
+            sources = f"{roots} or the Secret's ca.crt" if authority else roots
+            raise ValueError(f"cannot load certificates from {sources}: {error}") from error
     timeout = Timeout(connect=10, read=120)
     pool = PoolManager(timeout=timeout, maxsize=4 * TRANSFERS, retries=RETRIES, ssl_context=tls)
     return Minio(url.netloc, key, secret, token, bool(tls), region, pool)

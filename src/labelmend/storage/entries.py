@@ -1,5 +1,6 @@
 """Read and write cache entries. Each is a safetensors file with a checksum of its arrays."""
 
+import json
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -27,6 +28,7 @@ def read_arrays(cache: Store, name: str) -> Arrays | None:
 
 
 def write_arrays(cache: Store, name: str, arrays: Arrays) -> None:
+    """Store arrays as one entry."""
     arrays = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
     cache.write(name, save(arrays | {CHECKSUM: np.array([_checksum(arrays)], np.uint32)}))
 
@@ -38,10 +40,11 @@ def read_bytes(cache: Store, name: str) -> bytes | None:
 
 
 def write_bytes(cache: Store, name: str, content: bytes) -> None:
+    """Store bytes as one entry."""
     write_arrays(cache, name, {BYTES: np.frombuffer(content, np.uint8)})
 
 
-def reused(cache: Store, name: str, make: Callable[[], bytes]) -> bytes:
+def read_or_make(cache: Store, name: str, make: Callable[[], bytes]) -> bytes:
     """Return the content of an entry. If it is absent or damaged, make and store it first."""
     if (content := read_bytes(cache, name)) is None:
         content = make()
@@ -51,6 +54,7 @@ def reused(cache: Store, name: str, make: Callable[[], bytes]) -> bytes:
 
 def _checksum(arrays: Arrays) -> int:
     checksum = 0
-    for key in sorted(arrays):
-        checksum = zlib.crc32(arrays[key].data, checksum)
+    for key, array in sorted(arrays.items()):
+        checksum = zlib.crc32(json.dumps([key, array.dtype.str, array.shape]).encode(), checksum)
+        checksum = zlib.crc32(array.data, checksum)
     return checksum

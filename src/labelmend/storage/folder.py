@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import IO
 
 from labelmend.core.errors import InputError
-from labelmend.storage.base import CHUNK_BYTES, Listing, Store, counted, is_hidden
+from labelmend.storage.base import CHUNK_BYTES, Listing, Store, count_as_read, is_hidden
 
 
 class Folder:
+    """A `Store` on disk. Files are written under a hidden name and then renamed."""
+
     images: Store | None = None
 
     def __init__(self, address: str) -> None:
@@ -24,34 +26,37 @@ class Folder:
         return {name: size for name, (size, _) in self.listing().items()}
 
     def listing(self) -> Listing:
+        """Return the size and the time of each file that is not hidden."""
         return dict(self._walk(self.root, "", frozenset())) if self.root.is_dir() else {}
 
     def _walk(
-        self, folder: Path, prefix: str, above: frozenset[Path]
+        self, folder: Path, prefix: str, ancestors: frozenset[Path]
     ) -> Iterator[tuple[str, tuple[int, float]]]:
         """List a folder. Links are followed unless they loop, as datasets often consist of them."""
-        if (real := folder.resolve()) in above:
+        if (real := folder.resolve()) in ancestors:
             return
         for entry in list(os.scandir(folder)):
             if is_hidden(entry.name) or entry.name == "lost+found":
                 continue
             try:
                 status = entry.stat()
-            except OSError:  # a broken link is reported when it is read
+            except OSError:  # A broken link is reported when it is read.
                 yield prefix + entry.name, (0, 0)
                 continue
             if stat.S_ISDIR(status.st_mode):
-                yield from self._walk(folder / entry.name, f"{prefix}{entry.name}/", above | {real})
+                yield from self._walk(
+                    folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real}
+                )
             elif stat.S_ISREG(status.st_mode):
                 yield prefix + entry.name, (status.st_size, status.st_mtime)
 
     def read(self, name: str) -> bytes:
-        return counted(self, (self.root / name).read_bytes())
+        return count_as_read(self, (self.root / name).read_bytes())
 
     def read_chunks(self, name: str) -> Iterator[bytes]:
         with self.stream(name) as file:
             while chunk := file.read(CHUNK_BYTES):
-                yield counted(self, chunk)
+                yield count_as_read(self, chunk)
 
     def stream(self, name: str) -> IO[bytes]:
         return (self.root / name).open("rb")
@@ -62,17 +67,17 @@ class Folder:
     def write_chunks(self, name: str, chunks: Iterable[bytes], size: int) -> None:
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{uuid.uuid4().hex}.part")
+        temporary = path.with_name(f".{uuid.uuid4().hex}.part")
         try:
-            with draft.open("wb") as file:
+            with temporary.open("wb") as file:
                 file.writelines(chunks)
-            draft.replace(path)
+            temporary.replace(path)
         except OSError as error:
-            if error.errno is None or error.filename not in (None, str(draft)):
+            if error.errno is None or error.filename not in (None, str(temporary)):
                 raise  # It comes from the source of the chunks, and names that.
             raise OSError(error.errno, error.strerror, str(path)) from error
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
     def exists(self, name: str) -> bool:
         return (self.root / name).is_file()
@@ -94,7 +99,7 @@ class Folder:
     def require_writable(self) -> None:
         nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            raise InputError(f"cannot write to {self.address}: {nearest} is no writable folder")
+            raise InputError(f"cannot write to {self.address}: {nearest} is not a writable folder")
 
 
 def _folders_of(names: Iterable[str]) -> set[str]:

@@ -1,4 +1,4 @@
-"""The one way to reach files: a folder, or a prefix in an S3 bucket."""
+"""Open an address as a store: a folder, or a prefix in an S3 bucket."""
 
 import posixpath
 from pathlib import Path
@@ -13,6 +13,15 @@ if TYPE_CHECKING:
 
 
 def open_store(address: str, endpoint: str = "") -> "Folder | Bucket":
+    """Open a folder or an `s3://` address. It need not exist yet.
+
+    Args:
+        address: A path, or `s3://BUCKET/PREFIX`.
+        endpoint: The URL of the S3 server. The default is AWS_ENDPOINT_URL, or else Amazon's.
+
+    Raises:
+        InputError: The address is empty, or is a URL of another kind.
+    """
     if address.startswith("s3://"):
         from labelmend.storage.bucket import Bucket
 
@@ -37,11 +46,16 @@ def read_file(address: str, endpoint: str = "") -> bytes:
 
 
 def lies_within(inner: Store, outer: Store) -> bool:
+    """Return whether `inner` is `outer` or a place below it."""
     return Path(inner.address).is_relative_to(outer.address)
 
 
 def open_outside(data: Store, option: str, address: str, endpoint: str) -> Store:
-    """Open a place to write to. It must be writable, and lie outside the dataset."""
+    """Open a place to write to, which messages call `option`.
+
+    Raises:
+        InputError: The place lies inside the dataset, or is not writable.
+    """
     store = open_store(address, endpoint)
     if any(lies_within(store, source) for source in (data, data.images) if source):
         raise InputError(f"{option} ({address}) lies inside the dataset, which is never written to")
