@@ -10,7 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from labelmend import api, steps
+from labelmend import steps
+from labelmend.api.labels import _cross_validate
 from labelmend.core.settings import Settings
 
 # Loaded now, because the peer's time leaves out its imports too.
@@ -28,7 +29,7 @@ def time_audit(data: str, cache: str) -> float:
 
     steps.split_folds = start_clock_and_split
     with tempfile.TemporaryDirectory() as work:
-        api._judge(Settings(data=data, out=f"{work}/out", cache=cache), Path(work))
+        _cross_validate(Settings(data=data, out=f"{work}/out", cache=cache), Path(work))
         return time.perf_counter() - start_times[0]
 
 
