@@ -2,22 +2,29 @@
 
 from dataclasses import dataclass, field
 
-from labelmend.core.dataset import SOUND_LABEL_LINT, Dataset, Finding, by_image
+from labelmend.core.dataset import SOUND_LABEL_LINT, Dataset, Finding, Sample, by_image
 from labelmend.core.settings import Settings
+from labelmend.data.box_edits import moved_box, renames_box
 from labelmend.data.formats.registry import FORMATS
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.writer import RefusedError
+from labelmend.data.formats.writer import RefusedError, Writer
+from labelmend.data.provenance import ACCEPTED
+
+HAS_LINT = "its label file has lint, so its labels may have been misread"
 
 
 @dataclass
 class Rewritten:
+    """The result of writing some changes into a dataset's label files."""
+
     files: dict[str, bytes] = field(default_factory=dict)
-    """Only those that are new or differ."""
+    """The content of each file that is new or has changed."""
     moved: dict[str, str] = field(default_factory=dict)
-    """The new path of each image that has one."""
+    """The new path of each image that moves."""
     made: list[Finding] = field(default_factory=list)
+    """The changes that the files hold."""
     refused: list[Finding] = field(default_factory=list)
-    """Each with the cause in its detail."""
+    """The changes that could not be written. The detail of each ends with the cause."""
 
 
 def rewrite(
@@ -25,7 +32,8 @@ def rewrite(
 ) -> Rewritten:
     """Return the label files as they are after the changes. Nothing is written.
 
-    An image gets all of its changes or none, in every file that labels it.
+    A change is made in every file that labels its image, or in none. If one of an image's changes
+    is refused, so are the others that may depend on it.
 
     Args:
         source: The dataset's files.
@@ -44,13 +52,44 @@ def rewrite(
     samples = {sample.image: sample for sample in dataset.samples}
     linted = {finding.image for finding in dataset.lint if finding.kind not in SOUND_LABEL_LINT}
     for image, image_changes in sorted(by_image(changes).items()):
-        try:
-            if image in linted:
-                raise RefusedError("its label file has lint, so its labels may have been misread")
-            file = writer.apply(samples[image], image_changes)
-        except RefusedError as error:
-            result.refused += [change.because(str(error)) for change in image_changes]
-        else:
-            result.made += [change.model_copy(update={"file": file}) for change in image_changes]
+        if image in linted:
+            result.refused += [change.because(HAS_LINT) for change in image_changes]
+            continue
+        made, refused = _apply(writer, samples[image], image_changes)
+        result.made += made
+        result.refused += refused
     result.files, result.moved = writer.files(), writer.moved
     return result
+
+
+def _apply(
+    writer: Writer, sample: Sample, changes: list[Finding]
+) -> tuple[list[Finding], list[Finding]]:
+    """Make as many of an image's changes as is safe, and return those made and those refused."""
+    made: list[Finding] = []
+    refused: list[Finding] = []
+    while changes:
+        try:
+            file = writer.apply(sample, changes)
+        except RefusedError as error:
+            retried = _independent_changes(sample, changes)
+            refused += [change.because(str(error)) for change in changes if change not in retried]
+            changes = retried
+        else:
+            made = [change.model_copy(update={"file": file}) for change in changes]
+            break
+    return made, refused
+
+
+def _independent_changes(sample: Sample, refused: list[Finding]) -> list[Finding]:
+    """Return a smaller part of some refused changes that is right without the rest, if any is.
+
+    A model's changes to boxes may depend on each other: it may delete a box because it adds a
+    better one. But a person accepts each fix by itself, and a new class depends on nothing.
+    """
+    if not sample.label_file:
+        return []  # a new label file says that the image has no other objects
+    renames = [change for change in refused if renames_box(change) and not moved_box(change)]
+    accepted = [change for change in refused if change.detail.startswith(ACCEPTED)]
+    either = [change for change in refused if change in renames or change in accepted]
+    return next((part for part in (either, renames) if len(part) < len(refused)), [])
