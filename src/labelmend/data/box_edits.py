@@ -1,4 +1,4 @@
-"""What a change does to a box, and what an image's boxes are after some changes."""
+"""Tell what a change does to a box, and apply changes to an image's boxes."""
 
 from collections.abc import Sequence
 
@@ -17,10 +17,12 @@ def moved_box(change: Finding) -> Xyxy | None:
 
 
 def deletes_box(change: Finding) -> bool:
+    """Return whether the change removes a box."""
     return bool(change.given_xyxy) and not change.proposed_xyxy
 
 
 def renames_box(change: Finding) -> bool:
+    """Return whether the change gives a box another class. It may move the box too."""
     keeps = bool(change.given_xyxy and change.proposed_xyxy)
     return keeps and change.proposed_label != change.given_label
 

@@ -1,4 +1,4 @@
-"""The `changes.csv` within a dataset, which tells what labels a model made."""
+"""Read the `changes.csv` inside a mended dataset, which says which labels a model made."""
 
 import csv
 import io
@@ -10,19 +10,24 @@ from labelmend.data.formats.source import Source
 
 CHANGES = "changes.csv"
 ACCEPTED = "accepted in review"
-"""A change whose detail begins so is a person's."""
+"""The start of the detail of a change that a person accepted."""
 Row = dict[str, str]
 
 
 def earlier_changes(source: Source) -> list[Row]:
-    """Raises InputError for a file of that name which is not, or is no longer, as mend wrote it."""
+    """Return the rows of the dataset's `changes.csv`, or no rows if it has no such file.
+
+    Raises:
+        InputError: The file is not in the form that `mend` writes.
+    """
     if CHANGES not in source.sizes:
         return []
     try:
         table = csv.DictReader(io.StringIO(source.text(CHANGES), newline=""), restval="")
         if not {"image", "kind", "confidence"} <= set(table.fieldnames or ()):
             raise MalformedError("its first line lacks the columns image,kind,confidence")
-        return [{k: v for k, v in row.items() if k} for row in table if row["image"]]
+        rows = (row for row in table if row["image"])
+        return [{column: cell for column, cell in row.items() if column} for row in rows]
     except (MalformedError, csv.Error) as error:
         raise InputError(
             f"mend keeps its record in the dataset's {CHANGES}, but {error}; restore or rename it"
@@ -30,9 +35,15 @@ def earlier_changes(source: Source) -> list[Row]:
 
 
 def model_labelled(source: Source, labels: Labels) -> set[str]:
+    """Return the images whose labels an earlier `mend` changed without a person's review.
+
+    A file that cannot be read becomes lint in `labels`. Only `mend` has to stop on such a file,
+    because it adds rows to it.
+    """
     try:
-        rows = (r for r in earlier_changes(source) if not r.get("detail", "").startswith(ACCEPTED))
-        return {row["image"].removeprefix("./") for row in rows}
-    except InputError as error:  # only mend, which adds to the file, has to refuse it
+        rows = earlier_changes(source)
+    except InputError as error:
         labels.report("unreadable_changes", CHANGES, str(error))
         return set()
+    unreviewed = (row for row in rows if not row.get("detail", "").startswith(ACCEPTED))
+    return {row["image"].removeprefix("./") for row in unreviewed}

@@ -14,7 +14,7 @@ from labelmend.data.containers import open_data
 from labelmend.data.formats.tools.base import Entry, Record
 from labelmend.data.formats.tools.cvat import Cvat
 from labelmend.data.formats.tools.label_studio import LabelStudio
-from labelmend.data.formats.tools.runs import Painted, brush_code, run_lengths
+from labelmend.data.formats.tools.rle import Painted, brush_code, run_lengths
 from labelmend.review.queue import Item, Results, queued
 from labelmend.storage.output import write_files
 from labelmend.storage.stores import open_outside, open_store
@@ -30,11 +30,11 @@ def _json(content: object) -> bytes:
 
 
 def _fill(entry: Entry, item: Item) -> None:
-    entry.begin()
+    entry.ensure_annotation()
     for name, xyxy, _ in item.labels.boxes:
         entry.move(entry.add(name, item.sample), xyxy, item.sample)
     for column, labels in item.labels.cells.items():
-        entry.choose(column, labels)
+        entry.set_cell(column, labels)
 
 
 def _regions(item: Item, dataset: Dataset) -> Iterator[tuple[str, Painted]]:

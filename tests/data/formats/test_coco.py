@@ -1,10 +1,10 @@
-import time
 from types import SimpleNamespace
 
 import pytest
 
 from labelmend import InputError
-from labelmend.data.formats.source import Source
+from labelmend.data.formats import source as source_module
+from labelmend.data.formats.source import Source, suffix
 from support import MIDDLE, boxes_of, jpeg, lint_of, read
 
 
@@ -96,10 +96,24 @@ def test_deep_nesting_is_refused(tmp_path):
         read(tmp_path, {"a.jpg": jpeg(), "l.json": "[" * 200_000})
 
 
-def test_the_frames_of_many_videos_share_their_names_and_are_found_at_once():
-    frames = [f"set/video{n}/img1/000001.jpg" for n in range(5000)]
+def test_a_list_of_images_beside_the_labels_is_not_background(tmp_path):
+    index = coco(images=[{"id": 2, "file_name": "b.jpg"}])
+    files = {"a.jpg": jpeg(), "b.jpg": jpeg(1), "image_info.json": index, "l.json": coco(note())}
+    dataset = read(tmp_path, files)
+    assert (boxes_of(dataset), dataset.lint) == ({"a.jpg": [("cat", MIDDLE)], "b.jpg": []}, [])
+    assert [sample.label_file for sample in dataset.samples] == ["l.json", ""]
+
+
+def test_a_rotated_box_is_read_as_its_hull(tmp_path):
+    files = {"a.jpg": jpeg(), "l.json": coco(note(attributes={"rotation": 90.0}))}
+    assert boxes_of(read(tmp_path, files)) == {"a.jpg": [("cat", (0.375, 0, 0.625, 1))]}
+
+
+def test_finding_a_frame_does_not_visit_its_namesakes_in_other_videos(monkeypatch):
+    frames = [f"set/video{n}/img1/000001.jpg" for n in range(500)]
     source = Source(SimpleNamespace(sizes=lambda: dict.fromkeys(frames, 1)))
-    start = time.process_time()
+    visited = []
+    monkeypatch.setattr(source_module, "suffix", lambda path: visited.append(path) or suffix(path))
     for frame in frames:
         assert source.find_images(frame.replace("set", "C:/old"), "labels/all.json") == [frame]
-    assert time.process_time() - start < 5
+    assert visited == frames

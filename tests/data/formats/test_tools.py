@@ -14,7 +14,7 @@ from labelmend.core.settings import Settings
 from labelmend.data import mask_files
 from labelmend.data.formats.registry import FORMATS
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.tools import runs
+from labelmend.data.formats.tools import rle
 from labelmend.data.rewrite import rewrite
 from labelmend.storage.stores import open_store
 from support import MIDDLE, ROOT, boxes_of, jpeg, lint_of, read, write
@@ -153,7 +153,7 @@ def brush(name, row):
     painted = np.arange(20)[:, None].repeat(40, 1) == row
     return {
         "type": "brushlabels",
-        "value": {"rle": runs.brush_code(painted), "brushlabels": [name]},
+        "value": {"rle": rle.brush_code(painted), "brushlabels": [name]},
     }
 
 
@@ -226,9 +226,9 @@ def test_tags_of_whole_images(tmp_path, tool):
 @given(st.lists(st.integers(0, 40_000), min_size=1, max_size=5))
 @settings(max_examples=15)
 def test_painted_pixels_survive_both_codes(lengths):
-    painted = runs.from_run_lengths([*lengths, 1], sum(lengths) + 1, 1)
-    assert (runs.from_run_lengths(runs.run_lengths(painted), painted.size, 1) == painted).all()
-    assert (runs.from_brush_code(runs.brush_code(painted), painted.size, 1) == painted).all()
+    painted = rle.from_run_lengths([*lengths, 1], sum(lengths) + 1, 1)
+    assert (rle.from_run_lengths(rle.run_lengths(painted), painted.size, 1) == painted).all()
+    assert (rle.from_brush_code(rle.brush_code(painted), painted.size, 1) == painted).all()
 
 
 def test_a_bad_shape_is_a_finding_with_its_place(tmp_path):

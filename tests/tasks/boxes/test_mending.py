@@ -5,7 +5,7 @@ import pytest
 from labelmend.core.dataset import Dataset, Finding
 from labelmend.core.results import Assessment, Verdict
 from labelmend.tasks.boxes.evidence import BoxEvidence, Evidence
-from labelmend.tasks.boxes.mending import applied, doubted_places, propose
+from labelmend.tasks.boxes.mending import mended_samples, propose, suspected_boxes
 from labelmend.tasks.boxes.plan import Query
 from support import MIDDLE, sample
 
@@ -38,7 +38,7 @@ def decide(findings, labelled=True, others=(), too_weak="", judged=True):
     mending = propose(
         dataset, Verdict(ranking=[entry], classes=[], quality={}, too_weak=too_weak), 0.7
     )
-    result = applied(dataset, mending)[0]
+    result = mended_samples(dataset, mending)[0]
     kinds = ([f.kind for f in own] for own in (mending.changes, mending.doubts))
     return *kinds, result.trainable and [(box.xyxy, box.ignore) for box in result.boxes]
 
@@ -96,5 +96,5 @@ def test_only_decoys_at_a_doubted_place_are_dropped():
     evidence = Evidence(image="a", decoys=decoys)
     findings = [finding("misplaced", 0.3, CORNER), finding("missing", 0.1, EDGE)]
     entry = Assessment(image="a", score=1, reason="", expected_errors=0, findings=findings)
-    evidence.drop_decoys_at(doubted_places(entry))
+    evidence.drop_decoys_at(suspected_boxes(entry))
     assert evidence.decoys == decoys[2:]

@@ -11,7 +11,10 @@ from labelmend.data.formats.masks.reader import mask_sets
 from labelmend.data.formats.registry import formats_for
 from labelmend.data.formats.source import Source
 
-NO_LABELS = "No labels were found. Beside class folders, the other images belong in unlabelled/."
+NO_LABELS = (
+    "No labels were found. If you label images by moving them into class folders,"
+    " keep the others in a folder called unlabelled/."
+)
 
 
 def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:

@@ -1,4 +1,4 @@
-"""What the writers of all formats share."""
+"""The base class of all formats' writers, and the helpers that they share."""
 
 import json
 import posixpath
@@ -14,7 +14,7 @@ from labelmend.data.formats.labels import RawBox
 from labelmend.data.formats.source import Source, stem
 
 OUTLINED = (
-    "the label is rotated or has a polygon, a mask or keypoints, which a new box would contradict"
+    "a box that would move is rotated or has a polygon, a mask or keypoints, which cannot follow it"
 )
 
 
@@ -27,6 +27,10 @@ class Writer(ABC):
 
     A change deletes a label (nothing proposed), adds one (nothing given), or alters one. A change
     with neither marks an unlabelled image as background.
+
+    Attributes:
+        written: The content of each file that is new or has changed.
+        moved: The new path of each image that moves, as in class folders.
     """
 
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
@@ -54,7 +58,7 @@ class Writer(ABC):
         return self.written
 
     def neighbour(self, sample: Sample) -> Sample:
-        """Return the labelled image whose example an unlabelled one follows.
+        """Return the labelled image whose label file is the model for an unlabelled image's.
 
         That is the one in the nearest folder, and of the same split if there is any.
         """
@@ -133,12 +137,18 @@ def require_plain_boxes(name: str, plain: int, total: int) -> None:
 
 
 class JsonLayout:
-    """The indentation and the escaping of a JSON file, so that a diff shows only what changed."""
+    """A JSON file's indentation, line ends and escaping. They are kept so that diffs stay small."""
 
     def __init__(self, content: bytes) -> None:
+        self.line_end = "\r\n" if b"\r\n" in content else "\n"
+        self.ends_with_newline = content.endswith(b"\n")
         first_line = re.match(rb"(?:\xef\xbb\xbf)?\s*[\[{]+\r?\n([ \t]*)", content)
         self.indent = first_line[1].decode() if first_line else None
         self.ensure_ascii = content.isascii()
 
     def dump(self, root: Any) -> bytes:
-        return json.dumps(root, indent=self.indent, ensure_ascii=self.ensure_ascii).encode()
+        """Return a value as JSON in this layout."""
+        text = json.dumps(root, indent=self.indent, ensure_ascii=self.ensure_ascii)
+        if self.ends_with_newline:
+            text += "\n"
+        return text.replace("\n", self.line_end).encode()

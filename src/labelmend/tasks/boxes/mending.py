@@ -1,102 +1,132 @@
-"""Which findings become changes, and what the dataset is like with them."""
+"""Decide which findings about boxes become changes, and apply them to the samples for training."""
 
 from collections.abc import Iterator
 
 from labelmend.core.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.core.geometry import Floats, as_array, iou
 from labelmend.core.results import DOUBTFUL, LIKELY, UNSURE, WEAK, Assessment, Mending, Verdict
-from labelmend.data.box_edits import edit_boxes
+from labelmend.data.box_edits import added_box, deletes_box, edit_boxes, moved_box
 from labelmend.tasks.boxes.matching import FOREGROUND_IOU
 
 
-def propose(dataset: Dataset, verdict: Verdict, confidence: float) -> Mending:
+def propose(dataset: Dataset, audit: Verdict, confidence: float) -> Mending:
+    """Divide an audit's findings into changes to make and findings to review.
+
+    Args:
+        dataset: The dataset that was audited.
+        audit: The audit's result. If its model is too weak, nothing is changed.
+        confidence: A fix is made if the probability that it is right is above this.
+    """
     samples = {sample.image: sample for sample in dataset.samples}
     has_background = any(sample.trainable and not sample.boxes for sample in dataset.samples)
-    mending = Mending(changes=[], doubts=[])
-    for entry in verdict.ranking:
+    changes: list[Finding] = []
+    for_review: list[Finding] = []
+    for entry in audit.ranking:
         sample = samples[entry.image]
         if sample.label_file:
-            suspects = [finding for finding in entry.findings if finding.score >= DOUBTFUL]
-            sure = list(_consistent(sample, [f for f in suspects if f.certainty > confidence]))
+            candidates = _worth_reviewing(entry)
+            confident = [finding for finding in candidates if finding.certainty > confidence]
+            fixes = list(_compatible_fixes(sample, confident))
         else:
-            suspects, sure = _pseudo_labels(entry, confidence, has_background)
-        sure = [] if verdict.too_weak else sure
-        settled = {change.where for change in sure if change.where}
-        mending.changes += sure
-        mending.doubts += [
-            finding.because(WEAK if verdict.too_weak else UNSURE)
-            for finding in suspects
-            if finding not in sure and finding.where not in settled
+            candidates = _pseudo_labels(entry, has_background)
+            fixes = candidates if _lowest_certainty(entry, candidates) > confidence else []
+        if audit.too_weak:
+            fixes = []
+        fixed_places = {fix.where for fix in fixes if fix.where}
+        changes += fixes
+        for_review += [
+            finding.because(WEAK if audit.too_weak else UNSURE)
+            for finding in candidates
+            if finding not in fixes and finding.where not in fixed_places
         ]
-    return mending
+    return Mending(changes=changes, doubts=for_review)
 
 
-def doubted_places(entry: Assessment) -> Floats:
-    doubts = (finding for finding in entry.findings if finding.score >= DOUBTFUL)
-    return as_array([xyxy for f in doubts for xyxy in (f.given_xyxy, f.proposed_xyxy) if xyxy])
+def suspected_boxes(entry: Assessment) -> Floats:
+    """Return the given and the proposed boxes of an image's findings that are worth a review."""
+    pairs = ((finding.given_xyxy, finding.proposed_xyxy) for finding in _worth_reviewing(entry))
+    return as_array([xyxy for pair in pairs for xyxy in pair if xyxy])
 
 
-def _consistent(sample: Sample, changes: list[Finding]) -> Iterator[Finding]:
-    """One change for a label, deletions first, and no second box on an object that has one."""
-    boxes, changed = {box.where: box.xyxy for box in sample.objects}, set()
-    for number, change in enumerate(sorted(changes, key=lambda c: bool(c.proposed_xyxy))):
-        name, fix = change.where or str(number), change.proposed_xyxy
-        others = as_array([xyxy for where, xyxy in boxes.items() if where != name])
-        placed = as_array(fix if fix and fix != change.given_xyxy else [])
-        if name in changed or (iou(placed, others) >= FOREGROUND_IOU).any():
-            continue
-        changed.add(name)
-        boxes.pop(name, None)
-        boxes |= {name: fix} if fix else {}
-        yield change
+def mended_samples(dataset: Dataset, mending: Mending) -> list[Sample]:
+    """Return the samples with the changes made.
 
-
-def _pseudo_labels(
-    entry: Assessment, confidence: float, has_background: bool
-) -> tuple[list[Finding], list[Finding]]:
-    """What the image would get, and what it gets: all or nothing, since a label file says that
-    there are no other objects.
+    The given and proposed boxes of findings that await review are marked as ignored, so that a
+    model learns neither an object nor background there.
     """
-    found = [
+    changes, for_review = by_image(mending.changes), by_image(mending.doubts)
+
+    def mend_sample(sample: Sample) -> Sample:
+        fixes, unresolved = changes[sample.image], for_review[sample.image]
+        if not (fixes or sample.label_file):
+            return sample
+        unresolved_places = {finding.where for finding in unresolved}
+        boxes = [
+            _ignored(box) if not change and box.where in unresolved_places else box
+            for box, change in edit_boxes(sample.boxes, fixes, dataset.classes)
+        ]
+        boxes += [_ignored(box) for box, _ in edit_boxes([], unresolved, dataset.classes)]
+        return sample.model_copy(update={"boxes": boxes, "label_file": sample.label_file or "new"})
+
+    return [mend_sample(sample) for sample in dataset.samples]
+
+
+def _worth_reviewing(entry: Assessment) -> list[Finding]:
+    return [finding for finding in entry.findings if finding.score >= DOUBTFUL]
+
+
+def _compatible_fixes(sample: Sample, fixes: list[Finding]) -> Iterator[Finding]:
+    """Yield at most one fix for each label, and none that puts a second box on an object.
+
+    Deletions come first, since they may free a place for another box.
+    """
+    boxes = {box.where: box.xyxy for box in sample.objects}
+    fixed = set()
+    for index, fix in enumerate(sorted(fixes, key=lambda fix: not deletes_box(fix))):
+        key = fix.where or f"new box {index}"
+        if key in fixed:
+            continue
+        if new_box := added_box(fix) or moved_box(fix):
+            others = [xyxy for other, xyxy in boxes.items() if other != key]
+            if (iou(as_array([new_box]), as_array(others)) >= FOREGROUND_IOU).any():
+                continue
+            boxes[key] = new_box
+        if deletes_box(fix):
+            boxes.pop(key, None)
+        fixed.add(key)
+        yield fix
+
+
+def _pseudo_labels(entry: Assessment, has_background: bool) -> list[Finding]:
+    """Return the boxes that an unlabelled image would get, or a finding that it is background."""
+    boxes = [
         finding.model_copy(update={"kind": "pseudo_label", "detail": f"a {finding.proposed_label}"})
         for finding in entry.findings
         if finding.score > LIKELY
     ]
-    passed_over = max((f.certainty for f in entry.findings if f.score <= LIKELY), default=0)
-    if not found:
-        # Where every labelled image has objects, seeing none is more likely the model's failure.
-        empty = 1 - max((finding.score for finding in entry.findings), default=0)
-        detail = "no object was found"
-        found = [
-            Finding(
-                image=entry.image,
-                kind="background",
-                score=empty,
-                certainty=empty * entry.judged * has_background,
-                detail=detail,
-            )
-        ]
-    least = min(1 - passed_over, *(finding.certainty for finding in found))
-    return found, found if least > confidence else []
+    if boxes:
+        return boxes
+    empty_probability = 1 - max((finding.score for finding in entry.findings), default=0)
+    # Where every labelled image has objects, finding none is more likely the model's failure.
+    is_credible = entry.judged and has_background
+    background = Finding(
+        image=entry.image,
+        kind="background",
+        score=empty_probability,
+        certainty=empty_probability if is_credible else 0,
+        detail="no object was found",
+    )
+    return [background]
 
 
-def applied(dataset: Dataset, mending: Mending) -> list[Sample]:
-    """Where a label or an object is in doubt, the samples teach nothing either way."""
-    changes, doubts = by_image(mending.changes), by_image(mending.doubts)
+def _lowest_certainty(entry: Assessment, pseudo_labels: list[Finding]) -> float:
+    """Return the certainty of the weakest claim that a new label file would make.
 
-    def mended(sample: Sample) -> Sample:
-        made, in_doubt = changes[sample.image], doubts[sample.image]
-        if not (made or sample.label_file):
-            return sample
-        doubted = {finding.where for finding in in_doubt}
-        boxes = [
-            _ignored(box) if not change and box.where in doubted else box
-            for box, change in edit_boxes(sample.boxes, made, dataset.classes)
-        ]
-        boxes += [_ignored(box) for box, _ in edit_boxes([], in_doubt, dataset.classes)]
-        return sample.model_copy(update={"boxes": boxes, "label_file": sample.label_file or "new"})
-
-    return [mended(sample) for sample in dataset.samples]
+    The file claims each of its boxes, and also that the image has no other object. So an image
+    gets all of its pseudo-labels or none.
+    """
+    left_out = max((f.certainty for f in entry.findings if f.score <= LIKELY), default=0)
+    return min(1 - left_out, *(label.certainty for label in pseudo_labels))
 
 
 def _ignored(box: Box) -> Box:

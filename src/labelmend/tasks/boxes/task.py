@@ -78,7 +78,7 @@ class BoxTask:
 
         by_image = {e.image: e for fold in scores for e in EVIDENCE.validate_json(fold)}
         for entry in earlier.ranking if earlier else ():
-            by_image[entry.image].drop_decoys_at(mending.doubted_places(entry))
+            by_image[entry.image].drop_decoys_at(mending.suspected_boxes(entry))
         evidence = [by_image[sample.image] for sample in self.dataset.samples]
         return rank_images(self.dataset, evidence, self.settings)
 
@@ -107,7 +107,7 @@ class BoxTask:
 
     def mended(self, decided: Mending) -> list[Sample]:
         """Return the samples with the fixes made, and with the boxes under review ignored."""
-        return mending.applied(self.dataset, decided)
+        return mending.mended_samples(self.dataset, decided)
 
     def evaluate(
         self, model: bytes, samples: list[Sample], features: Features, name: str

@@ -1,4 +1,4 @@
-"""COCO JSON: any number of files, joined on class names."""
+"""Read COCO JSON. A dataset may have any number of files, whose classes are joined by name."""
 
 import json
 from collections.abc import Iterator
@@ -15,12 +15,12 @@ Record = dict[str, Any]
 
 
 def id_of(record: Record, key: str) -> str:
-    """Tools write one id as 7, 7.0 or "7"."""
+    """Return an id as text. Tools write the same id as 7, 7.0 or "7"."""
     return str(record.get(key)).removesuffix(".0")
 
 
 def _records(document: Record, key: str) -> list[Record]:
-    """Entries keep their positions: one that is no object counts as an empty one."""
+    """Return a table. An entry that is no JSON object becomes empty, so that positions stay."""
     entries = document.get(key) or []
     if not isinstance(entries, list):
         raise MalformedError(f"'{key}' is not a list")
@@ -28,6 +28,7 @@ def _records(document: Record, key: str) -> list[Record]:
 
 
 def _by_id(records: list[Record], key: str, file: str) -> dict[str, str]:
+    """Return one field of each record by its id, or raise InputError if an id has two values."""
     values: dict[str, str] = {}
     for record in records:
         if "id" in record and record.get(key) is not None and (value := str(record[key]).strip()):
@@ -99,17 +100,38 @@ def keypoint_files(source: Source) -> list[str]:
 
 
 def read(source: Source, settings: Settings) -> Labels:
-    labels, repeated = Labels(task="boxes"), keypoint_files(source)
+    """Read every JSON file that has `images` and `annotations`."""
+    labels, skipped = Labels(task="boxes"), keypoint_files(source)
+    listings = {}
     for file in source.with_suffix(".json"):
-        if file in repeated:
+        if file in skipped:
             continue
         try:
             document = parse_json(source.read(file))
             if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
-                for image, annotation in listed_images(document, file, source, labels):
-                    labels.attach(image, annotation)
+                listings[file] = list(listed_images(document, file, source, labels))
         except json.JSONDecodeError as error:
             labels.report("malformed_label", file, f"not JSON: {error.msg}", f"line {error.lineno}")
         except (ValueError, RecursionError) as error:
             labels.report("malformed_label", file, str(error))
+    with_objects = {
+        image for listing in listings.values() for image, annotation in listing if annotation.boxes
+    }
+    for file, listing in listings.items():
+        if _only_lists_images(listing, with_objects):
+            del labels.class_ids[file]
+            for image, _ in listing:
+                labels.label_files.setdefault(image, []).append(file)  # its name may state a split
+        else:
+            for image, annotation in listing:
+                labels.attach(image, annotation)
     return labels
+
+
+def _only_lists_images(listing: list[tuple[str, Annotation]], with_objects: set[str]) -> bool:
+    """Return whether a file is an index of images, like COCO's `image_info`, and not background.
+
+    Such a file has no annotation at all, although another file has boxes for some of its images.
+    """
+    is_empty = not any(annotation.boxes or annotation.faults for _, annotation in listing)
+    return is_empty and any(image in with_objects for image, _ in listing)

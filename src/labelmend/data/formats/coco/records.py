@@ -1,4 +1,4 @@
-"""What the annotations of one COCO file hold besides a box, and so what a new one must hold."""
+"""Infer what a COCO file's annotations hold besides a box, and so what a new one must hold."""
 
 from collections import Counter, defaultdict
 from typing import Any
@@ -14,8 +14,11 @@ CVAT_ATTRIBUTES = {"occluded": False, "rotation": 0.0}
 NO_DEFAULT = object()
 
 
-class RecordKind:
-    """The kind of annotation that a file holds, as it was before any change."""
+class AnnotationSchema:
+    """The fields that a file's annotations have, before any change.
+
+    The `check_` methods raise RefusedError if a change would leave an incomplete annotation.
+    """
 
     def __init__(self, annotations: list[Record], categories: list[Record]) -> None:
         names = {id_of(c, "id"): str(c.get("name")).strip() for c in categories}
@@ -26,7 +29,9 @@ class RecordKind:
         """Converters often write each box's own rectangle as its segmentation."""
         self.keypoint_names = {names[id_of(c, "id")]: c.get("keypoints") or [] for c in categories}
         self.keypoint_values: dict[str, int] = {}
+        """The length of each class's list of keypoint values."""
         self.plain, self.total = Counter[str](), Counter[str]()
+        """For each class, the number of plain boxes and of all objects."""
         custom: dict[str, list[tuple[Any, str]]] = defaultdict(list)
         for annotation in objects:
             name = names[id_of(annotation, "category_id")]
@@ -36,8 +41,14 @@ class RecordKind:
                 self.keypoint_values[name] = len(annotation["keypoints"])
             for field in annotation.keys() - BOX_FIELDS - SHAPE_FIELDS:
                 custom[field].append((annotation[field], name))
-        required = {f: pairs for f, pairs in sorted(custom.items()) if len(pairs) == len(objects)}
-        self.name_fields = [f for f, pairs in required.items() if all(v == n for v, n in pairs)]
+        required = {
+            field: pairs for field, pairs in sorted(custom.items()) if len(pairs) == len(objects)
+        }
+        self.name_fields = [
+            field
+            for field, pairs in required.items()
+            if all(value == name for value, name in pairs)
+        ]
         """The fields that repeat the name of the annotation's class."""
         self.defaults = {
             field: _default(field, [value for value, _ in pairs])
@@ -68,7 +79,7 @@ class RecordKind:
             require_plain_boxes(name, self.plain.total(), self.total.total())
         for field, value in self.defaults.items():
             if value is NO_DEFAULT:
-                raise RefusedError(f"every annotation has a {field}, which a new box would lack")
+                raise RefusedError(f"a new box would lack {field}, which every annotation has")
 
     def new_fields(self, change: Finding) -> Record:
         """Return what a new annotation holds besides its ids, its class and its box."""
@@ -96,6 +107,8 @@ def rectangle(bbox: list[float]) -> list[float]:
 
 
 def _outlines_its_box(annotation: Record) -> bool:
+    """Return whether the segmentation is only the rectangle of the annotation's box."""
+
     def corners(polygon: list[float]) -> list[complex]:
         return [complex(x, y) for x, y in zip(polygon[::2], polygon[1::2], strict=True)]
 

@@ -10,7 +10,7 @@ from labelmend.core.dataset import Finding, Sample
 from labelmend.core.errors import InputError
 from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
 from labelmend.data.formats.coco.reader import Record, id_of, keypoint_files, listed_images
-from labelmend.data.formats.coco.records import RecordKind, rectangle
+from labelmend.data.formats.coco.records import AnnotationSchema, rectangle
 from labelmend.data.formats.labels import Annotation, Labels
 from labelmend.data.formats.parsing import parse_json
 from labelmend.data.formats.source import Source
@@ -40,14 +40,18 @@ class _Document:
         self.listings: dict[str, list[Annotation]] = defaultdict(list)
         for image, listing in listed_images(self.root, file, source, Labels()):
             self.listings[image].append(listing)
-        self.kind = RecordKind(self.records("annotations"), self.records("categories"))
+        self.schema = AnnotationSchema(self.records("annotations"), self.records("categories"))
         self.deleted: set[int] = set()
+        """The positions of the annotations that are left out when the file is written."""
 
     def records(self, table: str) -> list[Record]:
         return [record for record in self.root[table] if isinstance(record, dict)]
 
     def category(self, name: str) -> Record | None:
-        """Roboflow may give an unused parent the name of a class, so a used id wins."""
+        """Return the category of that name, preferring one that annotations use.
+
+        Roboflow may give an unused parent category the name of a class.
+        """
         named = [c for c in self.records("categories") if str(c.get("name")).strip() == name]
         if len(named) > 1:
             used = {id_of(annotation, "category_id") for annotation in self.records("annotations")}
@@ -55,13 +59,14 @@ class _Document:
         return next((category for category in named if "id" in category), None)
 
     def check(self, changes: list[Finding]) -> None:
+        """Raise RefusedError if one of the changes cannot be written as a whole annotation."""
         for change in changes:
             if added_box(change):
-                self.kind.check_add(change.proposed_label)
+                self.schema.check_add(change.proposed_label)
             if moved_box(change):
-                self.kind.check_move(self.root["annotations"][position(change)])
+                self.schema.check_move(self.root["annotations"][position(change)])
             if renames_box(change):
-                self.kind.check_rename(change.given_label, change.proposed_label)
+                self.schema.check_rename(change.given_label, change.proposed_label)
 
     def content(self) -> bytes:
         kept = [a for index, a in enumerate(self.root["annotations"]) if index not in self.deleted]
@@ -73,6 +78,8 @@ Edit = tuple[_Document, Record, list[Finding]]
 
 
 class CocoWriter(Writer):
+    """Checks an image's changes against every file that lists it, and then makes them."""
+
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         if sample.label_file:
             edits = list(self._edits(sample, changes))
@@ -91,27 +98,28 @@ class CocoWriter(Writer):
         for document, image, located in edits:
             for change in located:
                 self._edit(document, image, change, sample, new_ids[document.file])
-            self.written[document.file] = b""
+            self.written[document.file] = b""  # `files` makes the content, once for all images
         return sample.label_file or self.neighbour(sample).label_file
 
     def files(self) -> dict[str, bytes]:
         return {file: self._documents[file].content() for file in self.written}
 
     def _edits(self, sample: Sample, changes: list[Finding]) -> Iterator[Edit]:
+        """Yield the edits for a labelled image, in each file that lists it."""
         audited = self._documents[sample.label_file].listings[sample.image][0]
         for document in self._documents.values():
             for listing in document.listings.get(sample.image, ()):
                 located = changes_for_copy(changes, audited.boxes, listing.boxes)
-                if document.file not in self.dataset.class_ids:  # it has keypoints of some classes
+                if document.file not in self.dataset.class_ids:  # a keypoint file
                     located = [c for c in located if _concerns(document, c)]
                     _require_same_objects(document, changes, located)
                 if located:
                     yield document, document.images[listing.id], located
 
     def _first_edits(self, sample: Sample, changes: list[Finding]) -> Iterator[Edit]:
-        """An unlabelled image joins its neighbour's file, and each that lists all of that file."""
+        """Yield the edits that add an unlabelled image to the files that cover its neighbour's."""
         neighbour = self.neighbour_in_split(sample)
-        for document in self._supersets[neighbour.label_file]:
+        for document in self._files_covering[neighbour.label_file]:
             like = document.images[document.listings[neighbour.image][0].id]
             name = sibling_path(str(like["file_name"]), path_from(neighbour.image, sample.image))
             if self.source.find_images(name, document.file) != [sample.image]:
@@ -137,20 +145,23 @@ class CocoWriter(Writer):
         else:
             like = annotations[0] if annotations and isinstance(annotations[0], dict) else {}
             new_id = _id_like(like.get("id"), next(new_ids))
-            annotation = {"id": new_id, "image_id": image["id"]} | document.kind.new_fields(change)
+            annotation = {"id": new_id, "image_id": image["id"]} | document.schema.new_fields(
+                change
+            )
             annotations.append(annotation)
         if added_box(change) or renames_box(change):
             annotation["category_id"] = self._category_id(document, change.proposed_label)
-            annotation |= dict.fromkeys(document.kind.name_fields, change.proposed_label)
+            annotation |= dict.fromkeys(document.schema.name_fields, change.proposed_label)
         if xyxy := added_box(change) or moved_box(change):
             x1, y1, x2, y2 = sample.in_pixels(xyxy)
             annotation["bbox"] = [round(value, 2) for value in (x1, y1, x2 - x1, y2 - y1)]
-            annotation["area"] = round((x2 - x1) * (y2 - y1), 2)
-            if document.kind.boxes_as_polygons:
+            if added_box(change) or "area" in annotation:
+                annotation["area"] = round((x2 - x1) * (y2 - y1), 2)
+            if document.schema.boxes_as_polygons:
                 annotation["segmentation"] = [rectangle(annotation["bbox"])]
 
     def _category_id(self, document: _Document, name: str) -> Any:
-        """A class that the file lacks is copied from another file, with its id if that is free."""
+        """Return a class's id. If the file lacks the class, copy it from another file first."""
         if not (category := document.category(name)):
             elsewhere = (other.category(name) for other in self._documents.values())
             category = dict(next(filter(None, elsewhere), {"name": name}))
@@ -162,7 +173,13 @@ class CocoWriter(Writer):
 
     @cached_property
     def _documents(self) -> dict[str, _Document]:
+        """The audited files, and the keypoint files that repeat some of their objects."""
         documents = {file: _Document(self.source, file) for file in self.dataset.class_ids}
+        # A file without objects shows no schema, so its new annotations follow the largest file's.
+        largest = max((d.schema for d in documents.values()), key=lambda s: s.total.total())
+        for document in documents.values():
+            if not document.schema.total:
+                document.schema = largest
         for file in keypoint_files(self.source):
             try:
                 documents[file] = _Document(self.source, file)
@@ -171,8 +188,8 @@ class CocoWriter(Writer):
         return documents
 
     @cached_property
-    def _supersets(self) -> dict[str, list[_Document]]:
-        """For each audited file, those that list all of its images. It is one of them."""
+    def _files_covering(self) -> dict[str, list[_Document]]:
+        """For each audited file, the files that list all of its images, including itself."""
         audited = [self._documents[file] for file in self.dataset.class_ids]
         return {
             document.file: [d for d in audited if document.listings.keys() <= d.listings.keys()]
@@ -181,7 +198,7 @@ class CocoWriter(Writer):
 
     @cached_property
     def _ids(self) -> dict[str, Iterator[int]]:
-        """New ids lie above those of every file, since splits are often merged."""
+        """The new ids for each table. They lie above every file's, as splits are often merged."""
 
         def above(table: str) -> Iterator[int]:
             ids = (id_of(r, "id") for d in self._documents.values() for r in d.records(table))
@@ -191,10 +208,12 @@ class CocoWriter(Writer):
 
 
 def _id_like(example: object, number: int) -> int | str:
+    """Return a new id as text if the file's other ids are text."""
     return str(number) if isinstance(example, str) else number
 
 
 def _concerns(document: _Document, change: Finding) -> bool:
+    """Return whether a change is about an object or a class that a keypoint file lists."""
     return bool(change.given_xyxy or document.category(change.proposed_label))
 
 

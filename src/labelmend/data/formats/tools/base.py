@@ -1,31 +1,30 @@
-"""What each tool's format provides. Reading and editing work on the same parsed tree."""
+"""The interface of a labelling tool's export. Reading and editing share one parsed tree."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any, ClassVar, Self
-from urllib.parse import parse_qs, quote, unquote, urlsplit
 from xml.etree.ElementTree import ParseError
 
 from labelmend.core.dataset import Sample, Xyxy
 from labelmend.data.formats.labels import Point, Shape
 from labelmend.data.formats.parsing import MalformedError, number, parse_json
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.writer import JsonLayout, sibling_path
+from labelmend.data.formats.writer import JsonLayout
 
-UNEXPECTED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ParseError)
-"""What a tree raises that is not laid out as its tool lays it out."""
+STRUCTURE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError, ParseError)
+"""The errors that come from walking a file whose structure is not what its tool writes."""
 Record = dict[str, Any]
 
 
-def cause(error: Exception) -> str:
-    """Describe one of the UNEXPECTED errors for a finding."""
+def describe_error(error: Exception) -> str:
+    """Return the text of a finding for one of the STRUCTURE_ERRORS."""
     if isinstance(error, MalformedError):
         return str(error)
     if isinstance(error, KeyError):
         return f"it lacks {error}"
-    return f"not as the tool writes it: {error}"
+    return f"its structure is not what the tool writes ({error})"
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,13 @@ class Control:
 
 
 class Entry(ABC):
-    """One image's labels. A node is the tool's own record of a shape, or of anything beside it."""
+    """One image's labels in an export.
+
+    A node is one record within the entry, as the tool stores it: a shape, a tag or a relation.
+    """
 
     in_pixels: ClassVar[bool]
+    """Whether coordinates are in pixels. Otherwise they are fractions of the image."""
     brushes_are_objects: ClassVar[bool] = True
     """Whether each painted shape is one object, and not any number of them."""
 
@@ -49,14 +52,16 @@ class Entry(ABC):
         """Return what the image's file may be called, likeliest first."""
 
     @abstractmethod
-    def size(self) -> tuple[float, float] | None: ...
+    def size(self) -> tuple[float, float] | None:
+        """Return the width and height that the entry states, if it does."""
 
     @abstractmethod
-    def nodes(self) -> list[Any]: ...
+    def nodes(self) -> list[Any]:
+        """Return the nodes of the annotation that counts."""
 
     @abstractmethod
     def parse(self, node: Any) -> Shape | None:
-        """Return the node's shape, or None for what labelmend leaves alone, such as a skeleton."""
+        """Return the node's shape, or None if it is no shape or one of an unsupported kind."""
 
     @abstractmethod
     def is_shape(self, node: Any) -> bool:
@@ -75,6 +80,7 @@ class Entry(ABC):
         return set()
 
     def control(self, node: Any, parts: list[Any]) -> Control:
+        """Return the control with which a shape was drawn."""
         return Control()
 
     @abstractmethod
@@ -90,16 +96,19 @@ class Entry(ABC):
         return self.add_box(name, sample, Control())
 
     @abstractmethod
-    def rename(self, node: Any, name: str, control: Control) -> None: ...
+    def rename(self, node: Any, name: str, control: Control) -> None:
+        """Give a shape another class, which the control offers."""
 
     @abstractmethod
-    def move(self, node: Any, xyxy: Xyxy, sample: Sample) -> None: ...
+    def move(self, node: Any, xyxy: Xyxy, sample: Sample) -> None:
+        """Set the corners of an upright box."""
 
     @abstractmethod
-    def delete(self, node: Any) -> None: ...
+    def delete(self, node: Any) -> None:
+        """Remove a shape, with all of its parts."""
 
     @abstractmethod
-    def choose(self, column: str, names: list[str]) -> None:
+    def set_cell(self, column: str, names: list[str]) -> None:
         """Set the class or the tags of the whole image."""
 
     def annotations(self) -> list[Any]:
@@ -107,30 +116,39 @@ class Entry(ABC):
         return [self]
 
     def labelled(self) -> bool:
+        """Return whether a person has annotated the image, if only as empty."""
         return bool(self.annotations())
 
-    def begin(self) -> None:  # noqa: B027
+    def ensure_annotation(self) -> None:  # noqa: B027
         """Give the entry an empty annotation, if it has none."""
 
     def subset(self) -> str:
+        """Return the split that the tool states for the image, if it states one."""
         return ""
 
 
 class Document(ABC):
-    """One label file."""
+    """One file of an export.
+
+    Args:
+        file: Its path in the dataset.
+        root: Its parsed content. None stands for a new file, which is to hold one image.
+        layout: How to format it, if it is JSON.
+    """
 
     suffix: ClassVar = ".json"
-    marks: ClassVar[tuple[bytes, ...]]
-    """Only files that hold one of these are parsed."""
+    markers: ClassVar[tuple[bytes, ...]]
+    """Text that is typical of the tool. Files that hold none of it are not parsed."""
 
     def __init__(self, file: str, root: Any, layout: JsonLayout | None = None) -> None:
-        """A root of None stands for a new file, which is to hold one image."""
         self.file, self.root, self.layout = file, root, layout or JsonLayout(b"")
 
     @classmethod
-    def opened(cls, source: Source, file: str) -> Self | None:
+    def parse_file(cls, source: Source, file: str) -> Self | None:
+        """Return the parsed file, or None if it does not come from this tool."""
         content = source.read(file)
-        if not any(mark in content.replace(b"\0", b"") for mark in cls.marks):
+        searchable = content.replace(b"\0", b"")  # UTF-16 puts zeros between ASCII letters
+        if not any(marker in searchable for marker in cls.markers):
             return None
         return cls(file, cls.load(content), JsonLayout(content))
 
@@ -139,6 +157,7 @@ class Document(ABC):
         return parse_json(content)
 
     def content(self) -> bytes:
+        """Return the file's bytes, with the edits that were made to its entries."""
         return self.layout.dump(self.root)
 
     @property
@@ -159,7 +178,8 @@ class Document(ABC):
             self.root.append(record)
 
     @abstractmethod
-    def entries(self) -> list[Entry]: ...
+    def entries(self) -> list[Entry]:
+        """Return the entry of each image, or raise MalformedError for an unsupported export."""
 
     @abstractmethod
     def entry_like(self, like: Any, path: str, sample: Sample) -> Entry:
@@ -182,31 +202,14 @@ class Document(ABC):
         """Raise RefusedError if the entry cannot take these labels of the whole image."""
 
 
-def path_of(address: str) -> str:
-    """Return the file's path in a URL, as labelling tools serve and link to images."""
-    if "://" not in address and "?d=" not in address:
-        return address
-    url = urlsplit(address)
-    return parse_qs(url.query).get("d", [unquote(url.path)])[0]
-
-
-def sibling_address(address: str, relative: str) -> str:
-    """Return the address of the file that lies at a relative path from another's folder."""
-    path = sibling_path(path_of(address), relative)
-    if "?d=" in address:
-        return f"{address.partition('?d=')[0]}?d={quote(path)}"
-    if "://" in address:
-        url = urlsplit(address)
-        return f"{url.scheme}://{url.netloc}{quote(path) if 'http' in url.scheme else path}"
-    return path
-
-
 def unused_id(prefix: str, taken: Iterable[object]) -> str:
+    """Return the first of `prefix-1`, `prefix-2` and so on that is not taken."""
     used = set(map(str, taken))
     return next(id for number in count(1) if (id := f"{prefix}-{number}") not in used)
 
 
 def points_of(pairs: Iterable[Sequence[object]], scale: float = 1) -> list[Point]:
+    """Parse pairs of coordinates, and divide them by the scale."""
     return [(number(x) / scale, number(y) / scale) for x, y in pairs]
 
 

@@ -1,10 +1,14 @@
-"""Which control or job each class is drawn with. Exports do not say, so their shapes must tell."""
+"""Infer from an export's shapes which control or job offers each class.
+
+An export does not include its project's configuration, yet the tool rejects a shape under the
+wrong control.
+"""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from labelmend.data.formats.tools.base import Control, Document
-from labelmend.data.formats.tools.objects import Drawn
+from labelmend.data.formats.tools.objects import ShapeRecord
 from labelmend.data.formats.writer import RefusedError, require_plain_boxes
 
 
@@ -14,49 +18,53 @@ class _Usage:
 
     controls: Counter[Control] = field(default_factory=Counter)
     plain_controls: Counter[Control] = field(default_factory=Counter)
-    details: set[str] = field(default_factory=set)
+    attributes: set[str] = field(default_factory=set)
 
 
 class Controls:
-    """The use of each class, in each file and in the whole dataset."""
+    """How each class is drawn, in each file and in the whole dataset.
+
+    The methods that return a control raise RefusedError if there is no suitable one.
+    """
 
     def __init__(self) -> None:
         self._in_file: dict[str, dict[str, _Usage]] = defaultdict(lambda: defaultdict(_Usage))
         self._overall: dict[str, _Usage] = defaultdict(_Usage)
 
-    def count(self, document: Document, drawn: Drawn) -> None:
-        name = drawn.shape.name
+    def count(self, document: Document, record: ShapeRecord) -> None:
+        """Take note of one shape in a file."""
+        name = record.shape.name
         for usage in (self._in_file[document.file][name], self._overall[name]):
-            usage.controls[drawn.control] += 1
-            usage.details |= drawn.details
-            if drawn.plain:
-                usage.plain_controls[drawn.control] += 1
+            usage.controls[record.control] += 1
+            usage.attributes |= record.attributes
+            if record.plain:
+                usage.plain_controls[record.control] += 1
 
     def for_new_box(self, document: Document, name: str) -> Control:
         """Return the control under which a new box of the class belongs."""
         usage = self._usage(document, name)
         require_plain_boxes(name, usage.plain_controls.total(), usage.controls.total())
         candidates = [control for control, _ in usage.plain_controls.most_common()]
-        return self._first_known(document, name, candidates)
+        return self._first_usable(document, name, candidates)
 
-    def for_renamed(self, document: Document, drawn: Drawn, name: str) -> Control:
+    def for_renamed(self, document: Document, record: ShapeRecord, name: str) -> Control:
         """Return the control under which a shape belongs once it has another class."""
         usage = self._usage(document, name)
-        if any(other and other.name == drawn.shape.name for other in drawn.linked):
+        if any(other and other.name == record.shape.name for other in record.linked):
             raise RefusedError("the object has other shapes, which would keep their class")
-        if lacking := sorted(drawn.details - usage.details):
-            raise RefusedError(f"the shape has {lacking[0]}, which no {name} has")
-        if drawn.control in usage.controls:
-            return drawn.control
-        alike = [c for c, _ in usage.controls.most_common() if c.tool == drawn.control.tool]
-        return self._first_known(document, name, alike)
+        if lacking := sorted(record.attributes - usage.attributes):
+            raise RefusedError(f"the shape has {lacking[0]}, which no {name} label has")
+        if record.control in usage.controls:
+            return record.control
+        alike = [c for c, _ in usage.controls.most_common() if c.tool == record.control.tool]
+        return self._first_usable(document, name, alike)
 
     def _usage(self, document: Document, name: str) -> _Usage:
         in_file = None if document.per_image else self._in_file[document.file].get(name)
         return in_file or self._overall[name]
 
-    def _first_known(self, document: Document, name: str, candidates: list[Control]) -> Control:
-        """Another export may come from another project, so the file must use the control too."""
+    def _first_usable(self, document: Document, name: str, candidates: list[Control]) -> Control:
+        """Return the first control that the file uses. Other files may be of other projects."""
         used = {c.name for usage in self._in_file[document.file].values() for c in usage.controls}
         for control in candidates:
             if document.per_image or not used or control.name in used:

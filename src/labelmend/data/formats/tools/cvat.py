@@ -1,4 +1,4 @@
-"""CVAT for images 1.1."""
+"""Read and edit the XML format that CVAT calls "CVAT for images 1.1"."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -15,12 +15,16 @@ from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.rotation import ellipse, rotated_corners
 from labelmend.data.formats.tools.base import Control, Document, Entry, points_of
 from labelmend.data.formats.tools.reader import read_export
-from labelmend.data.formats.tools.runs import from_run_lengths
+from labelmend.data.formats.tools.rle import from_run_lengths
 from labelmend.data.formats.tools.writer import ToolWriter
 from labelmend.data.formats.writer import RefusedError, sibling_path
 
 EDGES = ("xtl", "ytl", "xbr", "ybr")
-OF_POINTS: dict[str, ShapeKind] = {"polygon": "polygon", "polyline": "line", "points": "points"}
+KINDS_WITH_POINTS: dict[str, ShapeKind] = {
+    "polygon": "polygon",
+    "polyline": "line",
+    "points": "points",
+}
 COLUMN = "label"
 LABEL_TYPES = {"box": "rectangle"}
 """The `type` of a label that is only for one kind of element, where their names differ."""
@@ -28,6 +32,8 @@ LABEL_TYPES = {"box": "rectangle"}
 
 @dataclass
 class CvatImage(Entry):
+    """An `<image>` element. Its nodes are its child elements."""
+
     image: Element
     in_pixels = True
 
@@ -68,17 +74,17 @@ class CvatImage(Entry):
             corners = rotated_corners(numbers(*EDGES), degrees)
             return Shape("box", name, corners, plain=not degrees)
         if node.tag == "ellipse":
-            x, y, across, down = numbers("cx", "cy", "rx", "ry")
-            return Shape("polygon", name, ellipse(x, y, across, down, degrees))
+            x, y, radius_x, radius_y = numbers("cx", "cy", "rx", "ry")
+            return Shape("polygon", name, ellipse(x, y, radius_x, radius_y, degrees))
         if node.tag == "mask":
             left, top, width, height = map(int, numbers("left", "top", "width", "height"))
             painted = from_run_lengths([*map(int, node.attrib["rle"].split(","))], width, height)
             return Shape(
                 "brush", name, [(left, top), (left + width, top + height)], painted=painted
             )
-        if node.tag in OF_POINTS:
+        if node.tag in KINDS_WITH_POINTS:
             pairs = (pair.split(",") for pair in node.attrib["points"].split(";"))
-            return Shape(OF_POINTS[node.tag], name, points_of(pairs))
+            return Shape(KINDS_WITH_POINTS[node.tag], name, points_of(pairs))
         return None
 
     def cells(self) -> dict[str, list[str]]:
@@ -92,12 +98,13 @@ class CvatImage(Entry):
         node.set("label", name)
 
     def move(self, node: Element, xyxy: Xyxy, sample: Sample) -> None:
-        node.attrib |= {e: f"{v:.2f}" for e, v in zip(EDGES, sample.in_pixels(xyxy), strict=True)}
+        for edge, pixels in zip(EDGES, sample.in_pixels(xyxy), strict=True):
+            node.set(edge, f"{pixels:.2f}")
 
     def delete(self, node: Element) -> None:
         self.image.remove(node)
 
-    def choose(self, column: str, names: list[str]) -> None:
+    def set_cell(self, column: str, names: list[str]) -> None:
         tags = self.image.findall("tag")
         removed = [tag for tag in tags if tag.get("label") not in names]
         added = [name for name in names if name not in {tag.get("label") for tag in tags}]
@@ -112,7 +119,7 @@ class CvatImage(Entry):
 
 class Cvat(Document):
     suffix = ".xml"
-    marks = (b"<annotations",)
+    markers = (b"<annotations",)
 
     @staticmethod
     def load(content: bytes) -> Any:
@@ -170,7 +177,7 @@ class Cvat(Document):
 
     @cached_property
     def _frame_numbers(self) -> Iterator[int]:
-        """CVAT falls back on the id if it cannot match a name, so no id may be used twice."""
+        """The unused image ids. CVAT falls back on the id when it cannot match an image's name."""
         ids = (image.get("id", "") for image in self.root.iterfind("image"))
         return count(1 + max((int(id) for id in ids if id.isdecimal()), default=-1))
 

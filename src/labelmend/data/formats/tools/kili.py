@@ -1,4 +1,4 @@
-"""Kili's own export: assets, each with the answers to its jobs. Coordinates are fractions."""
+"""Read and edit Kili's native JSON export, whose coordinates are fractions of the image."""
 
 import posixpath
 from collections.abc import Hashable, Iterator
@@ -10,15 +10,14 @@ from labelmend.core.dataset import Sample, Xyxy
 from labelmend.data.formats.labels import Point, Shape
 from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.source import suffix
+from labelmend.data.formats.tools.addresses import path_of, sibling_address
 from labelmend.data.formats.tools.base import (
     Control,
     Document,
     Entry,
     Record,
-    path_of,
     points_of,
     remove,
-    sibling_address,
     unused_id,
 )
 from labelmend.data.formats.tools.reader import read_export
@@ -26,7 +25,7 @@ from labelmend.data.formats.tools.writer import ToolWriter
 from labelmend.data.formats.writer import RefusedError, sibling_path
 from labelmend.data.images import EXTENSIONS
 
-BY_MODELS = ("PREDICTION", "INFERENCE", "AUTOSAVE")
+UNCONFIRMED_LABEL_TYPES = ("PREDICTION", "INFERENCE", "AUTOSAVE")
 RELATION_ENDS = ("startObjects", "endObjects")
 IN_PIXELS = "vertices"
 """Some exports repeat each ring in pixels, under this key."""
@@ -37,8 +36,8 @@ def _rings(polygons: list[Any]) -> Iterator[Record]:
         yield from _rings(ring) if isinstance(ring, list) else [ring]
 
 
-def _turned(points: list[Point], quarter_turns: int) -> list[Point]:
-    """Return where points lie after their image is turned clockwise."""
+def _rotate_points(points: list[Point], quarter_turns: int) -> list[Point]:
+    """Return where points lie after their image is rotated clockwise."""
     for _ in range(quarter_turns % 4):
         points = [(1 - y, x) for x, y in points]
     return points
@@ -50,6 +49,8 @@ def _vertices(points: list[Point]) -> list[Record]:
 
 @dataclass
 class Asset(Entry):
+    """One asset. Its nodes are the annotations of all jobs in its latest label."""
+
     asset: Record
     in_pixels = False
 
@@ -64,12 +65,14 @@ class Asset(Entry):
         """Return people's labels, the latest last."""
         latest = [self.asset["latestLabel"]] if self.asset.get("latestLabel") else []
         for labels in (latest, self.asset.get("latestLabels"), self.asset.get("labels")):
-            if by_people := [x for x in labels or () if x.get("labelType") not in BY_MODELS]:
+            if by_people := [
+                x for x in labels or () if x.get("labelType") not in UNCONFIRMED_LABEL_TYPES
+            ]:
                 return sorted(by_people, key=lambda label: label.get("createdAt") or "")
         return []
 
-    def begin(self) -> None:
-        """A new label goes where the export keeps labels. A prediction stays in `labels`."""
+    def ensure_annotation(self) -> None:
+        """Add an empty label where the export keeps labels. Any prediction stays in `labels`."""
         if self.labelled():
             return
         label = {"jsonResponse": {}, "labelType": "DEFAULT"}
@@ -90,23 +93,23 @@ class Asset(Entry):
         return [node for job in self.jobs().values() for node in job.get("annotations") or []]
 
     def _quarter_turns(self) -> int:
-        """Coordinates refer to the image as the labeller turned it."""
+        """Return how far the labeller rotated the image. Coordinates refer to that view."""
         return round(number(self.jobs().get("ROTATION_JOB", {}).get("rotation") or 0) / 90)
 
     def _points(self, vertices: list[Record]) -> list[Point]:
         points = points_of((vertex["x"], vertex["y"]) for vertex in vertices)
-        return _turned(points, -self._quarter_turns())
+        return _rotate_points(points, -self._quarter_turns())
 
     def parse(self, node: Record) -> Shape | None:
         name = node["categories"][0]["name"]
         if "boundingPoly" in node:
             rings = [self._points(r["normalizedVertices"]) for r in _rings(node["boundingPoly"])]
             points = [point for ring in rings for point in ring]
-            boxed = node.get("type", "rectangle") == "rectangle"
+            is_box = node.get("type", "rectangle") == "rectangle"
             upright = all(len({round(point[axis], 9) for point in points}) <= 2 for axis in (0, 1))
             lengths = [len(ring) for ring in rings]
             return Shape(
-                "box" if boxed else "polygon", name, points, boxed and upright, rings=lengths
+                "box" if is_box else "polygon", name, points, is_box and upright, rings=lengths
             )
         if "polyline" in node:
             return Shape("line", name, self._points(node["polyline"]))
@@ -116,7 +119,7 @@ class Asset(Entry):
         return not node.keys() & RELATION_ENDS
 
     def links(self, node: Record) -> list[Hashable]:
-        """The parts of one object share a `mid`, and a relation names those of its ends."""
+        """Return the `mid` that the parts of an object share, and those of a relation's ends."""
         ends = [end for key in RELATION_ENDS for end in node.get(key) or []]
         return [str(record["mid"]) for record in (node, *ends) if record.get("mid")]
 
@@ -167,7 +170,7 @@ class Asset(Entry):
     def move(self, node: Record, xyxy: Xyxy, sample: Sample) -> None:
         x1, y1, x2, y2 = xyxy
         corners = [(x1, y2), (x1, y1), (x2, y1), (x2, y2)]
-        ring = {"normalizedVertices": _vertices(_turned(corners, self._quarter_turns()))}
+        ring = {"normalizedVertices": _vertices(_rotate_points(corners, self._quarter_turns()))}
         if self._has_pixels(node):
             ring[IN_PIXELS] = _vertices([(x * sample.width, y * sample.height) for x, y in corners])
         node["boundingPoly"] = [ring]
@@ -175,14 +178,14 @@ class Asset(Entry):
     def delete(self, node: Record) -> None:
         remove(self.jobs()[self._job_of(node)]["annotations"], node)
 
-    def choose(self, column: str, names: list[str]) -> None:
+    def set_cell(self, column: str, names: list[str]) -> None:
         job = self.jobs().setdefault(column, {})
         kept = {category["name"]: category for category in job.get("categories") or []}
         job["categories"] = [kept.get(name, {"name": name}) for name in names]
 
 
 class Kili(Document):
-    marks = (b'"jsonResponse"', b'"normalizedVertices"', b'"externalId"')
+    markers = (b'"jsonResponse"', b'"normalizedVertices"', b'"externalId"')
 
     def entries(self) -> list[Entry]:
         if not all("externalId" in asset for asset in self.records()):

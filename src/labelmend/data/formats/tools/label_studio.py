@@ -1,4 +1,4 @@
-"""Label Studio's JSON export. Coordinates are percentages."""
+"""Read and edit Label Studio's JSON export, whose coordinates are percentages."""
 
 import re
 from collections.abc import Hashable
@@ -13,19 +13,18 @@ from labelmend.data.formats.labels import Shape
 from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.rotation import ellipse, rotated_corners
 from labelmend.data.formats.source import suffix
+from labelmend.data.formats.tools.addresses import path_of, sibling_address
 from labelmend.data.formats.tools.base import (
     Control,
     Document,
     Entry,
     Record,
-    path_of,
     points_of,
     remove,
-    sibling_address,
     unused_id,
 )
 from labelmend.data.formats.tools.reader import read_export
-from labelmend.data.formats.tools.runs import from_brush_code
+from labelmend.data.formats.tools.rle import from_brush_code
 from labelmend.data.formats.tools.writer import ToolWriter
 from labelmend.data.images import EXTENSIONS
 
@@ -38,6 +37,8 @@ DRAWING_TOOLS = ("rectangle", "polygon", "ellipse", "brush", "keypoint")
 
 @dataclass
 class Task(Entry):
+    """One task. Its nodes are the results of one annotation."""
+
     task: Record
     document: "LabelStudio"
     in_pixels = False
@@ -57,11 +58,11 @@ class Task(Entry):
         return names + [UPLOAD_PREFIX.sub("", name) for name in names]
 
     def annotations(self) -> list[Record]:
-        """The one that counts is last: the ground truth, or else the latest."""
-        done = [a for a in self.task.get("annotations") or [] if not a.get("was_cancelled")]
-        return sorted(done, key=lambda a: (bool(a.get("ground_truth")), a.get("updated_at") or ""))
+        """Return the annotations with the ground truth, or else the latest, at the end."""
+        kept = [a for a in self.task.get("annotations") or [] if not a.get("was_cancelled")]
+        return sorted(kept, key=lambda a: (bool(a.get("ground_truth")), a.get("updated_at") or ""))
 
-    def begin(self) -> None:
+    def ensure_annotation(self) -> None:
         if not self.labelled():
             annotation = {"result": [], "was_cancelled": False}
             self.task["annotations"] = [*(self.task.get("annotations") or []), annotation]
@@ -98,7 +99,7 @@ class Task(Entry):
         return [str(node[key]) for key in LINK_KEYS if node.get(key) is not None]
 
     def parts(self, node: Record, related: list[Record]) -> list[Record]:
-        """A region's geometry, label and attributes are results that share an id."""
+        """Return the results that share the node's id: a region's shape, label and attributes."""
         others = (n for n in related if n is not node and node.get("id") is not None)
         return [node, *(other for other in others if other.get("id") == node["id"])]
 
@@ -106,14 +107,14 @@ class Task(Entry):
         return {str(p.get("from_name")) for p in parts[1:] if p["type"] not in DRAWING_TOOLS}
 
     def control(self, node: Record, parts: list[Record]) -> Control:
-        """The tool is the result's type and image, and the name of any separate drawing control."""
+        """Return the control. Its tool is the result's type, image, and any drawing control."""
         drawing = [str(part.get("from_name")) for part in parts if part["type"] in DRAWING_TOOLS]
         return Control(
             str(node.get("from_name")), (node["type"], str(node.get("to_name")), *drawing)
         )
 
     def _choices(self) -> list[Record]:
-        """Those of regions carry the region's geometry too."""
+        """Return the choices for the whole image. Those for a region also hold its geometry."""
         return [n for n in self.nodes() if n.get("type") == "choices" and len(n["value"]) == 1]
 
     def cells(self) -> dict[str, list[str]]:
@@ -149,7 +150,7 @@ class Task(Entry):
         for part in self.parts(node, self.nodes()):
             remove(self.nodes(), part)
 
-    def choose(self, column: str, names: list[str]) -> None:
+    def set_cell(self, column: str, names: list[str]) -> None:
         node = next((node for node in self._choices() if node["from_name"] == column), None)
         if not node:
             node = {"type": "choices", **self.document.control("choices"), "from_name": column}
@@ -158,7 +159,7 @@ class Task(Entry):
 
 
 def _brush(name: str, node: Record) -> Shape:
-    """Only the painted part of the image is kept, since a dataset may have many large brushes."""
+    """Return a brush, cropped to its painted pixels to save memory."""
     width, height = node["original_width"], node["original_height"]
     painted = from_brush_code(node["value"]["rle"], width, height)
     (top, bottom), (left, right) = (_extent(painted.any(axis)) for axis in (1, 0))
@@ -185,12 +186,12 @@ def _box_or_ellipse(name: str, node: Record) -> Shape:
         outline = ellipse(x, y, width, height, degrees)
     else:
         outline = rotated_corners((x, y, x + width, y + height), degrees, about=(x, y))
-    points = [(across / aspect, down) for across, down in outline]
+    points = [(point_x / aspect, point_y) for point_x, point_y in outline]
     return Shape("polygon" if is_ellipse else "box", name, points, not (is_ellipse or degrees))
 
 
 class LabelStudio(Document):
-    marks = (b'"from_name"', b'"was_cancelled"', b'"annotation_id"', b'"total_annotations"')
+    markers = (b'"from_name"', b'"was_cancelled"', b'"annotation_id"', b'"total_annotations"')
 
     def entries(self) -> list[Entry]:
         if any("annotation_id" in task and "data" not in task for task in self.records()):
@@ -212,7 +213,7 @@ class LabelStudio(Document):
         return entry
 
     def entry_like(self, like: Task, path: str, sample: Sample) -> Task:
-        """Label Studio refuses a task that lacks a key of its config, so the others are blank."""
+        """Copy the keys of `data` with blank values. A task that lacks one cannot be imported."""
         key, example = like.image_key() or "image", like.task["data"]
         data = {name: "" if isinstance(value, str) else None for name, value in example.items()}
         data[key] = sibling_address(example.get(key, ""), path)

@@ -1,4 +1,4 @@
-"""LabelMe: one JSON file for each image."""
+"""Read and edit LabelMe's format, which has one JSON file for each image."""
 
 import math
 from collections.abc import Hashable
@@ -19,7 +19,7 @@ from labelmend.data.formats.writer import path_from
 from labelmend.data.images import UnreadableImageError, decode
 from labelmend.data.mask_files import unpacked
 
-KINDS: dict[str, ShapeKind] = {
+SHAPE_KINDS: dict[str, ShapeKind] = {
     **dict.fromkeys(("rectangle", "oriented_rectangle"), "box"),
     **dict.fromkeys(("polygon", "circle"), "polygon"),
     **dict.fromkeys(("line", "linestrip"), "line"),
@@ -30,13 +30,15 @@ COLUMN = "label"
 
 
 @dataclass
-class Drawing(Entry):
+class LabelMeImage(Entry):
+    """The content of one file. Its nodes are its `shapes`."""
+
     root: Record
     file: str
     in_pixels = True
 
     def names(self) -> list[str]:
-        """Renaming both files leaves `imagePath` behind, so a name that differs comes second."""
+        """Prefer the file's stem to `imagePath`, which goes stale when both files are renamed."""
         stated = self.root["imagePath"].replace("\\", "/")
         return [stated] if stem(stated) == stem(self.file) else [stem(self.file), stated]
 
@@ -54,9 +56,9 @@ class Drawing(Entry):
 
     def parse(self, node: Record) -> Shape | None:
         kind, points = node.get("shape_type") or "polygon", points_of(node["points"])
-        if kind not in KINDS:
+        if kind not in SHAPE_KINDS:
             raise MalformedError(f"shapes of the type {kind} are unsupported")
-        shape = Shape(KINDS[kind], node["label"], points, plain=kind == "rectangle")
+        shape = Shape(SHAPE_KINDS[kind], node["label"], points, plain=kind == "rectangle")
         if kind == "circle":
             shape.points = ellipse(*points[0], radius := math.dist(*points), radius)
         if kind == "mask":
@@ -69,7 +71,7 @@ class Drawing(Entry):
         return shape
 
     def cells(self) -> dict[str, list[str]]:
-        flags = [name for name, on in (self.root.get("flags") or {}).items() if on]
+        flags = [name for name, is_set in (self.root.get("flags") or {}).items() if is_set]
         return {COLUMN: flags} if flags else {}
 
     def add_box(self, name: str, sample: Sample, control: Control) -> Record:
@@ -81,7 +83,7 @@ class Drawing(Entry):
         node["label"] = name
 
     def move(self, node: Record, xyxy: Xyxy, sample: Sample) -> None:
-        """LabelMe stores two corners of a rectangle, and X-AnyLabeling all four."""
+        """Keep the number of corners: LabelMe stores two, and X-AnyLabeling all four."""
         corners = rotated_corners([round(edge, 2) for edge in sample.in_pixels(xyxy)], 0)
         kept = corners if len(node.get("points", ())) == 4 else corners[::2]
         node["points"] = [list(corner) for corner in kept]
@@ -89,19 +91,19 @@ class Drawing(Entry):
     def delete(self, node: Record) -> None:
         remove(self.root["shapes"], node)
 
-    def choose(self, column: str, names: list[str]) -> None:
+    def set_cell(self, column: str, names: list[str]) -> None:
         self.root["flags"] = dict.fromkeys(self.root.get("flags") or (), False)
         self.root["flags"] |= dict.fromkeys(names, True)
 
 
 class LabelMe(Document):
-    marks = (b'"imagePath"', b'"shapes"')
+    markers = (b'"imagePath"', b'"shapes"')
 
     def entries(self) -> list[Entry]:
-        ours = isinstance(self.root, dict) and self.root.keys() & {"imagePath", "shapes"}
-        return [Drawing(self.root, self.file)] if ours else []
+        is_labelme = isinstance(self.root, dict) and self.root.keys() & {"imagePath", "shapes"}
+        return [LabelMeImage(self.root, self.file)] if is_labelme else []
 
-    def entry_like(self, like: Drawing, path: str, sample: Sample) -> Drawing:
+    def entry_like(self, like: LabelMeImage, path: str, sample: Sample) -> LabelMeImage:
         root: Record = {
             "version": like.root.get("version", "5.0.0"),
             "flags": dict.fromkeys(like.root.get("flags") or (), False),
@@ -111,9 +113,9 @@ class LabelMe(Document):
             "imageHeight": sample.height,
             "imageWidth": sample.width,
         }
-        return Drawing(root, self.file)
+        return LabelMeImage(root, self.file)
 
-    def insert(self, entry: Drawing) -> None:
+    def insert(self, entry: LabelMeImage) -> None:
         self.add_record(entry.root)
 
 

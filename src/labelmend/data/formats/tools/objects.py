@@ -12,7 +12,8 @@ IGNORED_LABEL = "__ignore__"
 """LabelMe's name for a region that is neither an object nor background."""
 OUTLINE_IOU = 0.7
 """A polygon that overlaps a box of its class by this much outlines the same object."""
-MOSTLY = 0.8
+MIN_SHARE_INSIDE = 0.8
+"""A shape lies within a box if this share of its width and of its height does."""
 Hull = Sequence[float]
 
 
@@ -24,11 +25,10 @@ def boxes_of(shapes: list[Shape], brushes_are_objects: bool) -> list[RawBox]:
     drawn_boxes = [shape for shape in shapes if shape.kind == "box"]
     boxes = []
     for shape in shapes:
-        if shape.kind in ("line", "points") or (
-            shape.painted is not None and not shape.painted.any()
-        ):
+        is_blank = shape.painted is not None and not shape.painted.any()
+        if shape.kind in ("line", "points") or is_blank:
             continue
-        if shape.kind != "box" and any(_belongs_to(shape, box) for box in drawn_boxes):
+        if shape.kind != "box" and any(_is_part_of(shape, box) for box in drawn_boxes):
             continue
         ignore = shape.name == IGNORED_LABEL or (shape.kind == "brush" and not brushes_are_objects)
         boxes.append(RawBox(shape.name, shape.hull(), shape.where, ignore))
@@ -36,13 +36,13 @@ def boxes_of(shapes: list[Shape], brushes_are_objects: bool) -> list[RawBox]:
 
 
 @dataclass
-class Drawn:
-    """A shape, with all that a change to it must take into account."""
+class ShapeRecord:
+    """A shape, its node in the export, and all else that a change to it must take into account."""
 
     node: Any
     shape: Shape
     control: Control
-    details: set[str]
+    attributes: set[str]
     """The names of its attributes, and the labels of the shapes that are linked to it."""
     linked: list[Shape | None] = field(default_factory=list)
     """The shapes that belong with it, such as its keypoints. None stands for a relation."""
@@ -53,7 +53,7 @@ class Drawn:
         return self.shape.plain and all(other is None or other.plain for other in self.linked)
 
 
-def describe(entry: Entry, shapes: list[Shape]) -> tuple[dict[str, Drawn], bool]:
+def shape_records(entry: Entry, shapes: list[Shape]) -> tuple[dict[str, ShapeRecord], bool]:
     """Return an image's shapes by their place, and whether it has others that cannot be read."""
     nodes = entry.nodes()
     by_place = {shape.where: shape for shape in shapes}
@@ -64,7 +64,7 @@ def describe(entry: Entry, shapes: list[Shape]) -> tuple[dict[str, Drawn], bool]
             by_link[link].append(node)
     not_boxes = [shape for shape in shapes if shape.kind != "box"]
     boxes = [shape for shape in shapes if shape.kind == "box"]
-    described, understood = {}, set[int]()
+    records, understood = {}, set[int]()
     for node in nodes:
         if not (shape := shape_of[id(node)]):
             continue
@@ -73,22 +73,25 @@ def describe(entry: Entry, shapes: list[Shape]) -> tuple[dict[str, Drawn], bool]
         understood |= set(map(id, parts))
         linked = [shape_of[key] for key in related.keys() - set(map(id, parts))]
         if shape.kind == "box":
-            linked += [other for other in not_boxes if _belongs_to(other, shape)]
+            linked += [other for other in not_boxes if _is_part_of(other, shape)]
         else:
-            linked += [box for box in boxes if _belongs_to(shape, box)]
-        details = entry.attributes(parts) | {other.name for other in linked if other}
-        described[shape.where] = Drawn(node, shape, entry.control(node, parts), details, linked)
-    return described, any(entry.is_shape(node) and id(node) not in understood for node in nodes)
+            linked += [box for box in boxes if _is_part_of(shape, box)]
+        attributes = entry.attributes(parts) | {other.name for other in linked if other}
+        records[shape.where] = ShapeRecord(
+            node, shape, entry.control(node, parts), attributes, linked
+        )
+    return records, any(entry.is_shape(node) and id(node) not in understood for node in nodes)
 
 
 def lies_within(inner: Hull, outer: Hull) -> bool:
     """Return whether most of the inner box's width and height lie within the outer box."""
     return all(
-        _overlap(inner, outer, axis) >= MOSTLY * (inner[axis + 2] - inner[axis]) for axis in (0, 1)
+        _overlap(inner, outer, axis) >= MIN_SHARE_INSIDE * (inner[axis + 2] - inner[axis])
+        for axis in (0, 1)
     )
 
 
-def _belongs_to(shape: Shape, box: Shape) -> bool:
+def _is_part_of(shape: Shape, box: Shape) -> bool:
     """Return whether a shape is a keypoint in the box, or shows the same object."""
     if shape.kind != "points" and shape.name != box.name:
         return False

@@ -1,4 +1,4 @@
-"""Edit a labelling tool's export. What no change names keeps every field."""
+"""Edit a labelling tool's export. Records that no change names keep every field."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -10,10 +10,10 @@ from labelmend.core.settings import Settings
 from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
 from labelmend.data.formats.labels import Labels, RawBox, Shape
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.tools.base import UNEXPECTED, Control, Document, Entry
+from labelmend.data.formats.tools.base import STRUCTURE_ERRORS, Control, Document, Entry
 from labelmend.data.formats.tools.controls import Controls
-from labelmend.data.formats.tools.objects import boxes_of, describe, lies_within
-from labelmend.data.formats.tools.reader import entries, images_meant, read_shapes
+from labelmend.data.formats.tools.objects import boxes_of, lies_within, shape_records
+from labelmend.data.formats.tools.reader import entries, matching_images, read_shapes
 from labelmend.data.formats.writer import (
     OUTLINED,
     RefusedError,
@@ -23,7 +23,7 @@ from labelmend.data.formats.writer import (
 )
 from labelmend.data.tags import edit_cell
 
-Step = Callable[[], object]
+Edit = Callable[[], object]
 """An edit that has been checked, but not yet made."""
 
 
@@ -62,52 +62,53 @@ class ToolWriter(Writer):
             self._listings[image].append(listing := _Listing(document, entry))
             self._images_in[document.file].add(image)
             try:
-                self._note_usage(listing)
-            except UNEXPECTED:
+                self._count_usage(listing)
+            except STRUCTURE_ERRORS:
                 continue  # the reader reported it as lint, so the image gets no change
 
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         listings = self._listings.get(sample.image) or self._new_listings(sample)
         plan = self._plan_boxes if self.dataset.task == "boxes" else self._plan_cells
-        steps = list(plan(listings, sample, changes))
-        for listing, edits in steps:
+        planned = list(plan(listings, sample, changes))
+        for listing, edits in planned:
             if listing.is_new:
                 listing.document.insert(listing.entry)
                 listing.is_new = False
-            listing.entry.begin()
+            listing.entry.ensure_annotation()
             for edit in edits:
                 edit()
             self._changed[listing.document.file] = listing.document
-            self.written[listing.document.file] = b""
-        return steps[0][0].document.file
+            self.written[listing.document.file] = b""  # reserves the name; `files` has the content
+        first_listing, _ = planned[0]
+        return first_listing.document.file
 
     def files(self) -> dict[str, bytes]:
         return {file: document.content() for file, document in self._changed.items()}
 
-    def _note_usage(self, listing: _Listing) -> None:
+    def _count_usage(self, listing: _Listing) -> None:
         self._columns_in[listing.document.file] |= listing.cells().keys()
         if self.dataset.task == "boxes" and (shapes := listing.shapes()):
-            described, _ = describe(listing.entry, shapes)
+            records, _ = shape_records(listing.entry, shapes)
             for box in boxes_of(shapes, listing.entry.brushes_are_objects):
-                self._controls.count(listing.document, described[box.where])
+                self._controls.count(listing.document, records[box.where])
 
     def _plan_boxes(
         self, listings: list[_Listing], sample: Sample, changes: list[Finding]
-    ) -> Iterator[tuple[_Listing, list[Step]]]:
+    ) -> Iterator[tuple[_Listing, list[Edit]]]:
         # Where another entry is labelled, an unlabelled one stays so: it would lack the old boxes.
         listings = [listing for listing in listings if listing.entry.labelled()] or listings
         audited = listings[0].boxes()
         for listing in listings:
             located = changes_for_copy(changes, audited, listing.boxes())
-            yield listing, list(self._box_steps(listing, sample, located))
+            yield listing, list(self._box_edits(listing, sample, located))
 
-    def _box_steps(
+    def _box_edits(
         self, listing: _Listing, sample: Sample, changes: list[Finding]
-    ) -> Iterator[Step]:
+    ) -> Iterator[Edit]:
         document, entry, shapes = listing.document, listing.entry, listing.shapes()
-        described, has_unread = describe(entry, shapes) if entry.labelled() else ({}, False)
+        records, has_unread = shape_records(entry, shapes) if entry.labelled() else ({}, False)
         if has_unread:
-            raise RefusedError("the image has a shape that is not read, such as a skeleton")
+            raise RefusedError("the image has a shape of an unsupported kind, such as a skeleton")
         for change in changes:
             name = change.proposed_label
             if xyxy := added_box(change):
@@ -120,40 +121,45 @@ class ToolWriter(Writer):
                 yield partial(_add_box, entry, name, xyxy, sample, control)
             if not change.given_xyxy:
                 continue
-            drawn = described[change.where]
+            record = records[change.where]
             if deletes_box(change):
-                if drawn.linked:
+                if record.linked:
                     raise RefusedError("keypoints, a group or a relation refer to the shape")
-                yield partial(entry.delete, drawn.node)
+                yield partial(entry.delete, record.node)
             if xyxy := moved_box(change):
-                if not drawn.plain:
+                if not record.plain:
                     raise RefusedError(OUTLINED)
-                yield partial(entry.move, drawn.node, xyxy, sample)
+                yield partial(entry.move, record.node, xyxy, sample)
             if renames_box(change):
-                document.check_label(name, drawn.node)
-                control = self._controls.for_renamed(document, drawn, name)
-                yield partial(entry.rename, drawn.node, name, control)
+                document.check_label(name, record.node)
+                control = self._controls.for_renamed(document, record, name)
+                yield partial(entry.rename, record.node, name, control)
 
     def _plan_cells(
         self, listings: list[_Listing], sample: Sample, changes: list[Finding]
-    ) -> Iterator[tuple[_Listing, list[Step]]]:
+    ) -> Iterator[tuple[_Listing, list[Edit]]]:
         by_column = defaultdict(list)
         for change in changes:
             head = self._heads[change.head]
             by_column[head.column].append((head, change.proposed_label))
         for column, proposals in by_column.items():
             targets = [listing for listing in listings if listing.cells().get(column)]
-            targets = targets or [one for one in listings if self._asks_for(one.document, column)]
             if not targets:
-                raise RefusedError(f"no export that lists the image has {column}")
+                targets = [
+                    listing for listing in listings if self._has_column(listing.document, column)
+                ]
+            if not targets:
+                raise RefusedError(f"no export that lists the image has the column {column}")
             for listing in targets:
                 names = edit_cell(listing.cells().get(column, []), proposals)
                 if not names:
-                    raise RefusedError("it would have no tag, which means unlabelled")
+                    raise RefusedError(
+                        "the image would have no tag left, and so be read as unlabelled"
+                    )
                 listing.document.check_choice(listing.entry, column, names)
-                yield listing, [partial(listing.entry.choose, column, names)]
+                yield listing, [partial(listing.entry.set_cell, column, names)]
 
-    def _asks_for(self, document: Document, column: str) -> bool:
+    def _has_column(self, document: Document, column: str) -> bool:
         """Return whether the file's project has the column, as far as its answers tell."""
         columns = self._columns_in[document.file]
         return document.per_image or not columns or column in columns
@@ -181,9 +187,9 @@ class ToolWriter(Writer):
         listings = []
         for document, like in targets:
             entry = document.entry_like(like, path_from(neighbour.image, sample.image), sample)
-            meant = images_meant(self.source, entry.names(), document.file)
-            if meant != [sample.image] or not sample.image.isprintable():
-                raise RefusedError(f"{document.file} could not name this image")
+            matches = matching_images(self.source, entry.names(), document.file)
+            if matches != [sample.image] or not sample.image.isprintable():
+                raise RefusedError(f"{document.file} cannot refer to this image unambiguously")
             listings.append(_Listing(document, entry, is_new=True))
         return listings
 

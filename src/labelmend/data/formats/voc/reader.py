@@ -1,4 +1,4 @@
-"""Pascal VOC: one XML file for each image."""
+"""Read Pascal VOC, which has one XML file for each image."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,10 +15,11 @@ from labelmend.data.formats.source import Source, stem
 
 MASK_FOLDERS = {"SegmentationClass", "SegmentationObject"}
 GEOMETRY_TAGS = ("polygon", "segm", "robndbox", "part", "point", "keypoints")
-"""What an object may have besides its box."""
+"""The elements that give an object more geometry than its box."""
 
 
 def _text(element: Element, path: str) -> str:
+    """Return the text at a path such as `size/width`, in any XML namespace."""
     return element.findtext("/".join(f"{{*}}{tag}" for tag in path.split("/")), "").strip()
 
 
@@ -63,6 +64,7 @@ def _read_file(source: Source, file: str) -> tuple[str, Annotation] | None:
 
 
 def mask_files(source: Source) -> set[str]:
+    """Return the images in VOC's folders of class and instance masks."""
     return {image for image in source.images if MASK_FOLDERS & set(image.split("/"))}
 
 
@@ -80,6 +82,7 @@ def listed_images(source: Source, labels: Labels) -> Iterator[tuple[str, Annotat
 
 
 def read(source: Source, settings: Settings) -> Labels:
+    """Read every XML file whose root is `annotation`."""
     labels = Labels(task="boxes", not_images=mask_files(source))
     for image, annotation in listed_images(source, labels):
         labels.attach(image, annotation)

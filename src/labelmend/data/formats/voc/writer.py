@@ -1,4 +1,4 @@
-"""Edit VOC files in place in their tree, so that comments, attributes and layout stay."""
+"""Edit VOC files through their DOM, so that comments, attributes and layout stay."""
 
 import io
 import math
@@ -27,8 +27,10 @@ Tree = dict[str, "Tree | str | int"]
 
 
 class VocWriter(Writer):
+    """Edits every XML file that labels an image, or writes a new one beside its neighbour's."""
+
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
-        # The k-th object of a file is the value k in SegmentationObject, so none may come or go.
+        # A mask repeats the class, the extent and even the position in the file of each object.
         if mask := self._masks.get(stem(sample.image)):
             raise RefusedError(f"the image has a mask, {mask}, which would contradict its boxes")
         for change in filter(added_box, changes):
@@ -42,8 +44,8 @@ class VocWriter(Writer):
         listings, files = self._listings[sample.image], {}
         for listing in listings:
             located = changes_for_copy(changes, listings[0].boxes, listing.boxes)
-            outlined = {box.where for box in listing.boxes if not box.plain}
-            if any(moved_box(change) and change.where in outlined for change in located):
+            not_plain = {box.where for box in listing.boxes if not box.plain}
+            if any(moved_box(change) and change.where in not_plain for change in located):
                 raise RefusedError(OUTLINED)
             document = parse(io.BytesIO(self.source.read(listing.file)))
             files[listing.file] = _edited(document, sample, located)
@@ -54,7 +56,7 @@ class VocWriter(Writer):
         file = self.new_file_like(sample, self.neighbour(sample), ".xml")
         name = posixpath.basename(sample.image)
         if self.source.find_images(name, file) != [sample.image] or not name.isprintable():
-            raise RefusedError(f"{file} could not name this image")
+            raise RefusedError(f"{file} cannot refer to this image unambiguously")
         document = Document()
         size: Tree = {"width": sample.width, "height": sample.height, "depth": 3}
         root = document.appendChild(document.createElement("annotation"))
@@ -81,6 +83,7 @@ class VocWriter(Writer):
 
 
 def _edited(document: Document, sample: Sample, changes: list[Finding]) -> bytes:
+    """Make the changes in a document, and return its content."""
     root = document.documentElement
     assert root
     objects = _children(root, "object")
@@ -111,7 +114,7 @@ def _children(parent: Element, tag: str) -> list[Element]:
 
 
 def _append(document: Document, parent: Element, tag: str) -> Element:
-    """A new last child, on a line of its own."""
+    """Append an empty element on an indented line, and return it."""
     depth, node = 0, parent
     while isinstance(node.parentNode, Element):
         depth, node = depth + 1, node.parentNode
@@ -125,6 +128,7 @@ def _append(document: Document, parent: Element, tag: str) -> Element:
 
 
 def _put(document: Document, parent: Element, fields: Tree) -> None:
+    """Set the text of nested elements, and create those that are absent."""
     for tag, value in fields.items():
         child = next(iter(_children(parent, tag)), None) or _append(document, parent, tag)
         if isinstance(value, dict):
