@@ -29,15 +29,15 @@ PEER_CANDIDATES = 2000
 
 
 def rounds(cases, name, seed, work, cache, budget, count, **options):
-    """Yields the figures after each round has been labelled, as the next round gives them."""
+    """Yield the figures after each round has been labelled, as the next round gives them."""
     cases["make"](name, case := work / "case", seed)
-    out, found = Path(tempfile.mkdtemp(dir=work)), work / "found"
+    out, predictions = Path(tempfile.mkdtemp(dir=work)), work / "predictions"
     for number in range(count + 1):
         asked = budget * (number < count)
         done = labelmend.select(case / "data", out, budget=asked, cache=cache, seed=seed, **options)
         if number:
-            labelmend.predict(out / "model", case / "test", found, cache=cache)
-            figures = cases["grade"](case, out, found) | {"labels": done.labelled_images}
+            labelmend.predict(out / "model", case / "test", predictions, cache=cache)
+            figures = cases["grade"](case, out, predictions) | {"labels": done.labelled_images}
             yield figures | {f"estimated_{c.name}": c.estimated_accuracy for c in done.columns}
         cases["label"](case, out / "to_label.csv")
 
@@ -48,7 +48,7 @@ def means(runs):
 
 
 def arrays(case, cache):
-    """The class tokens and true labels of the pool, and of the test images."""
+    """Yield the class tokens and true labels of the pool, and of the test images."""
     key = json.loads((case / "key.json").read_text())
     for folder, truth in (("data", key["truth"]), ("test", key["test"])):
         samples = images_in(case / folder)
@@ -63,7 +63,7 @@ def regression():
 def peer_curve(strategy, data, budget, count, seed):
     from skactiveml.classifier import SklearnClassifier
 
-    pool, truth, test, answers = data
+    pool, truth, test, test_truth = data
     rng, labels = np.random.default_rng(seed), np.full(len(pool), np.nan)
     model = SklearnClassifier(regression(), classes=np.unique(truth), random_state=seed)
     for _ in range(count):
@@ -74,42 +74,46 @@ def peer_curve(strategy, data, budget, count, seed):
         chosen = rows[query(pool[rows], labels[rows], batch_size=budget, **needs)]
         labels[chosen] = truth[chosen]
         known = ~np.isnan(labels)
-        yield regression().fit(pool[known], truth[known]).score(test, answers)
+        yield regression().fit(pool[known], truth[known]).score(test, test_truth)
 
 
 def labels_needed(name, reference, budget, cases, work, cache):
     from skactiveml import pool as peers
 
-    def say(who, curves):
+    def print_curve(method, curves):
         curve = np.mean(curves, 0)
-        reached = np.flatnonzero(curve >= wanted)
+        reached = np.flatnonzero(curve >= target)
         needed = budget * (reached[0] + 1) if len(reached) else f"over {budget * len(curve)}"
-        print(f"  {who}: {needed} labels;", *curve.round(3))
+        print(f"  {method}: {needed} labels;", *curve.round(3))
 
     cases["make"](name, work / "case", FIRST_SEED)
-    pool, truth, test, answers = data = tuple(arrays(work / "case", cache))
+    pool, truth, test, test_truth = data = tuple(arrays(work / "case", cache))
     draws = (np.random.default_rng(n).permutation(len(pool))[:reference] for n in range(10))
-    wanted = np.mean([regression().fit(pool[r], truth[r]).score(test, answers) for r in draws])
-    print(f"{name}: {reference} random labels give {wanted:.3f}; rounds of {budget}")
+    target = np.mean([regression().fit(pool[r], truth[r]).score(test, test_truth) for r in draws])
+    print(f"{name}: {reference} random labels give {target:.3f}; rounds of {budget}")
     runs = [list(rounds(cases, name, seed, work, cache, budget, 6)) for seed in SEEDS]
-    say("labelmend", [[figures["test_label_accuracy"] for figures in run] for run in runs])
+    print_curve("labelmend", [[figures["test_label_accuracy"] for figures in run] for run in runs])
     margin = partial(peers.UncertaintySampling, method="margin_sampling")
     named = {"random": peers.RandomSampling, "margin": margin, "BADGE": peers.Badge}
     named |= {"TypiClust": peers.TypiClust, "MaxHerding": peers.MaxHerding}
-    for who, strategy in named.items():
-        say(who, [list(peer_curve(strategy, data, budget, 8, seed)) for seed in SEEDS])
+    for method, strategy in named.items():
+        print_curve(method, [list(peer_curve(strategy, data, budget, 8, seed)) for seed in SEEDS])
 
 
 def cifar(cases, work, cache):
     runs = []
     for seed in SEEDS:
         *_, last = rounds(cases, "cifar-active", seed, work, cache, 200, 5)
-        case, found = work / "case", work / "pool"
+        case, predictions = work / "case", work / "pool"
         model = max(work.glob("*/model"), key=lambda path: (path / "model.json").stat().st_mtime)
-        labelmend.predict(model, case / "data", found, cache=cache)
+        labelmend.predict(model, case / "data", predictions, cache=cache)
         left = {r["image"] for r in cases["read_csv"](case / "data/labels.csv") if not r["label"]}
         truth = json.loads((case / "key.json").read_text())["truth"]
-        rows = (row for row in cases["read_csv"](found / "predictions.csv") if row["image"] in left)
+        rows = (
+            row
+            for row in cases["read_csv"](predictions / "predictions.csv")
+            if row["image"] in left
+        )
         true = np.mean([row["label"] == truth[row["image"]]["label"] for row in rows])
         runs.append(last | {"estimate_off_by": abs(last["estimated_label"] - true)})
         print(seed, runs[-1])
@@ -124,8 +128,9 @@ def weather(cases, work, cache):
 
 def strategies(cases, work, cache):
     for strategy in ("auto", "loss", "margin", "random"):
-        how = {"strategy": strategy, "max_error": 0}
-        runs = [list(rounds(cases, "clothing-active", s, work, cache, 40, 3, **how)) for s in SEEDS]
+        options = {"strategy": strategy, "max_error": 0}
+        run_rounds = partial(rounds, cases, "clothing-active", work=work, cache=cache, **options)
+        runs = [list(run_rounds(seed, budget=40, count=3)) for seed in SEEDS]
         print("clothing-active", strategy, means([run[-1] for run in runs]))
 
 
@@ -135,14 +140,13 @@ def guarantee(cases, work, cache):
     broken, shares = 0, []
     for draw in range(100):
         order = np.random.default_rng(draw).permutation(len(pool))
-        taught, sample, rest = np.split(order, [750, 1000])
-        chances = regression().fit(pool[taught], truth[taught]).predict_proba(pool)
-        score, wrong = chances.max(1), chances.argmax(1) != truth
-        taken = score[rest] >= certified_threshold(
-            score[rest], score[sample], wrong[sample], 0.05, 0.9
-        )
-        broken += wrong[rest][taken].sum() > 0.05 * taken.sum()
-        shares.append(taken.mean())
+        training, calibration, rest = np.split(order, [750, 1000])
+        probabilities = regression().fit(pool[training], truth[training]).predict_proba(pool)
+        score, wrong = probabilities.max(1), probabilities.argmax(1) != truth
+        error_scores, rate = score[calibration[wrong[calibration]]], 250 / (len(pool) - 750)
+        delivered = score[rest] >= certified_threshold(score[rest], error_scores, rate, 0.05, 0.1)
+        broken += wrong[rest][delivered].sum() > 0.05 * delivered.sum()
+        shares.append(delivered.mean())
     print(f"Above the bound in {broken} of 100 draws, which auto-label {np.mean(shares):.2f}.")
 
 

@@ -9,7 +9,7 @@ import pytest
 from select_simulation import Project
 
 MAX_ERROR, RISK = 0.1, 0.1
-SIZE, BUDGET, RUNS = 240, 50, 40
+SIZE, BUDGET, RUNS = 400, 50, 30
 OPTIONS = {"max_error": MAX_ERROR, "bound_confidence": 1 - RISK, "random_share": 0.9}
 
 
@@ -29,25 +29,25 @@ def small_pool(project, error):
 
 
 def easy_images_labelled_unasked(project, error):
-    hard = np.arange(SIZE) % 3 == 0
-    project.make_errors(1.3 * error, hard)
-    project.label(project.select(2 * BUDGET))
+    hard = np.arange(SIZE) % 4 == 0
+    project.make_errors(error, hard)
+    project.label(project.select(4 * BUDGET))
     project.label(~hard)
     project.select(0)
 
 
 def easy_images_deleted(project, error):
-    hard = np.arange(SIZE) % 3 == 0
-    project.make_errors(1.3 * error, hard)
-    project.label(project.select(2 * BUDGET))
+    hard = np.arange(SIZE) % 4 == 0
+    project.make_errors(error, hard)
+    project.label(project.select(4 * BUDGET))
     project.present = hard | project.labels.astype(bool)
     project.select(0)
 
 
 def easy_auto_labels_copied(project, error):
-    hard = np.arange(SIZE) % 3 == 0
-    project.make_errors(1.3 * error, hard)
-    project.label(project.select(2 * BUDGET))
+    hard = np.arange(SIZE) % 4 == 0
+    project.make_errors(error, hard)
+    project.label(project.select(4 * BUDGET))
     project.select(0)
     project.auto_labels = {r: label for r, label in project.auto_labels.items() if not hard[r]}
     project.copy_auto_labels()

@@ -49,6 +49,16 @@ def test_repeating_a_run_spends_no_more_risk_and_the_shares_never_reach_one():
     assert len(shares) == 21 and sum(shares) < 1
 
 
+def test_a_run_without_budget_gets_more_risk_only_before_its_data_was_tested():
+    project = answered_once()
+    pending = project.select(4)
+    project.confidence **= 1.01
+    project.select(0)
+    project.label(pending)
+    project.select(0)
+    assert [test.final for test in project.record.tests] == [False, False, True]
+
+
 @pytest.mark.parametrize("renamed", [{}, {"+ve": "yes", "-ve": "no"}, {"+ve": "-ve", "-ve": "+ve"}])
 def test_copied_auto_labels_are_not_peoples_even_if_escaped_or_renamed(renamed):
     project = answered_once(classes=("+ve", "-ve"))

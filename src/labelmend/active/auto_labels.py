@@ -82,7 +82,7 @@ def _certify(
     error_scores = np.append(scores[errors], np.full(calibration.lost, np.inf))
     evidence = (calibration.rate, settings.max_error, settings.bound_confidence)
     content = np.concatenate([evidence, scores[calibration.pool], error_scores]).tobytes()
-    test = _next_test(state, column, digest(content)[:16], final=not settings.budget)
+    test = _next_test(state, column, digest(content)[:16], final=state.is_final)
     limits = calibration.rate, settings.max_error, test.risk_share * (1 - settings.bound_confidence)
     if not bound.can_certify(len(calibration.pool), *limits):
         return np.zeros(len(scores), bool)  # A test that no model could pass carries no risk.

@@ -95,6 +95,15 @@ class PoolState:
         return self.settings.max_error > 0 and "" not in self.snapshot.cells
 
     @property
+    def is_final(self) -> bool:
+        """Whether this run asks for nothing, and no pending round has shown a test on its data.
+
+        Such a run takes a large share of the risk. That must be decided before the errors are seen.
+        """
+        pending = any(past.has_same_data(self.round) for past in self.record.rounds[-1:])
+        return not self.settings.budget and not pending
+
+    @property
     def labelled(self) -> Flags:
         return np.asarray(np.any([column.labelled for column in self.columns], 0))
 

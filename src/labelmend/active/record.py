@@ -67,7 +67,7 @@ class BoundTest(BaseModel):
     risk_share: float
     """Its part of the risk, which is one less `--bound-confidence` over all rounds."""
     final: bool
-    """Whether the run asked for no labels."""
+    """Whether it took the larger share of a run that asks for no labels."""
 
 
 class Record(BaseModel):
