@@ -1,113 +1,54 @@
-"""`report.html`: one file of bounded size that needs no network."""
+"""Render the `report.html` of an audit or a mend: one file of bounded size that works offline."""
 
-import base64
-import io
-from collections import Counter, defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
 
-from labelmend.core.dataset import Box, Dataset, Finding, Sample, by_image
+from labelmend.core.dataset import Dataset, Finding, by_image
 from labelmend.core.parallel import prefetch
-from labelmend.core.results import Assessment, Mending, Verdict
-from labelmend.data.images import Pictures, room_for
+from labelmend.core.results import Mending, Verdict
+from labelmend.data.images import Pictures
+from labelmend.data.provenance import CHANGES
+from labelmend.report.cards import (
+    CARD_SIDE,
+    TILE_SIDE,
+    Card,
+    FindingsByImage,
+    Section,
+    first_of_each_gallery,
+    thumbnail,
+)
 from labelmend.report.layers import class_colour, layers_of
 from labelmend.report.summary import METRIC_TITLES, Summary
 from labelmend.review import decisions
-from labelmend.storage import entries
 from labelmend.storage.base import Store
-from labelmend.storage.keys import cache_key
-from labelmend.tasks.labels import labels_for
+from labelmend.tasks.labels import Display, labels_for
 
 MAX_CARDS = 300
 CARD_ALLOWANCE = {"boxes": 1, "gallery": 2, "layers": 0.5}
 """Multiples of MAX_CARDS, since a tile takes fewer bytes than a card, and overlays take more."""
-MAX_FINDINGS = 12
-MAX_BOXES = 300
-MAX_LINT = 500
-THUMBNAIL = 512
-TILE = 200
-MAX_PER_PAIR = 20
-UNFLAGGED_TILES = 20
+MAX_FINDINGS_PER_CARD = 12
+MAX_BOXES_PER_CARD = 300
+MAX_LINT_ROWS = 500
+MIN_TILE_RANKS = 20
+"""Galleries show this many of the worst images, even if those are not flagged."""
 CURVE_POINTS = 200
 
 
-@dataclass(frozen=True)
-class Card:
-    rank: int
-    entry: Assessment | None
-    """None for an image that is not ranked."""
-    sample: Sample
-    findings: list[Finding]
-    jpeg: str
-    layers: dict[str, str]
+class RemainingErrors(NamedTuple):
+    """How many errors are expected to remain as a reviewer works down the ranking."""
 
-    @property
-    def untouched(self) -> list[Box]:
-        named = {finding.where for finding in self.findings}
-        return [box for box in self.sample.boxes if box.where not in named]
-
-
-def thumbnail(sample: Sample, pictures: Pictures, cache: Store, side: int) -> str:
-    def make() -> bytes:
-        with room_for(sample):
-            image, file = pictures.load(sample, side * 3 // 4), io.BytesIO()
-            image.thumbnail((side, side), Image.Resampling.HAMMING)
-        image.save(file, "JPEG", quality=70, comment=b"")
-        return file.getvalue()
-
-    name = cache_key("thumbnails", [sample.digest, side, pictures.deep_white])
-    return base64.b64encode(entries.read_or_make(cache, name, make)).decode()
-
-
-Pair = tuple[str, str, str]
-
-
-def _pair(findings: list[Finding]) -> Pair:
-    return findings[0].head, findings[0].given_label, findings[0].proposed_label
-
-
-def _pairs(cards: list[Card]) -> dict[Pair, list[Card]]:
-    """The fullest gallery first."""
-    grouped = defaultdict(list)
-    for card in cards:
-        grouped[_pair(card.findings)].append(card)
-    return dict(sorted(grouped.items(), key=lambda gallery: -len(gallery[1])))
-
-
-def _some_of_each_pair(findings: dict[str, list[Finding]]) -> list[str]:
-    seen, images = Counter[Pair](), []
-    for image, own in findings.items():
-        seen[_pair(own)] += 1
-        images += [image] * (seen[_pair(own)] <= MAX_PER_PAIR)
-    return images
-
-
-def _worst(verdict: Verdict, boxes: bool) -> dict[str, list[Finding]]:
-    """Beside a likely error, faint suspicions would only clutter the picture."""
-    return {
-        entry.image: likely or entry.findings[:1]
-        for rank, entry in enumerate(verdict.ranking[: MAX_CARDS if boxes else None])
-        if (likely := [f for f in entry.findings if f.score > verdict.threshold])
-        or boxes
-        or (entry.findings and rank < UNFLAGGED_TILES)
-    }
-
-
-def _stopping(verdict: Verdict) -> dict[str, object]:
-    below = verdict.errors_below()
-    # Dense at first, where reviewers decide to stop, and bounded on any dataset.
-    spread = (round((len(below) - 1) ** (i / CURVE_POINTS)) for i in range(CURVE_POINTS + 1))
-    ranks = sorted({*range(min(len(below), MAX_CARDS + 1)), *spread})
-    return {
-        "below": below,
-        "curve": [(rank, round(below[rank], 2)) for rank in ranks],
-        "stop": next(rank for rank, left in enumerate(below) if left <= max(0.5, below[0] / 20)),
-    }
+    after_rank: list[float]
+    """The errors that remain after the first 0, 1, 2, ... images."""
+    curve: list[tuple[int, float]]
+    """A bounded number of those values, with their ranks, for the chart."""
+    suggested_stop: int
+    """The first rank after which at most 5% of the errors, or half an error, remain."""
 
 
 def templates() -> Environment:
+    """Return the environment of the reports' templates, which escapes every value."""
     return Environment(
         loader=PackageLoader("labelmend.report", ""),
         autoescape=True,
@@ -120,66 +61,104 @@ def templates() -> Environment:
 def render_report(
     summary: Summary,
     dataset: Dataset,
-    verdict: Verdict,
+    result: Verdict,
     pictures: Pictures,
     cache: Store,
     mending: Mending | None,
 ) -> str:
+    """Return the HTML of the report. The arguments are those of `result_files`."""
+    labels = labels_for(dataset)
+    display, columns = labels.display, labels.label_columns()
     samples = {sample.image: sample for sample in dataset.samples}
-    ranked = {entry.image: (rank, entry) for rank, entry in enumerate(verdict.ranking, 1)}
+    ranks = {entry.image: (rank, entry) for rank, entry in enumerate(result.ranking, 1)}
 
-    display = labels_for(dataset).display
-    boxes = display != "gallery"
+    def make_cards(findings: FindingsByImage, limit: int) -> list[Card]:
+        side = TILE_SIDE if display == "gallery" else CARD_SIDE
 
-    def cards(findings: dict[str, list[Finding]]) -> list[Card]:
-        def card(image: str) -> Card:
-            jpeg = thumbnail(samples[image], pictures, cache, THUMBNAIL if boxes else TILE)
-            rank, entry = ranked.get(image, (0, None))
-            layers = layers_of(samples[image], findings[image], dataset, pictures.store, cache)
-            return Card(rank, entry, samples[image], findings[image], jpeg, layers)
+        def make_card(image: str) -> Card:
+            sample = samples[image]
+            rank, entry = ranks.get(image, (0, None))
+            jpeg = thumbnail(sample, pictures, cache, side)
+            layers = layers_of(sample, findings[image], dataset, pictures.store, cache)
+            return Card(sample, findings[image], rank, entry, jpeg, layers)
 
-        most = int(MAX_CARDS / len(listed) * CARD_ALLOWANCE[display])
-        images = list(findings) if boxes else _some_of_each_pair(findings)
-        return list(prefetch(card, images[:most]))
+        images = first_of_each_gallery(findings) if display == "gallery" else list(findings)
+        return list(prefetch(make_card, images[:limit]))
 
-    def subject(finding: Finding) -> str:
-        found = decisions.FindingSnapshot.of(finding, samples[finding.image], dataset.classes)
-        return found.model_dump_json(exclude_defaults=True)
+    def snapshot_json(finding: Finding) -> str:
+        snapshot = decisions.FindingSnapshot.of(finding, samples[finding.image], dataset.classes)
+        return snapshot.model_dump_json(exclude_defaults=True)
 
-    listed: dict[str, dict[str, list[Finding]]] = (
-        {"changed": by_image(mending.changes), "doubted": by_image(mending.doubts)}
-        if mending
-        else {"cards": _worst(verdict, boxes)}
+    sections = _sections(result, mending, display, make_cards)
+    cards = [card for section in sections.values() for card in section.cards]
+    heads = [head for column in columns for head in column.heads]
+    # The findings of a label column name its classes without the column's name before them.
+    filter_classes = [name for head in heads for name in head.classes] or [
+        quality.name for quality in summary.classes if quality.labels
+    ]
+    template = templates().get_template("mend.html" if mending else "audit.html")
+    return template.render(
+        summary=summary,
+        display=display,
+        class_names=dataset.classes,
+        class_colour=class_colour,
+        metric_titles=METRIC_TITLES,
+        filter_classes=dict.fromkeys(filter_classes),
+        filter_kinds=sorted({finding.kind for card in cards for finding in card.findings}),
+        column_of_head={head.name: head.column for head in heads},
+        snapshot_json=snapshot_json,
+        decisions_version=decisions.FORMAT_VERSION,
+        lint=dataset.lint[:MAX_LINT_ROWS],
+        threshold=result.threshold,
+        max_findings=MAX_FINDINGS_PER_CARD,
+        max_boxes=MAX_BOXES_PER_CARD,
+        remaining=_remaining_errors(result),
+        **sections,
     )
-    shown = {name: cards(findings) for name, findings in listed.items()}
-    names = [name for head in dataset.heads for name in head.classes]
-    return (
-        templates()
-        .get_template("mend.html" if mending else "audit.html")
-        .render(
-            summary=summary,
-            remarks=summary.all_notes(),
-            names=dataset.classes,
-            boxes=boxes,
-            key={name: class_colour(n) for n, name in enumerate(dataset.classes)}
-            if display == "layers"
-            else {},
-            figures=METRIC_TITLES,
-            choices=dict.fromkeys(names or [own.name for own in summary.classes if own.labels]),
-            several_heads=len({head.column for head in dataset.heads}) > 1,
-            column_of={head.name: head.column for head in dataset.heads},
-            pairs=_pairs,
-            subject=subject,
-            decisions_version=decisions.FORMAT_VERSION,
-            totals={
-                n: Counter(map(_pair, filter(None, own.values()))) for n, own in listed.items()
-            },
-            kinds=sorted({f.kind for own in shown.values() for card in own for f in card.findings}),
-            lint=dataset.lint[:MAX_LINT],
-            threshold=verdict.threshold,
-            max_findings=MAX_FINDINGS,
-            max_boxes=MAX_BOXES,
-            **shown,
-            **_stopping(verdict),
-        )
+
+
+def _sections(
+    result: Verdict,
+    mending: Mending | None,
+    display: Display,
+    make_cards: Callable[[FindingsByImage, int], list[Card]],
+) -> dict[str, Section]:
+    """Return the lists of images by the names that the templates use. They share one limit."""
+    limit = int(MAX_CARDS * CARD_ALLOWANCE[display])
+    if not mending:
+        worst = _worst_findings(result, display)
+        return {"ranked": Section(make_cards(worst, limit), worst, "findings.csv")}
+    changes, for_review = by_image(mending.changes), by_image(mending.doubts)
+    return {
+        "changed": Section(make_cards(changes, limit // 2), changes, CHANGES, is_applied=True),
+        "for_review": Section(make_cards(for_review, limit // 2), for_review, "review.csv"),
+    }
+
+
+def _worst_findings(result: Verdict, display: Display) -> FindingsByImage:
+    """Return the findings to show for each image of an audit, worst image first.
+
+    An image shows its likely errors, or else its one best guess. Weak guesses beside a likely
+    error would only clutter the picture. A gallery has no place for an image with no finding.
+    """
+    ranking = result.ranking if display == "gallery" else result.ranking[:MAX_CARDS]
+    shown = {}
+    for index, entry in enumerate(ranking):
+        likely = [finding for finding in entry.findings if finding.score > result.threshold]
+        if likely or display != "gallery" or (entry.findings and index < MIN_TILE_RANKS):
+            shown[entry.image] = likely or entry.findings[:1]
+    return shown
+
+
+def _remaining_errors(result: Verdict) -> RemainingErrors:
+    after_rank = result.errors_below()
+    last_rank = len(after_rank) - 1
+    # The chart has every one of the first ranks, where reviewers stop, and then a log scale.
+    log_spaced = (round(last_rank ** (step / CURVE_POINTS)) for step in range(CURVE_POINTS + 1))
+    ranks = sorted({*range(min(last_rank, MAX_CARDS) + 1), *log_spaced})
+    few_enough = max(0.5, after_rank[0] / 20)
+    return RemainingErrors(
+        after_rank=after_rank,
+        curve=[(rank, round(after_rank[rank], 2)) for rank in ranks],
+        suggested_stop=next(rank for rank, left in enumerate(after_rank) if left <= few_enough),
     )

@@ -1,94 +1,119 @@
-const dialog = byId("reviewing");
-const decided = new Map();
+// The dialog in which a reviewer accepts or rejects each fix, and saves decisions.json.
+// A finding is an <li> of a card. Its data-snapshot holds what the file needs to know of it.
+const dialog = byId("review-dialog");
+const decisions = new Map(); // from a finding's <li> to "accept" or "reject"
 let queue = [];
-let turn = 0;
+let position = 0;
 
-const saved = () =>
-  JSON.stringify({
-    format_version: Number(dialog.dataset.version),
-    decisions: [...decided].map(([item, decision]) => ({ decision, ...JSON.parse(item.dataset.subject) })),
-  });
+const snapshotOf = (item) => JSON.parse(item.dataset.snapshot);
+const isZoomed = () => dialog.classList.contains("zoomed");
 
-function zoom(closer) {
-  const { given_xyxy: given, proposed_xyxy: proposed } = JSON.parse(queue[turn].dataset.subject).finding;
-  const boxes = [given, proposed].filter(Boolean);
-  const edge = (pick, index, whole) => (boxes.length ? pick(...boxes.map((box) => box[index])) : whole);
-  const [x1, y1, x2, y2] = [edge(Math.min, 0, 0), edge(Math.min, 1, 0), edge(Math.max, 2, 1), edge(Math.max, 3, 1)];
+// Return the rectangle around a finding's boxes, in fractions of the image.
+function boundsOf(finding) {
+  const boxes = [finding.given_xyxy, finding.proposed_xyxy].filter(Boolean);
+  if (!boxes.length) return [0, 0, 1, 1];
+  const edges = (index) => boxes.map((box) => box[index]);
+  return [Math.min(...edges(0)), Math.min(...edges(1)), Math.max(...edges(2)), Math.max(...edges(3))];
+}
+
+function setZoom(zoomed) {
+  const [x1, y1, x2, y2] = boundsOf(snapshotOf(queue[position]).finding);
   const scale = Math.max(2, Math.min(8, 0.6 / Math.max(x2 - x1, y2 - y1)));
-  const shift = `${50 - 50 * (x1 + x2)}%, ${50 - 50 * (y1 + y2)}%`;
-  dialog.classList.toggle("zoomed", closer);
+  const toCentre = `${50 - 50 * (x1 + x2)}%, ${50 - 50 * (y1 + y2)}%`;
+  dialog.classList.toggle("zoomed", zoomed);
   for (const picture of dialog.querySelectorAll(".picture")) {
-    picture.style.transform = closer ? `scale(${scale}) translate(${shift})` : "";
+    picture.style.transform = zoomed ? `scale(${scale}) translate(${toCentre})` : "";
   }
 }
 
-function show(step) {
-  turn = Math.max(0, Math.min(queue.length - 1, turn + step));
-  const item = queue[turn];
+// Return a copy of a finding's card in which the card's other findings are hidden.
+function cardWithOnly(item) {
   const card = item.closest("article");
+  const findingIndex = [...card.querySelectorAll("li")].indexOf(item);
   const copy = document.createElement("div");
   copy.append(...card.cloneNode(true).children);
-  const position = [...card.querySelectorAll("li")].indexOf(item);
-  copy.querySelectorAll("li").forEach((other, index) => (other.hidden = index !== position));
+  copy.querySelectorAll("li").forEach((other, index) => (other.hidden = index !== findingIndex));
   for (const box of copy.querySelectorAll(".box[data-finding]")) {
-    box.hidden = Number(box.dataset.finding) !== position;
+    box.hidden = Number(box.dataset.finding) !== findingIndex;
   }
-  byId("shown-card").replaceChildren(copy);
-  const { finding } = JSON.parse(item.dataset.subject);
-  byId("question").textContent = `${turn + 1} of ${queue.length}: ${finding.detail}`;
-  byId("tally").textContent = byId("decided").textContent = `${decided.size} decided`;
-  zoom(dialog.classList.contains("zoomed"));
+  return copy;
 }
 
+function goTo(newPosition) {
+  position = Math.max(0, Math.min(queue.length - 1, newPosition));
+  const item = queue[position];
+  const { detail } = snapshotOf(item).finding;
+  byId("current-card").replaceChildren(cardWithOnly(item));
+  byId("question").textContent = `${position + 1} of ${queue.length}: ${detail}`;
+  for (const count of document.querySelectorAll(".decided-count")) {
+    count.textContent = `${decisions.size} decided`;
+  }
+  setZoom(isZoomed());
+}
+
+// Record a decision about the current finding, and go to the next. An empty one clears it.
 function decide(decision) {
-  const item = queue[turn];
-  decision ? decided.set(item, decision) : decided.delete(item);
+  const item = queue[position];
+  if (decision) {
+    decisions.set(item, decision);
+  } else {
+    decisions.delete(item);
+  }
   item.dataset.decision = decision;
-  byId("saving").hidden = true;
-  show(1);
+  byId("save-panel").hidden = true;
+  goTo(position + 1);
 }
 
-function save() {
-  const text = byId("decisions");
-  text.value = saved();
-  byId("saving").hidden = false;
-  byId("download").href = `data:application/json,${encodeURIComponent(text.value)}`;
-  text.select();
-  // A sandboxed frame, as Kubeflow's, allows no download.
+function saveDecisions() {
+  const textArea = byId("decisions");
+  textArea.value = JSON.stringify({
+    format_version: Number(dialog.dataset.version),
+    decisions: [...decisions].map(([item, decision]) => ({ decision, ...snapshotOf(item) })),
+  });
+  byId("save-panel").hidden = false;
+  byId("download").href = `data:application/json,${encodeURIComponent(textArea.value)}`;
+  textArea.select();
+  // A sandboxed frame, such as Kubeflow's, allows no download.
   if (window.parent === window) byId("download").click();
 }
 
-function begin(from) {
-  queue = [...document.querySelectorAll("article:not([hidden]) li[data-subject]")];
+// Review the cards that the filters show, from `firstCard` or else the first undecided finding.
+function startReview(firstCard) {
+  queue = [...document.querySelectorAll("article:not([hidden]) li[data-snapshot]")];
   if (!queue.length) return;
-  turn = Math.max(0, queue.findIndex((item) => (from ? from.contains(item) : !decided.has(item))));
   dialog.showModal();
-  show(0);
+  goTo(queue.findIndex((item) => (firstCard ? firstCard.contains(item) : !decisions.has(item))));
 }
 
-const actions = {
+// Each button of the dialog has one of these keys as its value.
+const dialogActions = {
   a: () => decide("accept"),
   r: () => decide("reject"),
   s: () => decide(""),
-  z: () => zoom(!dialog.classList.contains("zoomed")),
-  d: save,
-  ArrowLeft: () => show(-1),
-  ArrowRight: () => show(1),
+  z: () => setZoom(!isZoomed()),
+  d: saveDecisions,
+  ArrowLeft: () => goTo(position - 1),
+  ArrowRight: () => goTo(position + 1),
   Escape: () => dialog.close(),
 };
+const pageActions = { v: () => startReview() };
+
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
-  const action = dialog.open ? actions[event.key] : event.key === "v" && (() => begin());
+  const action = (dialog.open ? dialogActions : pageActions)[event.key];
   if (action) {
     event.preventDefault();
     action();
   }
 });
 for (const button of dialog.querySelectorAll("button")) {
-  button.addEventListener("click", actions[button.value]);
+  button.addEventListener("click", dialogActions[button.value]);
 }
-for (const card of document.querySelectorAll("article:has(li[data-subject])")) {
-  card.addEventListener("dblclick", () => begin(card));
+for (const card of document.querySelectorAll("article:has(li[data-snapshot])")) {
+  card.addEventListener("dblclick", () => startReview(card));
 }
-byId("begin").addEventListener("click", () => begin());
-window.addEventListener("beforeunload", (event) => decided.size && byId("saving").hidden && event.preventDefault());
+byId("start-review").addEventListener("click", () => startReview());
+window.addEventListener("beforeunload", (event) => {
+  const hasUnsavedDecisions = decisions.size > 0 && byId("save-panel").hidden;
+  if (hasUnsavedDecisions) event.preventDefault();
+});

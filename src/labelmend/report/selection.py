@@ -8,8 +8,9 @@ from labelmend.core.parallel import prefetch
 from labelmend.data.images import Pictures
 from labelmend.data.mask_files import pixels_of, unpacked
 from labelmend.report import tables
+from labelmend.report.cards import TILE_SIDE, thumbnail
 from labelmend.report.layers import tinted
-from labelmend.report.page import MAX_LINT, TILE, templates, thumbnail
+from labelmend.report.page import MAX_LINT_ROWS, templates
 from labelmend.report.selection_summary import SelectionSummary
 from labelmend.review import queue
 from labelmend.storage.base import Store
@@ -63,7 +64,7 @@ def _page(
         answer = outcome.proposals.get(sample.image)
         return {
             "sample": sample,
-            "jpeg": thumbnail(sample, pictures, cache, TILE),
+            "jpeg": thumbnail(sample, pictures, cache, TILE_SIDE),
             "boxes": [box for box in answer.found if box.xyxy][:100] if answer else [],
             "mask": tinted(pixels_of(unpacked(answer.mask))) if answer and answer.mask else "",
         }
@@ -85,6 +86,6 @@ def _page(
             rounds=outcome.record.rounds,
             galleries=galleries,
             balance=balance.most_common(MAX_TILES),
-            lint=dataset.lint[:MAX_LINT],
+            lint=dataset.lint[:MAX_LINT_ROWS],
         )
     )

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
-from labelmend.core.dataset import Answer, Dataset, Finding, Sample, Xyxy
+from labelmend.core.dataset import Answer, Dataset, Finding, Head, Sample, Xyxy
 from labelmend.data.mask_files import Indices
 from labelmend.storage.base import Store
 from labelmend.tasks import load_part
@@ -19,6 +19,16 @@ class NamedBox(NamedTuple):
     label: str
     xyxy: Xyxy
     probability: float
+
+
+class LabelColumn(NamedTuple):
+    """A column of labels of the whole image."""
+
+    name: str
+    heads: list[Head]
+    choices: list[str]
+    """The classes or the tags that a reviewer can choose from."""
+    allows_several: bool
 
 
 @dataclass
@@ -51,6 +61,10 @@ class TaskLabels(ABC):
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
+
+    def label_columns(self) -> list[LabelColumn]:
+        """Return the columns that label whole images. A task that labels shapes has none."""
+        return []
 
     @abstractmethod
     def current_fix(self, fix: Finding, sample: Sample) -> Finding | None:

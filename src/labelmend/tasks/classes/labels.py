@@ -6,7 +6,7 @@ from labelmend.core.csv_cells import path_cell, text_cell, to_csv
 from labelmend.core.dataset import Answer, Finding, Head, Sample, cell_of
 from labelmend.data.tags import edit_cell
 from labelmend.storage.base import Store
-from labelmend.tasks.labels import ImageLabels, Proposal, TaskLabels
+from labelmend.tasks.labels import ImageLabels, LabelColumn, Proposal, TaskLabels
 
 
 class ClassLabels(TaskLabels):
@@ -15,6 +15,17 @@ class ClassLabels(TaskLabels):
 
     def _head(self, name: str) -> Head | None:
         return next((head for head in self.dataset.heads if head.name == name), None)
+
+    def label_columns(self) -> list[LabelColumn]:
+        columns = []
+        for name in self.dataset.columns:
+            heads = [head for head in self.dataset.heads if head.column == name]
+            choices: list[str] = []
+            for head in heads:
+                choices += filter(None, [head.nothing, head.tag]) if head.tag else head.classes
+            holds_tags = any(head.tag for head in heads)
+            columns.append(LabelColumn(name, heads, list(dict.fromkeys(choices)), holds_tags))
+        return columns
 
     def current_fix(self, fix: Finding, sample: Sample) -> Finding | None:
         head = self._head(fix.head)
