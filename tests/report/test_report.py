@@ -120,7 +120,7 @@ def test_a_mend_shows_before_and_after_and_compares_the_models(browser, mended):
     browser.get((out / "report.html").as_uri())
     changed = list(dict.fromkeys(row["image"] for row in table(out / "changes.csv")))
     assert [name.text for name in find(browser, "#changed .name")] == changed
-    assert len(find(browser, "#doubted article")) == summary.mended.images_to_review
+    assert len(find(browser, "#for-review article")) == summary.mended.images_to_review
     [compared] = summary.mended.comparisons
     rows = [row.text for row in find(browser, "#comparison tbody tr")]
     assert f"given labels {compared.given['map50']:.2f}" in rows[0]
@@ -145,7 +145,7 @@ def test_class_labels_are_shown_in_a_gallery_for_each_pair(browser, classes_mend
 
 def test_the_pages_work_in_a_sandboxed_frame(browser, audited, mended, tmp_path):
     framed(browser, audited[0], tmp_path)
-    assert find(browser, "#shown")[0].text == "64 images"
+    assert find(browser, "#visible-count")[0].text == "64 images"
     framed(browser, mended[0], tmp_path)
     find(browser, "#to-review")[0].click()
     top = "return document.getElementById('review').getBoundingClientRect().top"

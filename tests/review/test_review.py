@@ -44,7 +44,7 @@ def test_the_whole_loop(browser, classified, classes_mended, tmp_path):
     browser.get((tmp_path / "audit/report.html").as_uri())
     press(browser, "v")
     for _ in range(3):
-        name = find(browser, "#shown-card li .name")[0].text
+        name = find(browser, "#current-card li .name")[0].text
         press(browser, {"0.png": "a", "1.png": "r"}.get(name, "s"))
     press(browser, "d")
     file, deadline = tmp_path / "decisions.json", time.monotonic() + 10
@@ -75,12 +75,12 @@ def test_in_kubeflows_frame_boxes_are_zoomed_and_decisions_copied(
     browser, drawn, audited, tmp_path
 ):
     framed(browser, audited[0], tmp_path)
-    browser.execute_script("document.getElementById('begin').click()")
-    before = find(browser, "#shown-card img")[0].rect["width"]
-    find(browser, "#reviewing button")[0].send_keys("z")
-    size = "return document.querySelector('#shown-card img').getBoundingClientRect().width"
+    browser.execute_script("document.getElementById('start-review').click()")
+    before = find(browser, "#current-card img")[0].rect["width"]
+    find(browser, "#review-dialog button")[0].send_keys("z")
+    size = "return document.querySelector('#current-card img').getBoundingClientRect().width"
     assert browser.execute_script(size) >= 1.99 * before
-    find(browser, "#reviewing button")[0].send_keys("aaaaaad")
+    find(browser, "#review-dialog button")[0].send_keys("aaaaaad")
     text = find(browser, "#decisions")[0].get_property("value")
     fixes = Review(decisions.parse(text.encode(), "copied"), read(drawn[0])).apply_to(
         Mending(changes=[], doubts=[])

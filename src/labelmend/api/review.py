@@ -6,7 +6,7 @@ from labelmend.api.keywords import Address, ExportKeywords, PushKiliKeywords
 from labelmend.core.settings import ExportSettings, KiliSettings, Tool
 
 if TYPE_CHECKING:
-    from labelmend.review.kili import Pushed
+    from labelmend.review.kili import PushResult
 
 
 def export(
@@ -35,7 +35,9 @@ def export(
     return export(ExportSettings.checked(results=results, out=out, to=to, **options))
 
 
-def push_kili(results: Address, *, project: str, **options: Unpack[PushKiliKeywords]) -> "Pushed":
+def push_kili(
+    results: Address, *, project: str, **options: Unpack[PushKiliKeywords]
+) -> "PushResult":
     """Set the priority of a Kili project's assets from a ranking.
 
     The API key is read from the environment variable KILI_API_KEY.

@@ -1,4 +1,4 @@
-"""A queue in the form that a labelling tool imports."""
+"""Write a queue in the form that a labelling tool imports."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -8,14 +8,14 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 from scipy.ndimage import find_objects
 
-from labelmend.core.dataset import UNLABELLED, Dataset
+from labelmend.core.dataset import UNLABELLED, Dataset, Xyxy
 from labelmend.core.settings import ExportSettings
 from labelmend.data.containers import open_data
 from labelmend.data.formats.tools.base import Entry, Record
 from labelmend.data.formats.tools.cvat import Cvat
 from labelmend.data.formats.tools.label_studio import LabelStudio
 from labelmend.data.formats.tools.rle import Painted, brush_code, run_lengths
-from labelmend.review.queue import Item, Results, queued
+from labelmend.review.queue import QueueItem, Results, load_queue
 from labelmend.storage.output import write_files
 from labelmend.storage.stores import open_outside, open_store
 from labelmend.tasks.labels import labels_for
@@ -29,7 +29,7 @@ def _json(content: object) -> bytes:
     return json.dumps(content).encode()
 
 
-def _fill(entry: Entry, item: Item) -> None:
+def _add_boxes_and_cells(entry: Entry, item: QueueItem) -> None:
     entry.ensure_annotation()
     for name, xyxy, _ in item.labels.boxes:
         entry.move(entry.add(name, item.sample), xyxy, item.sample)
@@ -37,134 +37,167 @@ def _fill(entry: Entry, item: Item) -> None:
         entry.set_cell(column, labels)
 
 
-def _regions(item: Item, dataset: Dataset) -> Iterator[tuple[str, Painted]]:
-    for label in np.unique(item.labels.mask) if item.labels.mask is not None else ():
+def _class_masks(item: QueueItem, dataset: Dataset) -> Iterator[tuple[str, Painted]]:
+    """Yield the name and the binary mask of each class in the item's mask, if it has one."""
+    if item.labels.mask is None:
+        return
+    for label in np.unique(item.labels.mask):
         if label != UNLABELLED:
             yield dataset.classes[label], item.labels.mask == label
 
 
-def _choices(dataset: Dataset) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {column: [] for column in dataset.columns}
-    for head in dataset.heads:
-        found[head.column] += filter(None, [head.nothing, head.tag]) if head.tag else head.classes
-    return {column: list(dict.fromkeys(names)) for column, names in found.items()}
+def label_studio_files(dataset: Dataset, items: Iterable[QueueItem], url_prefix: str) -> Files:
+    """Return Label Studio's tasks, with the labels as predictions, and a config for its project."""
+    tasks = [_label_studio_task(item, dataset, url_prefix) for item in items]
+    return {"tasks.json": _json(tasks), "label_config.xml": _label_studio_config(dataset)}
 
 
-def label_studio(dataset: Dataset, items: Iterable[Item], prefix: str) -> Files:
-    """It serves the lowest prediction score first, so that score rises with the rank."""
-    tasks = []
-    for item in items:
-        sample, place = item.sample, item.place
-        _fill(task := LabelStudio("", []).append(prefix + quote(sample.image), sample), item)
-        for name, painted in _regions(item, dataset):
-            node = task.add(name, sample, "brushlabels")
-            node["value"] |= {"format": "rle", "rle": brush_code(painted)}
-            node |= {"original_width": sample.width, "original_height": sample.height}
-        result = [node | {"id": f"r{number}"} for number, node in enumerate(task.nodes())]
-        prediction = {"model_version": "labelmend", "score": place.rank / (place.rank + 100)}
-        data = task.task["data"] | {"rank": place.rank, "reason": place.reason}
-        tasks.append({"data": data, "predictions": [prediction | {"result": result}]})
+def _label_studio_task(item: QueueItem, dataset: Dataset, url_prefix: str) -> Record:
+    sample, rank = item.sample, item.ranked.rank
+    entry = LabelStudio("", []).append(url_prefix + quote(sample.image), sample)
+    _add_boxes_and_cells(entry, item)
+    for name, mask in _class_masks(item, dataset):
+        node = entry.add(name, sample, "brushlabels")
+        node["value"] |= {"format": "rle", "rle": brush_code(mask)}
+        node |= {"original_width": sample.width, "original_height": sample.height}
+    prediction = {
+        "model_version": "labelmend",
+        "score": rank / (rank + 100),  # Label Studio serves the lowest score first
+        "result": [node | {"id": f"r{number}"} for number, node in enumerate(entry.nodes())],
+    }
+    data = entry.task["data"] | {"rank": rank, "reason": item.ranked.reason}
+    return {"data": data, "predictions": [prediction]}
 
-    view = Element("View")
+
+def _label_studio_config(dataset: Dataset) -> bytes:
+    labels, view = labels_for(dataset), Element("View")
     SubElement(view, "Header", value="$reason")
     SubElement(view, "Image", name="image", value="$image", zoom="true")
-    for column, names in _choices(dataset).items():
-        several = any(head.tag for head in dataset.heads if head.column == column)
-        how = {"name": column, "toName": "image", "choice": "multiple" if several else "single"}
-        SubElement(view, "Choices", how).extend(Element("Choice", value=name) for name in names)
-    if kind := SHAPE_CONTROLS.get(labels_for(dataset).display):
-        control = SubElement(view, kind, name="label", toName="image")
+    for column in labels.label_columns():
+        mode = "multiple" if column.allows_several else "single"
+        control = SubElement(view, "Choices", name=column.name, toName="image", choice=mode)
+        control.extend(Element("Choice", value=name) for name in column.choices)
+    if tag := SHAPE_CONTROLS.get(labels.display):
+        control = SubElement(view, tag, name="label", toName="image")
         control.extend(Element("Label", value=name) for name in dataset.classes)
     indent(view)
-    return {"tasks.json": _json(tasks), "label_config.xml": tostring(view, "unicode").encode()}
+    return tostring(view, "unicode").encode()
 
 
-def cvat(dataset: Dataset, items: Iterable[Item], prefix: str) -> Files:
-    """Its order is fixed when a task is made, from the list of files."""
-    document, order = Cvat("", Element("annotations")), []
+def cvat_files(dataset: Dataset, items: Iterable[QueueItem], url_prefix: str) -> Files:
+    """Return CVAT's annotations, its labels, and the list of files that fixes a task's order."""
+    columns = labels_for(dataset).label_columns()
+
+    def as_tags(cells: dict[str, list[str]]) -> list[str]:
+        """Return the names of the tags. CVAT has no columns, so the name has to tell it."""
+        return [
+            f"{column}: {name}" if len(columns) > 1 else name
+            for column, names in cells.items()
+            for name in names
+        ]
+
+    document, images = Cvat("", Element("annotations")), []
     SubElement(document.root, "version").text = "1.1"
-    several = len(dataset.columns) > 1
-
-    def tags(cells: dict[str, list[str]]) -> list[str]:
-        return [f"{column}: " * several + name for column, own in cells.items() for name in own]
-
     for item in items:
-        item.labels.cells = {"": tags(item.labels.cells)}
-        _fill(entry := document.append(item.sample.image, item.sample), item)
-        for name, painted in _regions(item, dataset):
-            [(rows, columns)] = find_objects(painted.astype(np.uint8))
-            part = painted[rows, columns]
-            place = {
-                "left": columns.start,
-                "top": rows.start,
-                "height": len(part),
-                "width": part.shape[1],
-            }
-            stated = {"label": name, "source": "auto", "occluded": "0", "z_order": "0"}
-            stated["rle"] = ", ".join(map(str, run_lengths(part)))
-            SubElement(entry.image, "mask", stated | {key: str(own) for key, own in place.items()})
-        order.append(item.sample.image)
+        item.labels.cells = {"": as_tags(item.labels.cells)}
+        entry = document.append(item.sample.image, item.sample)
+        _add_boxes_and_cells(entry, item)
+        entry.image.extend(_cvat_mask(name, mask) for name, mask in _class_masks(item, dataset))
+        images.append(item.sample.image)
     indent(document.root)
-    names = tags(_choices(dataset)) if dataset.columns else dataset.classes
+    tags = as_tags({column.name: column.choices for column in columns})
+    labels = [{"name": name, "attributes": []} for name in (tags if columns else dataset.classes)]
     return {
         "annotations.xml": document.content(),
-        "labels.json": _json([{"name": name, "attributes": []} for name in names]),
-        "files.txt": "".join(f"{image}\n" for image in order).encode(),
+        "labels.json": _json(labels),
+        "files.txt": "".join(f"{image}\n" for image in images).encode(),
     }
 
 
-def fiftyone(dataset: Dataset, items: Iterable[Item], prefix: str) -> Files:
-    """COCO. Every annotation has its image's score, and a class label is a box around all."""
-    images: list[Record] = []
-    notes: list[Record] = []
-    ids = (
-        {name: number for number, name in enumerate(dataset.classes, 1)}
-        if not dataset.columns
-        else {}
+def _cvat_mask(name: str, mask: Painted) -> Element:
+    """Return the element for a binary mask, which CVAT stores cropped to its bounding box."""
+    [(rows, columns)] = find_objects(mask.astype(np.uint8))
+    cropped = mask[rows, columns]
+    height, width = cropped.shape
+    return Element(
+        "mask",
+        label=name,
+        source="auto",
+        occluded="0",
+        z_order="0",
+        rle=", ".join(map(str, run_lengths(cropped))),
+        left=str(columns.start),
+        top=str(rows.start),
+        height=str(height),
+        width=str(width),
     )
+
+
+def fiftyone_files(dataset: Dataset, items: Iterable[QueueItem], url_prefix: str) -> Files:
+    """Return a COCO file in which every annotation carries its image's score, rank and reason."""
+    images: list[Record] = []
+    annotations: list[Record] = []
+    # The classes of label columns get their ids as they occur, since tags are no dataset classes.
+    shape_classes = [] if labels_for(dataset).label_columns() else dataset.classes
+    category_ids = {name: number for number, name in enumerate(shape_classes, 1)}
     for item in items:
-        sample, place = item.sample, item.place
+        sample, ranked = item.sample, item.ranked
         size = {"width": sample.width, "height": sample.height}
-        images.append({"id": place.rank, "file_name": sample.image} | size)
-        whole = (0, 0, sample.width, sample.height)
-        found: list[tuple[str, tuple[float, ...], Record]]
-        found = [
-            (name, sample.in_pixels(xyxy), {"proposed": p > 0})
-            for name, xyxy, p in item.labels.boxes
-        ]
-        found += [
-            (n, whole, {"head": column}) for column, own in item.labels.cells.items() for n in own
-        ]
-        for name, painted in _regions(item, dataset):
-            code = {"size": list(painted.shape), "counts": run_lengths(painted.T)}
-            found.append((name, whole, {"segmentation": code}))
-        for name, (x1, y1, x2, y2), more in found:
-            note: Record = {"id": len(notes) + 1, "image_id": place.rank, "iscrowd": 0}
-            note |= {
-                "category_id": ids.setdefault(name, len(ids) + 1),
+        images.append({"id": ranked.rank, "file_name": sample.image} | size)
+        for name, (x1, y1, x2, y2), extra_fields in _coco_shapes(item, dataset):
+            annotation = {
+                "id": len(annotations) + 1,
+                "image_id": ranked.rank,
+                "iscrowd": 0,
+                "category_id": category_ids.setdefault(name, len(category_ids) + 1),
                 "area": (x2 - x1) * (y2 - y1),
+                "bbox": [x1, y1, x2 - x1, y2 - y1],
+                "score": ranked.score,
+                "rank": ranked.rank,
+                "reason": ranked.reason,
             }
-            note |= {"bbox": [x1, y1, x2 - x1, y2 - y1], "score": place.score}
-            notes.append(note | {"rank": place.rank, "reason": place.reason} | more)
-    categories = [{"id": number, "name": name} for name, number in ids.items()]
-    return {
-        "labels.json": _json({"images": images, "annotations": notes, "categories": categories})
-    }
+            annotations.append(annotation | extra_fields)
+    categories = [{"id": number, "name": name} for name, number in category_ids.items()]
+    coco = {"images": images, "annotations": annotations, "categories": categories}
+    return {"labels.json": _json(coco)}
 
 
-EXPORTS: dict[str, Callable[[Dataset, Iterable[Item], str], Files]] = {
-    "label-studio": label_studio,
-    "cvat": cvat,
-    "fiftyone": fiftyone,
+def _coco_shapes(item: QueueItem, dataset: Dataset) -> Iterator[tuple[str, Xyxy, Record]]:
+    """Yield each label's class, its box in pixels, and the fields that only its kind has.
+
+    A class label and a mask get a box around the whole image.
+    """
+    sample = item.sample
+    whole_image = (0, 0, sample.width, sample.height)
+    for box in item.labels.boxes:
+        yield box.label, sample.in_pixels(box.xyxy), {"proposed": box.probability > 0}
+    for column, names in item.labels.cells.items():
+        for name in names:
+            yield name, whole_image, {"head": column}
+    for name, mask in _class_masks(item, dataset):
+        segmentation = {"size": list(mask.shape), "counts": run_lengths(mask.T)}
+        yield name, whole_image, {"segmentation": segmentation}
+
+
+EXPORTERS: dict[str, Callable[[Dataset, Iterable[QueueItem], str], Files]] = {
+    "label-studio": label_studio_files,
+    "cvat": cvat_files,
+    "fiftyone": fiftyone_files,
 }
 
 
 def export(settings: ExportSettings) -> list[str]:
-    results = Results.at(open_store(settings.results, settings.endpoint))
+    """Write the files for a labelling tool, and return their addresses.
+
+    Raises:
+        InputError: The results are incomplete, the dataset has changed, or `out` cannot be used.
+    """
+    results = Results.open(open_store(settings.results, settings.endpoint))
     data = open_data(
         settings.data or results.settings.data, settings.endpoint, results.settings.images
     )
     out = open_outside(data, "--out", settings.out, settings.endpoint)
-    files = EXPORTS[settings.to](*queued(results, data, settings.top), settings.url_prefix)
+    dataset, items = load_queue(results, data, settings.top)
+    files = EXPORTERS[settings.to](dataset, items, settings.url_prefix)
     write_files(out, files)
     return [f"{out.address}/{name}" for name in files]

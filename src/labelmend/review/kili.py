@@ -1,4 +1,4 @@
-"""Set the review priority of a Kili project's assets from a ranking."""
+"""Set the priorities of a Kili project's assets from a ranking."""
 
 import math
 import os
@@ -6,7 +6,7 @@ import posixpath
 import time
 from collections import defaultdict
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 from urllib3 import PoolManager, Retry, Timeout
@@ -14,152 +14,204 @@ from urllib3.exceptions import HTTPError
 
 from labelmend.core.errors import InputError, LabelmendError
 from labelmend.core.settings import KiliSettings
-from labelmend.review.queue import Place, Results
+from labelmend.review.queue import Results
 from labelmend.storage.stores import open_store
 
-KEY = "KILI_API_KEY"
-BATCH = 100
-CALLS_A_MINUTE = 500
-BANDS = 10
-TRIES = 3
-RETRIES = Retry(
+KEY_VARIABLE = "KILI_API_KEY"
+ASSETS_PER_CALL = 100
+CALLS_PER_MINUTE = 500
+TOP_PRIORITY = 10
+TRIES_PER_ASSET = 3
+HTTP_RETRIES = Retry(
     total=6,
     redirect=False,  # the key goes to the endpoint that was named, and to no other
     backoff_factor=0.5,
     allowed_methods=None,  # both mutations can safely be sent twice
     status_forcelist=(429, 500, 502, 503, 504),
 )
-OUTCOME = "{ succeeded { assetId } declined { assetId } failed { assetId details } }"
-ASSETS = """query assets($where: AssetWhere!, $first: PageSize!, $skip: Int!) {
+_OUTCOME = "{ succeeded { assetId } declined { assetId } failed { assetId details } }"
+LIST_ASSETS = """query assets($where: AssetWhere!, $first: PageSize!, $skip: Int!) {
   data: assets(where: $where, skip: $skip, first: $first) { id externalId } }"""
-PRIORITY = f"""mutation($where: AssetWhere!, $priority: Int!) {{
-  data: setAssetsPriority(where: $where, priority: $priority) {OUTCOME} }}"""
-TO_REVIEW = f"mutation($where: AssetWhere!) {{ data: addAssetsToReview(where: $where) {OUTCOME} }}"
+SET_PRIORITY = f"""mutation($where: AssetWhere!, $priority: Int!) {{
+  data: setAssetsPriority(where: $where, priority: $priority) {_OUTCOME} }}"""
+ADD_TO_REVIEW = (
+    f"mutation($where: AssetWhere!) {{ data: addAssetsToReview(where: $where) {_OUTCOME} }}"
+)
 
 
-class Pushed(BaseModel):
-    """All are images of the dataset."""
+class PushResult(BaseModel):
+    """What became of each image of the ranking. It is also the content of `kili.json`."""
 
     priorities: dict[str, int] = {}
-    """Those that were set, or on a dry run would be."""
+    """The priorities that were set, or that a dry run would set."""
     declined: list[str] = []
+    """The images whose assets are not waiting for work, and so take no priority."""
     failed: dict[str, str] = {}
+    """The cause, for each image whose asset Kili failed to update."""
     unknown: list[str] = []
-    """With no asset in the project, or with several that could be theirs."""
+    """The images that have no asset in the project, or cannot be matched with just one."""
 
     def sentences(self, dry_run: bool) -> list[str]:
-        said = [f"Priorities {'that would be ' * dry_run}set: {len(self.priorities)}."]
-        lists = {
+        """Return the result in a few sentences, for the terminal."""
+        title = "Priorities that would be set" if dry_run else "Priorities set"
+        problems = {
             "Declined, as they are not waiting for work (see --add-to-review)": self.declined,
             "Unknown to the project": self.unknown,
             "Failed": [f"{image} ({cause})" for image, cause in self.failed.items()],
         }
-        return said + [
-            f"{what}: {len(own)}, such as {own[0]}." for what, own in lists.items() if own
+        return [f"{title}: {len(self.priorities)}."] + [
+            f"{problem}: {len(images)}, such as {images[0]}."
+            for problem, images in problems.items()
+            if images
         ]
 
 
-class Client:
+class Refusals(NamedTuple):
+    """The ids of the assets that a mutation did not change. Each failure has its cause."""
+
+    declined: list[str]
+    failed: dict[str, str]
+
+
+class KiliClient:
+    """Kili's GraphQL API, called within its rate limit.
+
+    Raises:
+        InputError: The environment holds no API key.
+    """
+
     def __init__(self, url: str) -> None:
-        self.url, self.last, key = url, 0.0, os.environ.get(KEY, "").strip()
+        key = os.environ.get(KEY_VARIABLE, "").strip()
         if not (key and key.isascii() and key.isprintable()):
-            raise InputError(f"{KEY} must hold a Kili API key")
-        headers = {"Authorization": f"X-API-Key: {key}"}
-        self.pool = PoolManager(headers=headers, retries=RETRIES, timeout=Timeout(10, 10, 60))
+            raise InputError(f"{KEY_VARIABLE} must hold a Kili API key")
+        self.url = url
+        self.last_call = 0.0
+        self.pool = PoolManager(
+            headers={"Authorization": f"X-API-Key: {key}"},
+            retries=HTTP_RETRIES,
+            timeout=Timeout(total=10, connect=10, read=60),
+        )
 
     def call(self, query: str, **variables: Any) -> Any:
-        time.sleep(max(0, self.last + 60 / CALLS_A_MINUTE - time.monotonic()))
+        """Send a query or a mutation, and return its field `data`."""
+        time.sleep(max(0, self.last_call + 60 / CALLS_PER_MINUTE - time.monotonic()))
         try:
             response = self.pool.request(
                 "POST", self.url, json={"query": query, "variables": variables}, redirect=False
             )
-            self.last = time.monotonic()
+            self.last_call = time.monotonic()
             if response.status in (401, 403):
-                raise LabelmendError(f"Kili refuses the key in {KEY}")
-            answer = response.json()
-            if errors := answer.get("errors"):
+                raise LabelmendError(f"Kili refuses the key in {KEY_VARIABLE}")
+            body = response.json()
+            if errors := body.get("errors"):
                 raise LabelmendError(f"Kili says: {errors[0]['message']}")
-            return answer["data"]["data"]
+            return body["data"]["data"]
         except HTTPError as error:
             raise LabelmendError(f"cannot reach {self.url}: {error}") from error
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise LabelmendError(f"{self.url} does not answer as Kili does") from error
 
-    def assets(self, project: str) -> dict[str, list[str]]:
-        """Ids by external id. All are listed, since an unknown one would fail a whole call."""
-        found = defaultdict(list)
-        for skip in count(0, BATCH):
-            page = self.call(ASSETS, where={"project": {"id": project}}, first=BATCH, skip=skip)
+    def list_assets(self, project: str) -> dict[str, list[str]]:
+        """Return the ids of all the project's assets, by their external ids.
+
+        Mutations could name external ids, but one that is unknown would fail the whole call.
+        """
+        ids, where = defaultdict(list), {"project": {"id": project}}
+        for skip in count(0, ASSETS_PER_CALL):
+            page = self.call(LIST_ASSETS, where=where, first=ASSETS_PER_CALL, skip=skip)
             for asset in page:
-                found[asset["externalId"]].append(asset["id"])
-            if len(page) < BATCH:
+                ids[asset["externalId"]].append(asset["id"])
+            if len(page) < ASSETS_PER_CALL:
                 break
-        return found
+        return dict(ids)
 
-    def act(self, mutation: str, images: dict[str, str], pushed: Pushed, **more: int) -> list[str]:
-        """`images` go by their assets' ids. Returns those that were declined."""
-        declined = []
-        for first in range(0, len(images), BATCH):
-            ids, failed = list(images)[first : first + BATCH], {}
-            for _ in range(TRIES):
-                outcome = self.call(mutation, where={"idIn": ids}, **more)
-                declined += [images[own["assetId"]] for own in outcome["declined"]]
-                failed = {own["assetId"]: str(own["details"]) for own in outcome["failed"]}
-                if not (ids := list(failed)):
+    def mutate(self, mutation: str, asset_ids: list[str], **variables: int) -> Refusals:
+        """Apply a mutation to the assets in batches, and try it again on those that fail."""
+        refusals = Refusals(declined=[], failed={})
+        for start in range(0, len(asset_ids), ASSETS_PER_CALL):
+            batch = asset_ids[start : start + ASSETS_PER_CALL]
+            for _ in range(TRIES_PER_ASSET):
+                outcome = self.call(mutation, where={"idIn": batch}, **variables)
+                refusals.declined.extend(asset["assetId"] for asset in outcome["declined"])
+                failed = {asset["assetId"]: str(asset["details"]) for asset in outcome["failed"]}
+                if not failed:
                     break
-            pushed.failed |= {images[asset]: cause for asset, cause in failed.items()}
-        return declined
+                batch = list(failed)
+            refusals.failed.update(failed)
+        return refusals
+
+    def set_priority(self, asset_ids: list[str], priority: int, reopen: bool) -> Refusals:
+        """Set one priority. With `reopen`, the assets that decline it go to review first."""
+        first = self.mutate(SET_PRIORITY, asset_ids, priority=priority)
+        if not reopen:
+            return first
+        reopening = self.mutate(ADD_TO_REVIEW, first.declined)
+        second = self.mutate(SET_PRIORITY, first.declined, priority=priority)
+        return Refusals(second.declined, first.failed | reopening.failed | second.failed)
 
 
-def priority(rank: int, total: int) -> int:
-    """A call sets one value, so ranks share bands, which are narrowest at the top."""
-    return BANDS - math.floor(BANDS * math.log(rank) / math.log(total + 1))
+def priority_of(rank: int, total: int) -> int:
+    """Return the priority for a rank, from 10 down to 1.
+
+    One call can set only one value, so ranks share bands. The bands are narrowest at the top.
+    """
+    return TOP_PRIORITY - math.floor(TOP_PRIORITY * math.log(rank) / math.log(total + 1))
 
 
-def _spellings(image: str) -> list[str]:
-    endings = ["/".join(image.split("/")[first:]) for first in range(image.count("/") + 1)]
-    return [name for own in endings for name in (own, posixpath.splitext(own)[0])]
+def _possible_external_ids(image: str) -> list[str]:
+    """Return the image's path and each end of it, with and without the extension, longest first."""
+    parts = image.split("/")
+    endings = ["/".join(parts[start:]) for start in range(len(parts))]
+    return [name for ending in endings for name in (ending, posixpath.splitext(ending)[0])]
 
 
-def _matched(places: list[Place], assets: dict[str, list[str]]) -> dict[str, str]:
-    """The asset of each image that has exactly one, which is no other image's."""
+def _match_assets(images: list[str], assets: dict[str, list[str]]) -> dict[str, str]:
+    """Return the asset id of each image that matches exactly one asset, which no other matches."""
     claims = defaultdict(list)
-    for place in places:
-        name = next((name for name in _spellings(place.image) if name in assets), "")
-        claims[name].append(place.image)
+    for image in images:
+        if external_id := next(filter(assets.get, _possible_external_ids(image)), None):
+            claims[external_id].append(image)
     return {
-        own[0]: assets[n][0] for n, own in claims.items() if len(own) == len(assets.get(n, ())) == 1
+        claimants[0]: assets[external_id][0]
+        for external_id, claimants in claims.items()
+        if len(claimants) == len(assets[external_id]) == 1
     }
 
 
-def push(settings: KiliSettings) -> Pushed:
-    results, client = (
-        Results.at(open_store(settings.results, settings.endpoint)),
-        Client(settings.url),
-    )
-    asset_of = _matched(places := results.places(0), client.assets(settings.project))
-    places, pushed, bands = (
-        places[: settings.top or None],
-        Pushed(),
-        defaultdict[int, dict[str, str]](dict),
-    )
-    for place in places:
-        if asset := asset_of.get(place.image):
-            pushed.priorities[place.image] = priority(place.rank, len(places))
-            bands[pushed.priorities[place.image]][asset] = place.image
+def push(settings: KiliSettings) -> PushResult:
+    """Set the priorities, and write `kili.json` beside the results unless this is a dry run.
+
+    Raises:
+        InputError: The results or the key cannot be used.
+        LabelmendError: Kili cannot be reached, refuses the key, or fails to update an asset.
+    """
+    results = Results.open(open_store(settings.results, settings.endpoint))
+    client = KiliClient(settings.url)
+    # Images below `top` are matched too, since they can make an external id ambiguous.
+    ranking = results.ranking()
+    images = [ranked.image for ranked in ranking]
+    asset_of = _match_assets(images, client.list_assets(settings.project))
+    image_of = {asset: image for image, asset in asset_of.items()}
+    ranking = ranking[: settings.top or None]
+
+    result, assets_by_priority = PushResult(), defaultdict(list)
+    for ranked in ranking:
+        if asset := asset_of.get(ranked.image):
+            priority = priority_of(ranked.rank, len(ranking))
+            result.priorities[ranked.image] = priority
+            assets_by_priority[priority].append(asset)
         else:
-            pushed.unknown.append(place.image)
+            result.unknown.append(ranked.image)
     if settings.dry_run:
-        return pushed
-    for value, images in bands.items():
-        declined = set(client.act(PRIORITY, images, pushed, priority=value))
-        if settings.add_to_review and (again := {a: i for a, i in images.items() if i in declined}):
-            client.act(TO_REVIEW, again, pushed)
-            declined = set(client.act(PRIORITY, again, pushed, priority=value))
-        pushed.declined += sorted(declined)
-    for image in (*pushed.declined, *pushed.failed):
-        pushed.priorities.pop(image, None)
-    results.store.write("kili.json", pushed.model_dump_json(indent=2).encode())
-    if pushed.failed:
-        raise LabelmendError(" ".join(pushed.sentences(False)))
-    return pushed
+        return result
+
+    for priority, assets in assets_by_priority.items():
+        refusals = client.set_priority(assets, priority, reopen=settings.add_to_review)
+        result.declined += sorted({image_of[asset] for asset in refusals.declined})
+        result.failed |= {image_of[asset]: cause for asset, cause in refusals.failed.items()}
+    for image in (*result.declined, *result.failed):
+        result.priorities.pop(image, None)
+    results.store.write("kili.json", result.model_dump_json(indent=2).encode())
+    if result.failed:
+        raise LabelmendError(" ".join(result.sentences(dry_run=False)))
+    return result

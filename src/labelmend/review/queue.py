@@ -1,4 +1,4 @@
-"""A run's results as a queue for reviewers: its images in order, with what is proposed for each."""
+"""Read a run's results back as a queue: its images in order, with what is proposed for each."""
 
 import csv
 import io
@@ -23,19 +23,26 @@ FILE = "proposals.json"
 
 
 class Proposals(BaseModel):
-    """What the tables say, in full precision and with what does not fit a table."""
+    """The content of `proposals.json`: what a run proposes, in full precision.
+
+    `audit` and `mend` fill `findings`, and `select` fills the other fields.
+    """
 
     format_version: int = 1
     findings: list[Finding] = []
     answers: dict[str, Answer] = {}
+    """The predicted boxes or mask of each image."""
     cells: dict[str, dict[str, str]] = {}
+    """The predicted class labels, by image and then by column."""
     heads: list[Head] = []
     classes: list[str] = []
-    """These two are select's, which may have them from an earlier model."""
+    """The heads and classes are stored because `select` may have them from an earlier model."""
 
 
 @dataclass(frozen=True)
-class Place:
+class RankedImage:
+    """A row of `ranking.csv` or `to_label.csv`."""
+
     rank: int
     image: str
     score: float
@@ -44,90 +51,112 @@ class Place:
 
 @dataclass(frozen=True)
 class Results:
+    """The `--out` of an earlier `audit`, `mend` or `select`."""
+
     store: Store
     settings: Settings
     dataset_digest: str
 
     @classmethod
-    def at(cls, store: Store) -> Self:
+    def open(cls, store: Store) -> Self:
+        """Read the run's `summary.json`.
+
+        Raises:
+            InputError: The store does not hold the results of one of those verbs.
+        """
+        message = f"{store.address} holds no results of audit, mend or select"
         try:
             summary = json.loads(store.read("summary.json"))
-            settings = Settings.model_validate(summary["settings"])
-            if settings.verb == "check":
-                raise ValueError("check ranks nothing")
-            return cls(store, settings, summary["dataset_digest"])
+            results = cls(
+                store, Settings.model_validate(summary["settings"]), summary["dataset_digest"]
+            )
         except (FileNotFoundError, ValueError, LookupError, TypeError) as error:
-            raise InputError(
-                f"{store.address} holds no results of audit, mend or select"
-            ) from error
+            raise InputError(message) from error
+        if results.settings.verb == "check":
+            raise InputError(message)
+        return results
 
-    def places(self, top: int) -> list[Place]:
-        """Worst first. With a `top` of 0, all."""
+    def ranking(self, top: int = 0) -> list[RankedImage]:
+        """Return the first `top` images in the run's order, or all of them if `top` is 0.
+
+        Raises:
+            InputError: The table has been damaged.
+        """
         name = "to_label.csv" if self.settings.verb == "select" else "ranking.csv"
         try:
-            rows = csv.DictReader(
-                io.StringIO(self.store.read(name).decode("utf-8-sig"), newline="")
-            )
-            return [
-                Place(
-                    rank, row["image"].removeprefix("./"), float(row.get("score", 1)), row["reason"]
+            text = self.store.read(name).decode("utf-8-sig")
+            ranking = [
+                RankedImage(
+                    rank=rank,
+                    image=row["image"].removeprefix("./"),
+                    score=float(row.get("score", 1)),
+                    reason=row["reason"],
                 )
-                for rank, row in enumerate(rows, 1)
-            ][: top or None]
+                for rank, row in enumerate(csv.DictReader(io.StringIO(text, newline="")), 1)
+            ]
         except (ValueError, LookupError, TypeError, AttributeError, csv.Error) as error:
             raise InputError(f"{self.store.address}/{name} is not as labelmend wrote it") from error
+        return ranking[: top or None]
+
+    def proposals(self) -> Proposals:
+        """Return what the run proposes.
+
+        Raises:
+            InputError: The file is missing or damaged.
+        """
+        address = self.store.address
+        if not self.store.exists(FILE):
+            raise InputError(f"{address} has no {FILE}; run {self.settings.verb} again")
+        return load_versioned(Proposals, self.store.read(FILE), f"{address}/{FILE}")
 
 
 @dataclass
-class Item:
-    """An image in the queue, with its labels as they would be with the likely fixes made."""
+class QueueItem:
+    """An image in the queue, with its labels as they would be if the proposals were accepted."""
 
-    place: Place
+    ranked: RankedImage
     sample: Sample
     labels: ImageLabels
 
 
-def queued(results: Results, store: Store, top: int) -> tuple[Dataset, Iterator[Item]]:
+def load_queue(results: Results, data: Store, top: int) -> tuple[Dataset, Iterator[QueueItem]]:
     """Read the dataset again, and return it with its first `top` images in the run's order.
 
     Raises:
         InputError: The results are incomplete, the dataset has changed, or it has no classes.
     """
-    settings = results.settings
-    dataset = read_dataset(store, settings)
-    if not results.store.exists(FILE):
-        raise InputError(f"{results.store.address} has no {FILE}; run {settings.verb} again")
-    address = f"{results.store.address}/{FILE}"
-    proposals = load_versioned(Proposals, results.store.read(FILE), address)
+    dataset = read_dataset(data, results.settings)
+    proposals = results.proposals()
     dataset.borrow(proposals.heads, proposals.classes)
     if dataset.digest() != results.dataset_digest:
         raise InputError(
-            f"{store.address} has changed since these results; run {settings.verb} again"
+            f"{data.address} has changed since these results; run {results.settings.verb} again"
         )
     if not dataset.classes:
-        _adopt_listed_classes(dataset, store)
-    samples, fixes = {s.image: s for s in dataset.samples}, by_image(proposals.findings)
-    labels = labels_for(dataset)
+        _adopt_listed_classes(dataset, data)
+    samples = {sample.image: sample for sample in dataset.samples}
+    fixes, labels = by_image(proposals.findings), labels_for(dataset)
 
-    def item(place: Place) -> Item:
-        sample = samples[place.image]
+    def make_item(ranked: RankedImage) -> QueueItem:
+        sample = samples[ranked.image]
         proposal = Proposal(
-            fixes[place.image],
-            proposals.answers.get(place.image, Answer(found=[])),
-            proposals.cells.get(place.image, {}),
+            fixes[ranked.image],
+            proposals.answers.get(ranked.image, Answer(found=[])),
+            proposals.cells.get(ranked.image, {}),
         )
-        return Item(place, sample, labels.with_proposal(sample, proposal, store))
+        return QueueItem(ranked, sample, labels.with_proposal(sample, proposal, data))
 
-    return dataset, (item(place) for place in results.places(top) if place.image in samples)
+    items = (make_item(ranked) for ranked in results.ranking(top) if ranked.image in samples)
+    return dataset, items
 
 
-def _adopt_listed_classes(dataset: Dataset, store: Store) -> None:
+def _adopt_listed_classes(dataset: Dataset, data: Store) -> None:
     """Give a dataset that has no labels yet the classes of its `classes.txt` or `data.yaml`."""
-    configs = read_configs(Source(store)).values()
+    configs = read_configs(Source(data)).values()
     names = list(dict.fromkeys(name for config in configs for _, name in config.names if name))
     if not names or len(dataset.columns) > 1:
         raise InputError(
-            f"{store.address} has too few labels to tell its classes, and a labelling tool needs"
+            f"{data.address} has too few labels to tell its classes, and a labelling tool needs"
             " them; list them in a classes.txt there, one on each line, or for several label"
             " columns label an image of each class"
         )

@@ -125,7 +125,7 @@ def test_an_export_holds_the_corrected_mask(scans, completed, tmp_path, tool):
 
 def test_a_region_accepted_in_the_report_gets_its_class(browser, scans, completed, tmp_path):
     browser.get((completed / "report.html").as_uri())
-    subject = json.loads(find(browser, "#doubted li")[0].get_attribute("data-subject"))
+    subject = json.loads(find(browser, "#for-review li")[0].get_attribute("data-snapshot"))
     stated = {"format_version": 1, "decisions": [subject | {"decision": "accept"}]}
     write(tmp_path, {"decisions.json": stated})
     labelmend.mend(scans, tmp_path / "out", folds=2, decisions=tmp_path / "decisions.json")
