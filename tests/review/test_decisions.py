@@ -124,3 +124,19 @@ def test_an_accepted_box_overrules_the_models_empty_image(tmp_path):
     proposed = Mending(changes=[], doubts=[Finding(image="new.jpg", kind="background")])
     result = Review([decide(dataset, "accept", box)], dataset).apply_to(proposed)
     assert [change.proposed_label for change in result.changes] == ["nut"] and not result.doubts
+
+
+def test_a_decision_reaches_a_renamed_image_that_has_a_copy(tmp_path):
+    accept = decide(read(tmp_path / "before", BOXES), "accept", renamed("bolt"))
+    files = {"classes.txt": BOXES["classes.txt"]}
+    for name in ("moved", "z_copy"):
+        files |= {f"{name}.jpg": jpeg(), f"{name}.txt": ROW}
+    dataset = read(tmp_path / "after", files)
+
+    def changed_images(*decisions):
+        result = Review(list(decisions), dataset).apply_to(Mending(changes=[], doubts=[]))
+        return {change.image for change in result.changes}
+
+    assert changed_images(accept) == {"moved.jpg", "z_copy.jpg"}
+    reject = decide(dataset, "reject", renamed("bolt").model_copy(update={"image": "z_copy.jpg"}))
+    assert changed_images(reject, accept) == {"moved.jpg"}

@@ -36,15 +36,23 @@ class Review:
         self.labels = labels_for(dataset)
         self.samples = {sample.image: sample for sample in dataset.samples}
         self.by_image = defaultdict[str, list[Decision]](list)
-        by_pixels = (
-            {short_digest(sample): sample for sample in dataset.samples} if decisions else {}
-        )
-        for decision in decisions:
-            sample = self.samples.get(decision.finding.image)
-            if not sample or short_digest(sample) != decision.pixels:
-                sample = by_pixels.get(decision.pixels)  # the image was renamed
-            if sample:
-                self._add(sample.image, decision)
+        if decisions:
+            self._match_images(decisions)
+
+    def _match_images(self, decisions: list[Decision]) -> None:
+        """File each decision under its image or, after a renaming, under every copy of it."""
+        copies = defaultdict(list)
+        for sample in self.dataset.samples:
+            copies[short_digest(sample)].append(sample.image)
+
+        def is_in_place(decision: Decision) -> bool:
+            return decision.finding.image in copies[decision.pixels]
+
+        # A decision about the image itself comes last, and so replaces one about a copy of it.
+        for decision in sorted(decisions, key=lambda one: (bool(one.source), is_in_place(one))):
+            images = [decision.finding.image] if is_in_place(decision) else copies[decision.pixels]
+            for image in images:
+                self._add(image, decision)
 
     def _add(self, image: str, decision: Decision) -> None:
         def is_replaced(earlier: Decision) -> bool:

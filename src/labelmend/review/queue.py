@@ -2,8 +2,8 @@
 
 import csv
 import io
-import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from labelmend.core.dataset import Answer, Dataset, Finding, Head, Sample, by_image
 from labelmend.core.errors import InputError
+from labelmend.core.results import NoiseMatrix
 from labelmend.core.settings import Settings
 from labelmend.core.stored import load_versioned
 from labelmend.data.formats.source import Source
@@ -49,13 +50,25 @@ class RankedImage:
     reason: str
 
 
+class _StoredSummary(BaseModel):
+    """The fields of `summary.json` that tell how to read the run's dataset again."""
+
+    settings: Settings
+    dataset_digest: str
+    format: str = ""
+    noise: list[NoiseMatrix] = []
+
+
 @dataclass(frozen=True)
 class Results:
     """The `--out` of an earlier `audit`, `mend` or `select`."""
 
     store: Store
-    settings: Settings
-    dataset_digest: str
+    summary: _StoredSummary
+
+    @property
+    def settings(self) -> Settings:
+        return self.summary.settings
 
     @classmethod
     def open(cls, store: Store) -> Self:
@@ -66,15 +79,12 @@ class Results:
         """
         message = f"{store.address} holds no results of audit, mend or select"
         try:
-            summary = json.loads(store.read("summary.json"))
-            results = cls(
-                store, Settings.model_validate(summary["settings"]), summary["dataset_digest"]
-            )
-        except (FileNotFoundError, ValueError, LookupError, TypeError) as error:
+            summary = _StoredSummary.model_validate_json(store.read("summary.json"))
+        except (FileNotFoundError, ValueError) as error:
             raise InputError(message) from error
-        if results.settings.verb == "check":
+        if summary.settings.verb == "check":
             raise InputError(message)
-        return results
+        return cls(store, summary)
 
     def ranking(self, top: int = 0) -> list[RankedImage]:
         """Return the first `top` images in the run's order, or all of them if `top` is 0.
@@ -125,13 +135,8 @@ def load_queue(results: Results, data: Store, top: int) -> tuple[Dataset, Iterat
     Raises:
         InputError: The results are incomplete, the dataset has changed, or it has no classes.
     """
-    dataset = read_dataset(data, results.settings)
     proposals = results.proposals()
-    dataset.borrow(proposals.heads, proposals.classes)
-    if dataset.digest() != results.dataset_digest:
-        raise InputError(
-            f"{data.address} has changed since these results; run {results.settings.verb} again"
-        )
+    dataset = _read_as_the_run_did(data, results.summary, proposals)
     if not dataset.classes:
         _adopt_listed_classes(dataset, data)
     samples = {sample.image: sample for sample in dataset.samples}
@@ -148,6 +153,34 @@ def load_queue(results: Results, data: Store, top: int) -> tuple[Dataset, Iterat
 
     items = (make_item(ranked) for ranked in results.ranking(top) if ranked.image in samples)
     return dataset, items
+
+
+def _read_as_the_run_did(data: Store, summary: _StoredSummary, proposals: Proposals) -> Dataset:
+    """Return the dataset, provided that its digest is still the one in the summary."""
+
+    def read(settings: Settings) -> Dataset:
+        dataset = read_dataset(data, settings)
+        dataset.borrow(proposals.heads, proposals.classes)
+        if dataset.digest() != summary.dataset_digest:
+            raise InputError(
+                f"{data.address} has changed since these results; run {settings.verb} again"
+            )
+        return dataset
+
+    try:
+        return read(summary.settings)
+    except InputError:
+        # Release 0.1.0 took more of a table's columns for labels. Its results tell which.
+        if summary.format == "csv" and not summary.settings.labels:
+            columns = [head.column for head in proposals.heads] or map(_column_of, summary.noise)
+            with suppress(InputError):
+                return read(summary.settings.model_copy(update={"labels": ",".join(columns)}))
+        raise
+
+
+def _column_of(matrix: NoiseMatrix) -> str:
+    """Return a head's column. The head of a tag is `COLUMN: TAG`, and the tag is its last class."""
+    return matrix.head.removesuffix(f": {matrix.classes[-1]}")
 
 
 def _adopt_listed_classes(dataset: Dataset, data: Store) -> None:
