@@ -47,11 +47,11 @@ def speed(images: Path) -> None:
 
     from labelmend.core.parallel import prefetch
     from labelmend.models.backbone import Backbone
-    from labelmend.models.network import Network, frozen
+    from labelmend.models.network import Network, frozen_network
     from labelmend.models.views import WHOLE, crop
 
     pictures = [Image.open(path).convert("RGB") for path in sorted(images.rglob("*.jpg"))[:28]]
-    networks = Network(Backbone()), frozen(Backbone(), "")
+    networks = Network(Backbone()), frozen_network(Backbone(), "")
     for grid in (8, 12, 16, 30):
         crops = [crop(picture, WHOLE, grid) for picture in pictures] * max(1, 600 // grid**2)
         seconds = [[], []]

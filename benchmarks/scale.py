@@ -23,6 +23,8 @@ from labelmend import steps
 from labelmend.core.hashing import digest
 from labelmend.core.parallel import prefetch
 from labelmend.core.settings import Settings
+from labelmend.models.features import view_digest
+from labelmend.models.views import WHOLE
 
 CASES = {"classes": "cifar-aggregate", "boxes": "forklift", "masks": "camvid-scribbles"}
 VERBS = ("check", "audit", "mend", "predict", "select")
@@ -71,7 +73,7 @@ def multiplied(case: Path, work: Path, times: int) -> list[tuple[str, str]]:
 
 def stock(cache: Path, fresh: Path, copies: list[tuple[str, str]]) -> None:
     """A cache with nothing but the features of whole images."""
-    whole, entries = digest(repr((255, ((0.0, 0.0, 1.0, 1.0),))).encode())[:16], defaultdict(list)
+    whole, entries = view_digest((WHOLE,), 255), defaultdict(list)
     for entry in cache.glob(f"features/*/*/??/*-{whole}*"):
         entries[entry.name[:64]].append(entry)
     for original, copy in set(copies):

@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import labelmend
-from labelmend import InputError
+from labelmend import InputError, LabelmendError
 from labelmend.core.dataset import Box, Dataset
 from labelmend.models.backbone import find_backbone
 from labelmend.models.network import Network
@@ -69,6 +69,33 @@ def test_weights_that_do_not_fit_are_refused(tmp_path):
         Network(find_backbone(str(weights(tmp_path, "test_resnet", "test_vit"))))
     with pytest.raises(InputError, match="name the file after its architecture"):
         Network(find_backbone(str(weights(tmp_path, "test_resnet", "best"))))
+
+
+def test_weights_that_change_during_a_run_are_not_used(tmp_path):
+    backbone = find_backbone(str(file := weights(tmp_path, "test_vit")))
+    save_file({name: tensor + 1 for name, tensor in load_file(file).items()}, tmp_path / "new")
+    (tmp_path / "new").replace(file)
+    with pytest.raises(LabelmendError, match="changed during the run"):
+        Network(backbone)
+    assert find_backbone(str(file)).folder != backbone.folder
+
+
+def test_published_weights_are_named_exactly(monkeypatch):
+    branches = {None: "a" * 40, "stable": "b" * 40}
+
+    def download(repository, file, revision):
+        return f"hub/{repository}/snapshots/{branches[revision]}/{file}"
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    first = find_backbone("hf-hub:me/net")
+    assert first.name == f"hf-hub:me/net@{'a' * 40}"
+    assert find_backbone("hf-hub:me/net@stable").name == f"hf-hub:me/net@{'b' * 40}"
+    branches[None] = "c" * 40
+    assert find_backbone("hf-hub:me/net").folder != first.folder
+    with pytest.raises(LabelmendError, match="cannot load hf-hub:me/net@absent"):
+        find_backbone("hf-hub:me/net@absent")
+    assert find_backbone("resnet18").name == "resnet18.a1_in1k"
+    assert find_backbone("resnet18.tv_in1k").name == "resnet18.tv_in1k"
 
 
 def test_a_tuned_local_backbone_is_saved_whole(tmp_path):

@@ -1,7 +1,9 @@
 import ast
 import io
 import os
+import sys
 import threading
+from importlib.metadata import packages_distributions
 from itertools import count
 
 import numpy as np
@@ -11,11 +13,11 @@ from PIL import Image
 
 from labelmend.data.images import Pictures
 from labelmend.models.backbone import Backbone, find_backbone
-from labelmend.models.features import PREPROCESSING_MODULES, Features
-from labelmend.models.network import Network, Quantized
+from labelmend.models.features import PREPROCESSING_LIBRARIES, PREPROCESSING_MODULES, Features
+from labelmend.models.network import Network, QuantizedNetwork
 from labelmend.models.vectors import Vectors
 from labelmend.models.views import WHOLE, Views, crop
-from labelmend.storage.keys import SOURCE
+from labelmend.storage.keys import LIBRARIES, SOURCE
 from labelmend.storage.stores import open_store
 from support import MIDDLE, draw_shape, jpeg, picture, sample, tiny_backbone, write
 
@@ -55,7 +57,7 @@ def test_integers_give_nearly_the_tokens_of_floats_and_report_to_nobody(tmp_path
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     crops = [crop(Image.open(io.BytesIO(draw_shape(n)[0])), WHOLE, 12) for n in range(2)]
     monkeypatch.setattr("labelmend.models.device.precision", lambda: torch.float32)
-    floats, integers = Network(Backbone()), Quantized(Backbone())
+    floats, integers = Network(Backbone()), QuantizedNetwork(Backbone())
     for pixels in crops:
         both = (torch.tensor(network.embed([pixels])).float() for network in (floats, integers))
         assert 0.99 < torch.cosine_similarity(*both, 2).mean() < 0.99999
@@ -100,12 +102,34 @@ def test_vectors_come_in_the_order_asked_from_any_stacks_and_shards(tmp_path, mo
     assert np.array_equal(some, whole[[7, 0, 7, 3]]) and features.embedded == 9
 
 
-def test_the_preprocessing_digest_covers_every_module_that_handles_pixels():
-    """The others name what is already in the key, or only move files and report progress."""
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom):
+            yield node.module
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def numerical_libraries_of(paths):
+    """Return the distributions that the files import, less those that only store or fetch data."""
+    packages = {module.partition(".")[0] for path in paths for module in imports_of(path)}
+    packages -= {*sys.stdlib_module_names, "labelmend"}
+    packages -= {"huggingface_hub", "matplotlib", "pydantic", "safetensors"}
+    distributions = packages_distributions()
+    return {distributions.get(package, [package])[0].lower() for package in packages}
+
+
+def test_the_preprocessing_digest_covers_all_code_that_handles_pixels():
+    """The other modules name what is already in the key, or only move files and show progress."""
     in_the_key = {"labelmend.models.backbone", "labelmend.models.precision"}
-    for module in PREPROCESSING_MODULES:
-        for node in ast.walk(ast.parse((SOURCE / module).read_text())):
-            imported = node.module if isinstance(node, ast.ImportFrom) else ""
-            if imported.startswith(("labelmend.data", "labelmend.models")):
-                file = imported.removeprefix("labelmend.").replace(".", "/") + ".py"
-                assert imported in in_the_key or file in PREPROCESSING_MODULES
+    paths = [SOURCE / module for module in PREPROCESSING_MODULES]
+    for imported in {module for path in paths for module in imports_of(path)} - in_the_key:
+        if imported.startswith(("labelmend.data", "labelmend.models")):
+            file = imported.removeprefix("labelmend.").replace(".", "/") + ".py"
+            assert file in PREPROCESSING_MODULES
+    assert numerical_libraries_of(paths) <= set(PREPROCESSING_LIBRARIES) <= set(LIBRARIES)
+
+
+def test_the_keys_of_models_cover_every_library_that_training_uses():
+    paths = [*(SOURCE / "models").rglob("*.py"), *(SOURCE / "tasks").rglob("*.py")]
+    assert numerical_libraries_of(paths) <= set(LIBRARIES)

@@ -140,6 +140,7 @@ def test_a_run_that_another_overtakes_can_write_again(data, tmp_path, before_wri
     assert contents(out) == ours
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "route", ["folder to folder", "zip to folder", "folder to bucket to folder"]
 )

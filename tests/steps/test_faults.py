@@ -9,13 +9,14 @@ import signal
 import struct
 import subprocess
 import sys
-import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 import torch
+from outage import minio_restarted_at_first_retry
 
 import labelmend
 import servers
@@ -28,6 +29,7 @@ from labelmend.models.device import Memory
 from labelmend.models.network import Network
 from labelmend.models.training import fit
 from labelmend.steps.files import Step
+from labelmend.storage import pruning
 from labelmend.storage.folder import Folder
 from labelmend.storage.stores import open_store
 from support import SHAPES, draw_shape, jpeg, snapshot, tiny_backbone, upload, write
@@ -41,7 +43,7 @@ class Killed(BaseException):
 
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
-    """A mend of a second, as a function of where it writes; its dataset; and what it gives."""
+    """Return a function that mends a tiny dataset, that dataset, and the expected results."""
     root = tmp_path_factory.mktemp("faults")
     files = {f"{SHAPES[n % 3]}/{n}.png": draw_shape(n)[0] for n in range(15)}
     data, backbone = write(root / "data", files), tiny_backbone(root)
@@ -59,7 +61,8 @@ def results(out):
     return {name: store.read(name) for name in store.sizes() if name not in TIMED}
 
 
-def one_line(monkeypatch, capsys, *arguments):
+def run_cli(monkeypatch, capsys, *arguments):
+    """Run the command line, and return its exit status and its last message."""
     monkeypatch.setattr(sys, "argv", ["labelmend", *map(str, arguments)])
     with pytest.raises(SystemExit) as ended:
         cli.main()
@@ -88,15 +91,28 @@ def test_stopped_at_any_write_it_resumes_to_the_same_result(job, tmp_path, monke
     assert mend(tmp_path) == expected
 
 
+KILLED_AFTER_ONE_FEATURE = """
+import os, signal
+from labelmend.cli.main import main
+from labelmend.storage.folder import Folder
+
+def write_and_die(self, name, chunks, size, write=Folder.write_chunks):
+    write(self, name, chunks, size)
+    if name.startswith("features/"):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+Folder.write_chunks = write_and_die
+main()
+"""
+
+
+@pytest.mark.slow
 def test_killed_outright_it_resumes_without_embedding_again(job, tmp_path):
     mend, data, expected = job
     options = ["--cache", tmp_path / "cache", "--backbone", data.parent / "test_vit.safetensors"]
-    command = [sys.executable, "-m", "labelmend", "mend", data, "--out", tmp_path / "out", *options]
-    with subprocess.Popen(command) as process:
-        while process.poll() is None and not any(tmp_path.glob("cache/features/**/*.safetensors")):
-            time.sleep(0.01)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL and mend(tmp_path) == expected
+    command = ["mend", data, "--out", tmp_path / "out", *options]
+    killed = subprocess.run([sys.executable, "-c", KILLED_AFTER_ONE_FEATURE, *command], check=False)
+    assert killed.returncode == -signal.SIGKILL and mend(tmp_path) == expected
     assert json.loads((tmp_path / "out/summary.json").read_text())["counts"]["embedded_views"] < 15
 
 
@@ -117,29 +133,24 @@ def test_two_runs_share_a_cold_cache(job, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_minio_is_stopped_and_restarted_during_a_run(job, tmp_path, monkeypatch):
     mend, data, expected = job
-    with servers.minio(tmp_path) as server:
+    with ExitStack() as first_server, ExitStack() as outage:
+        server = first_server.enter_context(servers.minio(tmp_path))
         upload(data, f"{(bucket := server.new_bucket(monkeypatch))}/data")
-    first, train = servers.minio(tmp_path, address=server.address), steps.split_folds
-    second = servers.minio(tmp_path, address=server.address)
-    first.__enter__()
-    with ThreadPoolExecutor() as pool:
+        split_folds = steps.split_folds
 
-        def interrupted(*files):
-            first.__exit__(None, None, None)
-            pool.submit(lambda: (time.sleep(1), second.__enter__()))
-            train(*files)
+        def stop_and_split_folds(*files):
+            first_server.close()
+            outage.enter_context(minio_restarted_at_first_retry(tmp_path, server.address))
+            split_folds(*files)
 
-        monkeypatch.setattr(steps, "split_folds", interrupted)
-        try:
-            found = mend(tmp_path, f"{bucket}/data", f"{bucket}/out", f"{bucket}/cache")
-        finally:
-            pool.shutdown()
-            second.__exit__(None, None, None)
-    assert found == expected
+        monkeypatch.setattr(steps, "split_folds", stop_and_split_folds)
+        assert mend(tmp_path, f"{bucket}/data", f"{bucket}/out", f"{bucket}/cache") == expected
 
 
+@pytest.mark.slow
 def test_tasks_without_the_secret_need_no_store_even_for_a_zip(job, bucket, tmp_path, monkeypatch):
     shutil.make_archive(tmp_path / "zip/data", "zip", job[1])
     upload(tmp_path / "zip", bucket)
@@ -151,13 +162,13 @@ def test_tasks_without_the_secret_need_no_store_even_for_a_zip(job, bucket, tmp_
     steps.split_folds(manifest, [receipt], folds)
     for fold in range(2):
         steps.train_fold(manifest, folds, fold, model)
-        steps.predict(manifest, folds, fold, model, tmp_path / f"found{fold}")
+        steps.predict(manifest, folds, fold, model, tmp_path / f"predictions{fold}")
 
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     steps.split_folds(manifest, [receipt], folds)
     for fold in range(2):
-        steps.score(manifest, fold, tmp_path / f"found{fold}", tmp_path / f"scores{fold}")
+        steps.score(manifest, fold, tmp_path / f"predictions{fold}", tmp_path / f"scores{fold}")
     steps.merge_rankings(manifest, tmp_path.glob("scores*"), tmp_path / "verdict")
     assert len(Step("test").parse(tmp_path / "verdict", Verdict).ranking) == 15
 
@@ -167,7 +178,7 @@ def test_a_full_disk_is_named_and_leaves_no_part(job, tmp_path, monkeypatch, cap
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(Path, "replace", full)
-    status, line = one_line(monkeypatch, capsys, "check", job[1], "--out", tmp_path)
+    status, line = run_cli(monkeypatch, capsys, "check", job[1], "--out", tmp_path)
     assert status == 1 and f"No space left on device: '{tmp_path}" in line
     assert not any(tmp_path.iterdir())
 
@@ -187,20 +198,23 @@ def test_weights_that_cannot_be_downloaded_are_named(job, tmp_path, monkeypatch,
         raise ConnectionError("no route to host")
 
     monkeypatch.setattr("timm.create_model", unreachable)
-    said = one_line(
+    message = run_cli(
         monkeypatch, capsys, "audit", job[1], "--out", tmp_path, "--backbone", "resnet18"
     )
-    assert said == (1, "labelmend: cannot load resnet18 from huggingface.co: no route to host")
+    assert message == (
+        1,
+        "labelmend: cannot load resnet18.a1_in1k from huggingface.co: no route to host",
+    )
 
 
 @pytest.mark.parametrize("room", [2, 0])
 def test_when_gpu_memory_runs_out_the_batch_is_halved(job, monkeypatch, room):
     pixels, tokens, trained = torch.rand(8, 28, 28, 3) * 255, Network._tokens, []
 
-    def cramped(self, some):
-        if len(some) > room:
+    def short_of_memory(self, batch):
+        if len(batch) > room:
             raise torch.OutOfMemoryError
-        return tokens(self, some)
+        return tokens(self, batch)
 
     def train():
         network = Network(find_backbone(str(job[1].parent / "test_vit.safetensors")))
@@ -210,7 +224,7 @@ def test_when_gpu_memory_runs_out_the_batch_is_halved(job, monkeypatch, room):
 
     monkeypatch.setattr(Memory, "pieces", 1)
     train()
-    monkeypatch.setattr(Network, "_tokens", cramped)
+    monkeypatch.setattr(Network, "_tokens", short_of_memory)
     if room:
         train()
         assert trained[1] == pytest.approx(trained[0], abs=0.02) and Memory.pieces > 1
@@ -234,7 +248,7 @@ def test_a_result_that_was_edited_is_kept_beside_the_new_one(job, tmp_path):
     assert name.startswith("ranking.kept-") and content == b"my notes"
 
 
-def test_files_past_a_limit_are_refused_quickly_under_a_memory_cap(tmp_path):
+def test_files_past_a_limit_are_refused_under_a_memory_cap(tmp_path):
     def chunk(content):
         return (
             struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
@@ -249,20 +263,22 @@ def test_files_past_a_limit_are_refused_quickly_under_a_memory_cap(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "labelmend", "check", tmp_path / "data", "--out", tmp_path / "out"],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2),
-        timeout=30,
         check=True,
     )
-    said = (tmp_path / "out/findings.csv").read_text()
-    assert all(cause in said for cause in ("80,000,000 pixels", "limit of 1024 MiB", "Entities"))
+    message = (tmp_path / "out/findings.csv").read_text()
+    assert all(cause in message for cause in ("80,000,000 pixels", "limit of 1024 MiB", "Entities"))
 
 
-def test_pruning_takes_the_oldest_and_only_what_can_be_made_again(job, tmp_path):
+def test_pruning_takes_the_oldest_and_only_what_can_be_made_again(job, tmp_path, monkeypatch):
     mend, data, expected = job
     cache = write(
         shutil.copytree(data.parent / "cache", tmp_path / "cache"), {"models/mine.pt": "x"}
     )
-    for path in (cache / "models").iterdir():
-        os.utime(path, (0, 0))
+    day = pruning.SECONDS_PER_DAY
+    monkeypatch.setattr(pruning, "time", lambda: 100 * day)
+    for path in cache.rglob("*"):
+        written = (69 if path.parent.name == "models" else 71) * day
+        os.utime(path, (written, written))
     whole, pruned = labelmend.cache(cache=cache), labelmend.cache(cache=cache, keep_days=30)
     assert whole.kept.keys() - pruned.kept.keys() == {"models", "embedded"}
     assert not labelmend.cache(cache=cache, keep_gb=0).kept

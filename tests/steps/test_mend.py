@@ -6,7 +6,7 @@ import pytest
 
 import labelmend
 from labelmend import InputError
-from labelmend.tasks.boxes.backends import OnBackbone
+from labelmend.tasks.boxes.backends import BackboneHead
 from support import ROW, agree, boxes_of, jpeg, read, run, snapshot, table, write
 
 UNLABELLED = {f"images/{number:03}.jpg" for number in range(64, 72)}
@@ -53,13 +53,13 @@ def test_asked_to_mend_that_split_it_trains_nothing_anew(partly_labelled, mended
 def test_a_second_mend_knows_the_models_labels_and_never_trains_on_val(
     mended, tmp_path, monkeypatch
 ):
-    taught, train = set(), OnBackbone.train
+    taught, train = set(), BackboneHead.train
 
     def watched(self, samples, *rest):
         taught.update(sample.split for sample in samples)
         return train(self, samples, *rest)
 
-    monkeypatch.setattr(OnBackbone, "train", watched)
+    monkeypatch.setattr(BackboneHead, "train", watched)
     summary = labelmend.mend(mended[0] / "dataset", tmp_path, folds=2)
     assert taught == {"train"}
     assert (summary.counts.model_labelled_images, summary.mended.changed_images) == (14, 0)

@@ -8,7 +8,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import labelmend
 from labelmend.core.hashing import digest
-from labelmend.tasks.boxes.backends import OnBackbone
+from labelmend.tasks.boxes.backends import BackboneHead
 from labelmend.tasks.boxes.task import BoxTask
 from labelmend.tasks.classes.classifier import Classifier
 from labelmend.tasks.classes.task import ClassTask
@@ -106,7 +106,7 @@ def trained_on(monkeypatch):
 
         return spied
 
-    for learner in (OnBackbone, Classifier, Learner):
+    for learner in (BackboneHead, Classifier, Learner):
         monkeypatch.setattr(learner, "train", spy_on(learner.train))
     monkeypatch.setattr("labelmend.tasks.boxes.train.STEPS", 2)
     monkeypatch.setattr("labelmend.tasks.masks.task.STEPS", 4)

@@ -15,6 +15,7 @@ from labelmend.storage.stores import open_store
 from support import SHAPES, draw_shape, jpeg, run, table, tiny_backbone, write
 
 
+@pytest.mark.slow
 def test_the_gate_trips_after_the_results_are_written(drawn, audited, tmp_path):
     share = audited[1].wrong_share
     assert share == pytest.approx(6 / audited[1].counts.labels, rel=0.25)
@@ -29,6 +30,7 @@ def test_the_gate_trips_after_the_results_are_written(drawn, audited, tmp_path):
     assert "no image, label or flag has changed" in raised.value.summary.all_notes()[-1]
 
 
+@pytest.mark.slow
 def test_changed_data_at_the_same_address_is_judged_anew_and_told(drawn, audited, tmp_path):
     data = shutil.copytree(drawn[0], tmp_path / "data")
     first = labelmend.audit(data, tmp_path / "first", folds=3)
@@ -48,6 +50,7 @@ def test_changed_data_at_the_same_address_is_judged_anew_and_told(drawn, audited
     assert "1 relabelled" in (tmp_path / "second/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_kept_models_find_a_new_error_and_never_judge_what_they_saw(drawn, audited, tmp_path):
     data = shutil.copytree(drawn[0], tmp_path / "data")
     edited = table(audited[0] / "ranking.csv")[-1]["image"]
@@ -64,6 +67,7 @@ def test_kept_models_find_a_new_error_and_never_judge_what_they_saw(drawn, audit
         assert summary.counts.trained_models == trained
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_leave_one_whole_result(drawn, audited, tmp_path):
     command = ["audit", drawn[0], "--out", tmp_path, "--folds", 3, "--score"]
     with ThreadPoolExecutor() as pool:
@@ -94,6 +98,7 @@ def test_a_lost_part_or_another_build_stops_the_run(tmp_path, monkeypatch):
         Step("merge").read(tmp_path / "0")
 
 
+@pytest.mark.slow
 def test_users_text_stays_text_in_the_markdown(audited):
     summary = audited[1].model_copy(deep=True)
     summary.settings.data = "s3://a/<img src=x>![](b)\n# c"

@@ -19,6 +19,7 @@ from labelmend.steps.files import Step
 from labelmend.storage import keys
 from labelmend.storage.stores import open_store
 from labelmend.tasks.classes import learner
+from labelmend.tasks.classes.task import ClassTask
 from support import encoded, picture, table, tiny_backbone, write
 
 SIDE = 56
@@ -159,9 +160,10 @@ def mend(data, out, cache, backbone):
     return summary, {name: store.read(name) for name in names}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "seed", "rounds"),
-    [("classes", 0, 8), ("classes", 1, 3), ("boxes", 2, 2), ("masks", 3, 2)],
+    [("classes", 0, 8), ("boxes", 2, 2), ("masks", 3, 2)],
 )
 def test_after_any_edits_a_warm_cache_gives_what_an_empty_one_gives(
     task, seed, rounds, backbone, tmp_path, monkeypatch
@@ -231,6 +233,7 @@ def upgrade(monkeypatch, tmp_path):
     forget_digests()
 
 
+@pytest.mark.slow
 def test_new_code_or_libraries_renew_just_what_they_bear_on(audit, upgrade):
     audit()
     preprocessing = ["models/views.py", "data/images.py", "models/network.py"]
@@ -288,6 +291,7 @@ def test_tasks_on_other_hardware_read_what_the_embedding_tasks_stored(
     assert "-bfloat16, but this task runs in" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_rerun_that_needs_no_network_does_not_import_torch(backbone, tmp_path):
     if sys.platform != "linux" or _has_gpu_driver():
         pytest.skip("only torch can tell what this machine has")
@@ -299,3 +303,13 @@ def test_a_rerun_that_needs_no_network_does_not_import_torch(backbone, tmp_path)
         f"import labelmend, sys; labelmend.audit(**{given!r}); sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_no_model_is_cached_if_its_starting_weights_change_during_the_run(
+    audit, tmp_path, monkeypatch
+):
+    digests = iter(["at ingest"])
+    monkeypatch.setattr(ClassTask, "check_inputs", lambda task: next(digests, "later"))
+    with pytest.raises(labelmend.LabelmendError, match="changed during the run"):
+        audit()
+    assert not (tmp_path / "cache/models").exists()

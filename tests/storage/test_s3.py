@@ -2,11 +2,10 @@
 
 import os
 import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from outage import minio_restarted_at_first_retry
 
 import servers
 from labelmend import InputError, LabelmendError
@@ -14,6 +13,7 @@ from labelmend.core.parallel import TRANSFERS, prefetch
 from labelmend.storage.stores import open_store
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [servers.minio, servers.seaweedfs])
 def test_listings_pass_a_thousand_keys_and_large_files_arrive_whole(kind, tmp_path, monkeypatch):
     files = {f"a b/{number % 7}/é+{number}.txt": str(number).encode() for number in range(1100)}
@@ -30,6 +30,7 @@ def test_listings_pass_a_thousand_keys_and_large_files_arrive_whole(kind, tmp_pa
             store.read("large")
 
 
+@pytest.mark.slow
 def test_a_private_authority_is_trusted_only_when_it_is_given(tmp_path, monkeypatch):
     with servers.minio(tmp_path, tls=True) as server:
         bucket = server.new_bucket(monkeypatch)
@@ -45,16 +46,14 @@ def test_a_private_authority_is_trusted_only_when_it_is_given(tmp_path, monkeypa
         assert open_store(bucket).read("file") == b"content"
 
 
+@pytest.mark.slow
 def test_a_write_outlasts_a_restart_of_the_server(tmp_path, monkeypatch):
     with servers.minio(tmp_path) as server:
         store = open_store(server.new_bucket(monkeypatch))
         store.write("before", b"1")
-    with ThreadPoolExecutor() as pool:
-        writing = pool.submit(store.write, "during", b"22")
-        time.sleep(0.3)
-        with servers.minio(tmp_path, address=server.address):
-            writing.result()
-            assert store.sizes() == {"before": 1, "during": 2}
+    with minio_restarted_at_first_retry(tmp_path, server.address):
+        store.write("during", b"22")
+        assert store.sizes() == {"before": 1, "during": 2}
 
 
 def test_a_busy_server_and_a_body_that_breaks_off_are_tried_again(monkeypatch):

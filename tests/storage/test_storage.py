@@ -9,7 +9,7 @@ from labelmend.storage.stores import lies_within, open_store
 from labelmend.storage.transfer import file_digests, verified_chunks
 
 
-@pytest.fixture(params=["folder", "bucket"])
+@pytest.fixture(params=["folder", pytest.param("bucket", marks=pytest.mark.slow)])
 def address(request, tmp_path):
     return str(tmp_path) if request.param == "folder" else request.getfixturevalue("bucket")
 

@@ -1,4 +1,4 @@
-"""Random changes that keep what an image shows. None mirrors it, as that changes some classes."""
+"""Augment images at random. They are never mirrored, because that changes some classes."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,41 +8,45 @@ from labelmend.core.dataset import Xyxy
 from labelmend.models.views import Views, crop, squared
 
 ENHANCEMENTS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
-CUTOUT = 0.3
-DEGREES = 12
+MAX_CUTOUT = 0.3
+"""The side of the grey square, as a fraction of the view's."""
+MAX_DEGREES = 12
 
 
 def window(smallest: float, rng: np.random.Generator) -> Xyxy:
+    """Return a window whose sides each cover at least the fraction `smallest` of the image's."""
     size = rng.uniform(smallest, 1, 2)
     (x1, y1), (width, height) = rng.uniform(0, 1 - size).tolist(), size.tolist()
     return x1, y1, x1 + width, y1 + height
 
 
 def relit(image: Image.Image, strength: float, rng: np.random.Generator) -> Image.Image:
+    """Scale brightness, contrast and saturation, each by a factor within `strength` of 1."""
     for enhancement in ENHANCEMENTS:
         image = enhancement(image).enhance(rng.uniform(1 - strength, 1 + strength))
     return image
 
 
 def weak(image: Image.Image, grid: int, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """Return a random crop that covers most of the image."""
     return crop(image, window(0.9, rng), grid)
 
 
 def strong(image: Image.Image, grid: int, rng: np.random.Generator) -> NDArray[np.uint8]:
-    """Return a part of the image, relit, tilted, and with a grey square over it."""
+    """Return a random crop with colour jitter, a rotation, and a grey square cut out of it."""
     part = relit(Image.fromarray(crop(image, window(0.65, rng), grid)), 0.3, rng)
-    tilt = rng.uniform(-DEGREES, DEGREES)
-    pixels = np.array(part.rotate(tilt, Image.Resampling.BICUBIC, fillcolor="grey"))
-    side = round(len(pixels) * rng.uniform(0, CUTOUT))
+    angle = rng.uniform(-MAX_DEGREES, MAX_DEGREES)
+    pixels = np.array(part.rotate(angle, Image.Resampling.BICUBIC, fillcolor="grey"))
+    side = round(len(pixels) * rng.uniform(0, MAX_CUTOUT))
     top, left = rng.integers(len(pixels) - side, size=2)
     pixels[top : top + side, left : left + side] = 128
     return pixels
 
 
-def crops_of(image: Image.Image, views: Views) -> list[NDArray[np.uint8]]:
+def crop_views(image: Image.Image, views: Views) -> list[NDArray[np.uint8]]:
     """Return the pixels that the backbone sees for these views of the image."""
     image = squared(image) if views.pooled else image
-    if not views.distortion:
+    if not views.augmentation:
         return [crop(image, part, views.grid) for part in views.windows]
-    rng = np.random.default_rng([int(views.sample.digest, 16), views.distortion])
+    rng = np.random.default_rng([int(views.sample.digest, 16), views.augmentation])
     return [strong(image, views.grid, rng)]

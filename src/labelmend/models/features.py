@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from labelmend.core.dataset import Xyxy
 from labelmend.core.hashing import digest
 from labelmend.core.parallel import TRANSFERS, prefetch, threaded
 from labelmend.core.progress import logger, track
 from labelmend.data.images import Pictures, room_for
-from labelmend.models.augment import crops_of
+from labelmend.models.augment import crop_views
 from labelmend.models.backbone import Backbone
 from labelmend.models.precision import numerics_key
 from labelmend.models.views import Views
@@ -56,11 +57,18 @@ def preprocessing_digest() -> str:
     return source_digest(PREPROCESSING_MODULES, PREPROCESSING_LIBRARIES)[:12]
 
 
+def view_digest(windows: tuple[Xyxy, ...], white: int) -> str:
+    """Return the part of a file's name that stands for its windows and the value of white."""
+    return digest(np.array([white, *chain.from_iterable(windows)], "<f8").tobytes())[:16]
+
+
 @dataclass
 class _Job:
+    """The crops of some views, and the tokens of those that have been embedded so far."""
+
     views: Views
     crops: list[NDArray[np.uint8]]
-    done: list[Tokens] = field(default_factory=list)
+    tokens: list[Tokens] = field(default_factory=list)
 
 
 _Batch = list[tuple[_Job, NDArray[np.uint8]]]
@@ -110,9 +118,10 @@ class Features:
             yield cls(Folder(folder), pictures, backbone, endpoint)
 
     def network(self) -> "Network":
-        from labelmend.models.network import frozen
+        """Return the backbone, and load it if this process has not yet done so."""
+        from labelmend.models.network import frozen_network
 
-        return self.tuned or frozen(self.backbone, self.endpoint)
+        return self.tuned or frozen_network(self.backbone, self.endpoint)
 
     @contextmanager
     def with_tuned(self, weights: "dict[str, Tensor]") -> Iterator[Self]:
@@ -130,13 +139,23 @@ class Features:
 
     def context(self) -> list[object]:
         """Return all that decides features, apart from the image and the view, for cache keys."""
+        parts: list[object] = [self._folder(self.numerics), self.pictures.deep_white]
         others = {shard: key for shard, key in self.shard_numerics.items() if key != self.numerics}
-        elsewhere = [self.shards, sorted(others.items())] if others else []
-        return [self._folder(self.numerics), self.pictures.deep_white, *elsewhere]
+        if others:
+            parts += [self.shards, sorted(others.items())]
+        if self.tuned:  # Each tuned backbone has a temporary store of its own.
+            parts.append(self.store.address)
+        return parts
 
     def ensure(self, wanted: Iterable[list[Views]], name: str = "", total: int = 0) -> None:
-        """Embed and store whatever is not stored yet. Each inner list is of one image."""
-        missing = prefetch(lambda of_image: self._jobs(self._missing(of_image)), wanted)
+        """Embed and store the views that are not stored yet.
+
+        Args:
+            wanted: For each image, its views. An image is decoded once for all of them.
+            name: What the progress is called. Without a name, none is shown.
+            total: The number of images, for the progress.
+        """
+        missing = prefetch(lambda image_views: self._jobs(self._missing(image_views)), wanted)
         jobs = chain.from_iterable(track(missing, name, total) if name else missing)
         self.embedded += sum(prefetch(self._write, self._embed(jobs)))
 
@@ -145,21 +164,21 @@ class Features:
         if missing := [views for views in prefetch(self._missing, wanted, TRANSFERS) if views]:
             self.ensure(missing, name, len(missing))
 
-    def load(self, wanted: Iterable[Views], again: bool = False) -> Iterator[Tokens]:
+    def load(self, wanted: Iterable[Views], keep: bool = False) -> Iterator[Tokens]:
         """Yield [windows, 1 + grid * grid, width] for each. A lost or damaged entry is made again.
 
-        Tokens that will be asked for `again` stay in memory until then, up to HELD_BYTES.
+        With `keep`, up to HELD_BYTES of tokens stay in memory until they are next loaded.
         """
         for views, tokens in prefetch(lambda views: (views, self._read(views)), wanted, TRANSFERS):
             if tokens is None:
                 [job] = self._embed(self._jobs([views]))
                 self.embedded += self._write(job)
-                tokens = np.stack(job.done)
-            if again and (len(self._held) + 1) * tokens.nbytes < HELD_BYTES:
+                tokens = np.stack(job.tokens)
+            if keep and (len(self._held) + 1) * tokens.nbytes < HELD_BYTES:
                 self._held[self._file_name(views)] = tokens
             yield tokens
 
-    def stacked(self, stacks: list[list[Views]], name: str) -> Iterator[Tokens]:
+    def load_stacks(self, stacks: list[list[Views]], name: str) -> Iterator[Tokens]:
         """Yield the tokens of each stack of small views as one array.
 
         A stack is also stored as one file, which is quicker to read than thousands.
@@ -190,11 +209,11 @@ class Features:
     def _file_name(self, views: Views) -> str:
         sample = views.sample
         white = self.pictures.deep_white if sample.deep_peak else 255
-        view = digest(repr((white, views.windows)).encode())[:16]
+        view = view_digest(views.windows, white)
         if views.pooled:
-            view += f"-pooled-{views.distortion}"
-        elif views.distortion:
-            view += f"-{views.distortion}"
+            view += f"-pooled-{views.augmentation}"
+        elif views.augmentation:
+            view += f"-{views.augmentation}"
         return f"{sample.digest[:2]}/{sample.digest}-{views.grid}-{view}.safetensors"
 
     def _paths(self, views: Views) -> list[str]:
@@ -206,7 +225,7 @@ class Features:
     def _stack_path(self, stack: list[Views]) -> str | None:
         """Return the file of a stack, or None if its images were embedded on different hardware.
 
-        All views of a stack have the same grid, windows and distortion.
+        All views of a stack have the same grid, windows and augmentation.
         """
         numerics, *others = {self._embedding_numerics(views) for views in stack}
         if others:
@@ -215,17 +234,17 @@ class Features:
         key = json.dumps([self._file_name(stack[0]), self.pictures.deep_white, images])
         return f"{self._folder(numerics)}/stacks/{digest(key.encode())}.safetensors"
 
-    def _missing(self, of_image: list[Views]) -> list[Views]:
-        wanted = (views for views in of_image if views.windows)
+    def _missing(self, image_views: list[Views]) -> list[Views]:
+        wanted = (views for views in image_views if views.windows)
         return [views for views in wanted if not any(map(self.store.exists, self._paths(views)))]
 
-    def _jobs(self, of_image: list[Views]) -> list[_Job]:
-        if not of_image:
+    def _jobs(self, image_views: list[Views]) -> list[_Job]:
+        if not image_views:
             return []
-        self._warn_of_other_hardware(of_image[0])
-        with room_for(of_image[0].sample):
-            image = self.pictures.load(of_image[0].sample)
-            return [_Job(views, crops_of(image, views)) for views in of_image]
+        self._warn_of_other_hardware(image_views[0])
+        with room_for(image_views[0].sample):
+            image = self.pictures.load(image_views[0].sample)
+            return [_Job(views, crop_views(image, views)) for views in image_views]
 
     def _warn_of_other_hardware(self, views: Views) -> None:
         if (numerics := self._embedding_numerics(views)) != self.numerics and not self._has_warned:
@@ -247,8 +266,8 @@ class Features:
 
     def _write(self, job: _Job) -> int:
         path = f"{self._folder(self.numerics)}/{self._file_name(job.views)}"
-        entries.write_arrays(self.store, path, {"tokens": np.stack(job.done)})
-        return len(job.done)
+        entries.write_arrays(self.store, path, {"tokens": np.stack(job.tokens)})
+        return len(job.tokens)
 
     def _embed(self, jobs: Iterable[_Job]) -> Iterator[_Job]:
         """Yield each job once its crops are done. The next batches fill while the network runs."""
@@ -262,6 +281,6 @@ class Features:
         batches, at_once = _batches(chain(first, jobs), network), network.batches_at_once
         for batch, embedded in threaded(run, batches, at_once, ahead=2 * at_once):
             for (job, _), tokens in zip(batch, embedded, strict=True):
-                job.done.append(tokens)
-                if len(job.done) == len(job.crops):
+                job.tokens.append(tokens)
+                if len(job.tokens) == len(job.crops):
                     yield job

@@ -40,7 +40,7 @@ def principal_projection(
     sampled = samples[:: max(1, len(samples) // SAMPLED_IMAGES)]
     # An even stride could pick the same few columns of every image's grid.
     stride = max(1, len(sampled) * grid**2 // SAMPLED_TOKENS) | 1
-    stored = features.load((Views(sample, grid) for sample in sampled), again=True)
+    stored = features.load((Views(sample, grid) for sample in sampled), keep=True)
     patches = [image_tokens[0, 1::stride].copy() for image_tokens in stored]
     tokens = torch.from_numpy(np.concatenate(patches)).float()
     variances, axes = principal_components(torch.cov(tokens.T), width)

@@ -1,4 +1,4 @@
-"""`model/`: a JSON card and safetensors weights, which every later release must open."""
+"""Write and read `model/`: a JSON card and safetensors weights that later releases must open."""
 
 import posixpath
 from typing import Literal
@@ -23,17 +23,19 @@ BACKBONE = "backbone.safetensors"
 
 
 class Card(BaseModel):
+    """The content of `model.json`: all but the weights that it takes to run a model."""
+
     format_version: int = FORMAT_VERSION
     task: TaskKind
     kind: Literal["head", "yolo", "classifier", "segmenter"]
     classes: list[str]
     heads: list[Head] = []
     grid: int = Field(ge=1, le=256)
-    """Tokens across a whole image."""
+    """The number of tokens across a whole image."""
     image_size: int = Field(default=IMAGE_SIZE, ge=1, le=4096)
-    """Pixels along an image's longer side, for YOLO."""
+    """The length to which YOLO scales an image's longer side, in pixels."""
     deep_white: int = 0
-    """White in images of more than 8 bits, if it was trained on any."""
+    """The value of white in images of more than 8 bits, or 0 if it was trained on none."""
     backbone: Backbone = Backbone()
     weights_digest: str = ""
 
@@ -56,9 +58,9 @@ def to_files(card: Card, dataset: Dataset, features: Features, weights: bytes) -
     if backbone.weights:
         from safetensors.torch import save
 
-        from labelmend.models.network import own_weights
+        from labelmend.models.network import read_weights
 
-        files[BACKBONE] = save(own_weights(backbone, features.endpoint))
+        files[BACKBONE] = save(read_weights(backbone, features.endpoint))
         backbone = backbone.model_copy(
             update={"weights": BACKBONE, "digest": digest(files[BACKBONE])}
         )
@@ -70,19 +72,27 @@ def to_files(card: Card, dataset: Dataset, features: Features, weights: bytes) -
 
 
 def load(address: str, endpoint: str) -> tuple[Card, bytes]:
-    """Return the card and the weights from a `model/` folder or the results that hold one."""
+    """Return the card and the weights of a saved model.
+
+    Args:
+        address: A `model/` folder, or the results folder that holds one.
+        endpoint: The URL of the S3 server, if the address is in a bucket.
+
+    Raises:
+        InputError: There is no model, it is damaged, or a later release saved it.
+    """
     places = (open_store(place, endpoint) for place in (address, posixpath.join(address, FOLDER)))
     if not (store := next((place for place in places if place.exists(CARD)), None)):
         raise InputError(f"{address} holds no {CARD}; `labelmend mend` writes one in {FOLDER}/")
     card = load_versioned(Card, store.read(CARD), f"{store.address}/{CARD}")
-    weights = _verified(store, WEIGHTS, card.weights_digest)
+    weights = _read_verified(store, WEIGHTS, card.weights_digest)
     if card.backbone.weights:
-        _verified(store, BACKBONE, card.backbone.digest)
+        _read_verified(store, BACKBONE, card.backbone.digest)
         card.backbone = card.backbone.model_copy(update={"weights": f"{store.address}/{BACKBONE}"})
     return card, weights
 
 
-def _verified(store: Store, name: str, expected: str) -> bytes:
-    if store.exists(name) and digest(content := store.read(name)) == expected:
+def _read_verified(store: Store, name: str, expected_digest: str) -> bytes:
+    if store.exists(name) and digest(content := store.read(name)) == expected_digest:
         return content
     raise InputError(f"{store.address}/{name} is absent, damaged or of another model")

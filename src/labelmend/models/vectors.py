@@ -1,4 +1,4 @@
-"""One vector for each image: the class token and the mean patch, at both of the backbone's taps."""
+"""Four vectors for each image: the class token and the mean patch, at two depths."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -13,17 +13,21 @@ from labelmend.storage.keys import NOT_IN_KEY
 
 GRIDS = (12, 16)
 SMALL_IMAGE = 112
-"""Even thumbnails gain from the smaller grid's 168 px, but little from more."""
+"""Images up to this side get the smaller grid. They gain from its 168 px, but little from more."""
 STRONG_VIEWS = (1, 2)
 STACK = 5000
+"""The number of images whose vectors share a file."""
 
 
 def choose_grid(samples: list[Sample]) -> int:
-    return GRIDS[bool(np.median([max(s.width, s.height) for s in samples]) > SMALL_IMAGE)]
+    """Return the grid that suits the typical size of these images."""
+    small, large = GRIDS
+    typical_side = np.median([max(sample.width, sample.height) for sample in samples])
+    return large if typical_side > SMALL_IMAGE else small
 
 
 def strong_grid(grid: int) -> int:
-    """A strong view shows a part of the image, and so needs fewer pixels."""
+    """Return the grid of strongly augmented views. They show less, and so need fewer pixels."""
     return grid * 2 // 3
 
 
@@ -39,10 +43,11 @@ class Vectors:
     shards: int = field(default=1, metadata=NOT_IN_KEY)
 
     def embed(self, shard: list[Sample], features: Features, view: int = 0) -> None:
+        """Store the vectors of all the images of one shard."""
         deque(self._read(self._stacks(shard), features, view), maxlen=0)
 
     def of(self, wanted: list[Sample], features: Features, view: int = 0) -> Tokens:
-        """Return [images, 4, width]. View 0 is the plain image."""
+        """Return the vectors of these images as [images, 4, width]. View 0 is not augmented."""
         digests, by_digest = {sample.digest for sample in wanted}, dict[str, Tokens]()
         stacks = [
             stack for stack in self._stacks(self.samples) if any(s.digest in digests for s in stack)
@@ -65,5 +70,7 @@ class Vectors:
 
     def _read(self, stacks: list[list[Sample]], features: Features, view: int) -> Iterator[Tokens]:
         grid = strong_grid(self.grid) if view else self.grid
-        wanted = [[Views(s, grid, pooled=True, distortion=view) for s in stack] for stack in stacks]
-        return features.stacked(wanted, f"embed, strong view {view}" if view else "embed")
+        wanted = [
+            [Views(s, grid, pooled=True, augmentation=view) for s in stack] for stack in stacks
+        ]
+        return features.load_stacks(wanted, f"embed, strong view {view}" if view else "embed")

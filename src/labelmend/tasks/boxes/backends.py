@@ -1,4 +1,8 @@
-"""The models that a fold can train. All share the folds, the scoring and the reports."""
+"""The sources of box predictions. All of them share the folds, the scoring and the reports.
+
+A backend is a frozen dataclass, whose fields are its part of a cache key. Its methods import torch
+themselves, so that a step which needs no model does not pay for the import. `yolo` holds one more.
+"""
 
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -11,31 +15,31 @@ from labelmend.tasks.boxes.coco_results import read_coco_results
 from labelmend.tasks.boxes.external_detections import prediction_from_detections
 from labelmend.tasks.boxes.plan import Plan
 from labelmend.tasks.boxes.predictions import Detection, Prediction, refine_detections
+from labelmend.tasks.protocol import Learner
 
 
-class Judge(Protocol):
-    """What an audit needs. Methods import torch themselves, so a step pays only for its own."""
-
-    def embed(self, samples: list[Sample], features: Features) -> None: ...
-
-    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes: ...
-
-    def rehearse(self, features: Features) -> None: ...
+class AuditBackend(Learner, Protocol):
+    """A backend whose cross-validated predictions can be compared with the labels."""
 
     def predict(
         self, model: bytes, samples: list[Sample], features: Features, name: str
-    ) -> list[Prediction]: ...
+    ) -> list[Prediction]:
+        """Return each image's detections, and what the model sees at each of its labels."""
 
 
-class Learner(Judge, Protocol):
+class TrainableBackend(AuditBackend, Protocol):
+    """A backend whose model can also be saved, and run on new images."""
+
     def detect(
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> list[list[Detection]]:
-        """Its final answer for each image, whatever labels the image has."""
+        """Return the final detections in each image. Its labels, if any, play no part."""
 
 
 @dataclass(frozen=True)
-class OnBackbone:
+class BackboneHead:
+    """A light detection head on the backbone, whose last `tune_blocks` blocks are trained too."""
+
     plan: Plan
     classes: int
     tune_blocks: int = 0
@@ -67,22 +71,20 @@ class OnBackbone:
         from labelmend.tasks.boxes.inference import predict
 
         detector = Detector.from_bytes(model)
-        with features.with_tuned(detector.tuned) as own:
-            own.complete(map(self.plan.views, samples), f"{name}, embed")
-            return predict(detector, samples, self.plan, own, name)
+        with features.with_tuned(detector.tuned) as tuned_features:
+            tuned_features.complete(map(self.plan.views, samples), f"{name}, embed")
+            return predict(detector, samples, self.plan, tuned_features, name)
 
     def detect(
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> list[list[Detection]]:
-        bare = [sample.model_copy(update={"boxes": [], "label_file": ""}) for sample in samples]
-        return [
-            refine_detections(found.detections)
-            for found in self.predict(model, bare, features, name)
-        ]
+        unlabelled = [s.model_copy(update={"boxes": [], "label_file": ""}) for s in samples]
+        predictions = self.predict(model, unlabelled, features, name)
+        return [refine_detections(prediction.detections) for prediction in predictions]
 
 
 @dataclass(frozen=True)
-class Given:
+class GivenPredictions:
     """The user's own held-out predictions: there is nothing to embed or to train."""
 
     plan: Plan
@@ -101,13 +103,21 @@ class Given:
     def predict(
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> list[Prediction]:
-        found = read_coco_results(read_file(self.file, features.endpoint), self.file, self.dataset)
-        covered = {sample.split for sample in self.dataset.samples if sample.image in found}
-        return [
-            prediction_from_detections(
-                s, found.get(s.image, []), len(self.dataset.classes), self.plan
-            )
-            if s.image in found or (s.label_file and s.split in covered)
-            else Prediction(image=s.image, detections=[], query_features=[], skipped=True)
-            for s in samples
-        ]
+        """Return the file's detections.
+
+        A labelled image that the file does not name has none. An image is skipped if it is
+        unlabelled and not named, or if the file names no image of its split.
+        """
+        content = read_file(self.file, features.endpoint)
+        detections = read_coco_results(content, self.file, self.dataset)
+        named_splits = {s.split for s in self.dataset.samples if s.image in detections}
+
+        def prediction(sample: Sample) -> Prediction:
+            if sample.image in detections or (sample.label_file and sample.split in named_splits):
+                boxes = detections.get(sample.image, [])
+                return prediction_from_detections(
+                    sample, boxes, len(self.dataset.classes), self.plan
+                )
+            return Prediction(image=sample.image, detections=[], query_features=[], skipped=True)
+
+        return [prediction(sample) for sample in samples]

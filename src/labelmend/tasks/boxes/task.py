@@ -15,13 +15,18 @@ from labelmend.models.features import Features
 from labelmend.models.saved import Card
 from labelmend.storage.stores import read_file
 from labelmend.tasks.boxes import mending
-from labelmend.tasks.boxes.backends import Given, Judge, Learner, OnBackbone
+from labelmend.tasks.boxes.backends import (
+    AuditBackend,
+    BackboneHead,
+    GivenPredictions,
+    TrainableBackend,
+)
 from labelmend.tasks.boxes.coco_results import read_coco_results
 from labelmend.tasks.boxes.evidence import Evidence, gather_evidence
 from labelmend.tasks.boxes.metrics import average_precisions, match_by_class
 from labelmend.tasks.boxes.plan import Plan, make_plan
 from labelmend.tasks.boxes.predictions import Detection, Prediction
-from labelmend.tasks.boxes.yolo import Yolo, own_file, require_yolo
+from labelmend.tasks.boxes.yolo import Yolo, read_detector_file, require_yolo
 from labelmend.tasks.protocol import Finder, RunContext
 
 PREDICTIONS = TypeAdapter(list[Prediction])
@@ -36,13 +41,15 @@ class BoxTask:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.dataset, self.settings, self.plan = dataset, settings, make_plan(dataset)
         plan, class_count, epochs = self.plan, len(dataset.classes), settings.epochs
-        self.learner: Learner = (
+        self.learner: TrainableBackend = (
             Yolo(plan, class_count, settings.image_size, settings.detector, epochs)
             if settings.detector
-            else OnBackbone(plan, class_count, settings.tune_blocks, epochs)
+            else BackboneHead(plan, class_count, settings.tune_blocks, epochs)
         )
-        self.judge: Judge = (
-            Given(plan, dataset, settings.predictions) if settings.predictions else self.learner
+        self.judge: AuditBackend = (
+            GivenPredictions(plan, dataset, settings.predictions)
+            if settings.predictions
+            else self.learner
         )
 
     def check_inputs(self) -> str:
@@ -53,7 +60,7 @@ class BoxTask:
         if not settings.detector:
             return ""
         require_yolo()
-        return digest(own_file(settings.detector, settings.endpoint))
+        return digest(read_detector_file(settings.detector, settings.endpoint))
 
     def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
         """Return a Prediction for each sample, as JSON."""
@@ -137,7 +144,7 @@ class BoxTask:
 def box_predictor(card: Card) -> Finder:
     """Return a function that runs the saved model which the card describes."""
     plan, class_names = Plan(grid=card.grid, decoys_per_image=0), card.classes
-    learner: Learner = OnBackbone(plan, len(class_names))
+    learner: TrainableBackend = BackboneHead(plan, len(class_names))
     if card.kind == "yolo":
         require_yolo()
         learner = Yolo(plan, len(class_names), card.image_size)

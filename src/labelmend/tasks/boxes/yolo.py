@@ -29,18 +29,25 @@ from labelmend.tasks.boxes.external_detections import prediction_from_detections
 from labelmend.tasks.boxes.plan import Plan
 from labelmend.tasks.boxes.predictions import Detection, Prediction
 
+WORKER = "labelmend.tasks.boxes.yolo_worker"
 EPOCHS = 100
 PADDING = (114, 114, 114)
-TICK = "labelmend-tick"
+PROGRESS_MARK = "labelmend-progress"
+"""The worker prints this after each epoch or image."""
 
 
 def require_yolo() -> None:
+    """Raise InputError unless Ultralytics is installed."""
     if not importlib.util.find_spec("ultralytics"):
         raise InputError("YOLO needs the extra `yolo`: pip install '.[yolo]' in labelmend's folder")
 
 
-def own_file(detector: str, endpoint: str) -> bytes:
-    """The user's weights or YAML; empty for one of the names that Ultralytics knows itself."""
+def read_detector_file(detector: str, endpoint: str) -> bytes:
+    """Return the file that `--detector` names, or no bytes for a name that Ultralytics knows.
+
+    Raises:
+        InputError: The file is absent, or is neither weights nor an architecture.
+    """
     if not detector.endswith((".pt", ".yaml", ".yml")):
         raise InputError(f"--detector takes a .pt or .yaml file, such as yolo11n.pt: {detector}")
     return read_file(detector, endpoint) if "/" in detector or Path(detector).exists() else b""
@@ -48,6 +55,8 @@ def own_file(detector: str, endpoint: str) -> bytes:
 
 @dataclass(frozen=True)
 class Yolo:
+    """The backend for `--detector`. It reads pixels, and uses none of the backbone's features."""
+
     plan: Plan
     classes: int
     image_size: int
@@ -58,7 +67,8 @@ class Yolo:
         pass
 
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
-        samples, epochs = [s for s in samples if s.trainable], self.epochs or EPOCHS
+        samples = [sample for sample in samples if sample.trainable]
+        epochs = self.epochs or EPOCHS
         with self._staged(samples, features, labelled=True) as work:
             file = self._place_detector(work, features)
             job = {"detector": file, "classes": self.classes, "epochs": epochs, "seed": seed}
@@ -70,8 +80,9 @@ class Yolo:
             self._run(work, "load", {"detector": self._place_detector(work, features)}, "load", 0)
 
     def _place_detector(self, work: Path, features: Features) -> str:
+        """Copy the user's file, if there is one, to the worker's folder. Return its name there."""
         file = locate(self.detector, features.endpoint)[1]
-        if content := own_file(self.detector, features.endpoint):
+        if content := read_detector_file(self.detector, features.endpoint):
             (work / file).write_bytes(content)
         return file
 
@@ -83,8 +94,8 @@ class Yolo:
         with self._staged(samples, features, labelled=False) as work:
             (work / "model.safetensors").write_bytes(model)
             self._run(work, "detect", {"images": len(samples)}, name, len(samples))
-            found = (work / "detections.json").read_bytes()
-        return TypeAdapter(list[list[Detection]]).validate_json(found)
+            content = (work / "detections.json").read_bytes()
+        return TypeAdapter(list[list[Detection]]).validate_json(content)
 
     def predict(
         self, model: bytes, samples: list[Sample], features: Features, name: str
@@ -94,7 +105,10 @@ class Yolo:
 
     @contextmanager
     def _staged(self, samples: list[Sample], features: Features, labelled: bool) -> Iterator[Path]:
-        """Upright RGB copies with numbers for names, so that nothing of the user's reaches it."""
+        """Yield a temporary folder with upright RGB copies of the images, named by number.
+
+        Ultralytics thus never sees the user's own files or file names.
+        """
 
         def stage(numbered: tuple[int, Sample]) -> None:
             number, sample = numbered
@@ -115,48 +129,52 @@ class Yolo:
             list(prefetch(stage, enumerate(samples)))
             yield work
 
-    def _run(self, work: Path, verb: str, job: dict[str, object], name: str, ticks: int) -> None:
-        private = {
+    def _run(self, work: Path, command: str, job: dict[str, object], name: str, total: int) -> None:
+        """Call a function of `yolo_worker` in a new process, with `job` as its arguments."""
+        isolation = {
             "YOLO_OFFLINE": "true",
             "YOLO_AUTOINSTALL": "false",
             "YOLO_CONFIG_DIR": str(work),
             "ULTRALYTICS_SAFE_LOAD": "true",
         }
-        given = json.dumps(job | {"image_size": self.image_size, "tick": TICK})
+        arguments = job | {"image_size": self.image_size, "progress_mark": PROGRESS_MARK}
         with subprocess.Popen(
-            [sys.executable, "-m", "labelmend.tasks.boxes.yolo_worker", verb, given],
+            [sys.executable, "-m", WORKER, command, json.dumps(arguments)],
             cwd=work,
-            env={"OMP_NUM_THREADS": str(os.cpu_count() or 1)} | os.environ | private,
+            env={"OMP_NUM_THREADS": str(os.cpu_count() or 1)} | os.environ | isolation,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
         ) as worker:
-            last = ""
+            last_line = ""
 
-            def ticking() -> Iterator[str]:
-                nonlocal last
+            def progress_marks() -> Iterator[str]:
+                nonlocal last_line
                 for line in worker.stdout or ():
-                    last = line.strip() or last
-                    if line.rstrip().endswith(TICK):
+                    last_line = line.strip() or last_line
+                    if line.rstrip().endswith(PROGRESS_MARK):
                         yield line
 
             try:
-                list(track(ticking(), name, ticks))
+                list(track(progress_marks(), name, total))
             except BaseException:
                 worker.kill()
                 raise
-        if worker.returncode:
-            kind = InputError if worker.returncode == InputError.exit_status else LabelmendError
-            raise kind(f"YOLO failed with status {worker.returncode}: {last}")
+        if status := worker.returncode:
+            error_type = InputError if status == InputError.exit_status else LabelmendError
+            raise error_type(f"YOLO failed with status {status}: {last_line}")
 
 
 def _without_crowds(image: Image.Image, sample: Sample) -> Image.Image:
-    """YOLO cannot ignore a region, and would learn its objects as background: paint it over."""
+    """Return the image with its crowds painted over, except where a labelled object lies.
+
+    YOLO cannot ignore a region, and would learn the objects in it as background.
+    """
     painted = image.copy()
     for box in sorted(sample.boxes, key=lambda box: not box.ignore):
         left, top, right, bottom = (
-            round(v * s) for v, s in zip(box.xyxy, image.size * 2, strict=True)
+            round(fraction * side) for fraction, side in zip(box.xyxy, image.size * 2, strict=True)
         )
         region = left, top, right, bottom
         painted.paste(PADDING if box.ignore else image.crop(region), region)

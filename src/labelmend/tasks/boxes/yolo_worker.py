@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,17 +24,21 @@ DEVICE = 0 if device().type == "cuda" else "cpu"
 
 
 def load(detector: str, **_: object) -> Any:
+    """Return the detector, or exit with a message if it cannot be used."""
     try:
         model: Any = YOLO(detector)
         if type(model.model) is not DetectionModel:
             raise ValueError(f"it is a {type(model.model).__name__}, not a YOLO detector")
-    except Exception as error:  # a file that is absent, damaged or of another kind
+    except Exception as error:  # The file is absent, damaged or of another kind.
         print(f"cannot use {detector}:", *str(error).split())
         sys.exit(InputError.exit_status)
     return model
 
 
-def train(detector: str, classes: int, epochs: int, seed: int, image_size: int, tick: str) -> None:
+def train(
+    detector: str, classes: int, epochs: int, seed: int, image_size: int, progress_mark: str
+) -> None:
+    """Train on `images/` and `labels/`, and save the last epoch as `model.safetensors`."""
     # Ultralytics would download a font, whether or not it draws anything.
     font = Path(matplotlib.get_data_path()) / "fonts/ttf/DejaVuSans.ttf"
     shutil.copy(font, "Ultralytics/Arial.ttf")
@@ -42,34 +47,35 @@ def train(detector: str, classes: int, epochs: int, seed: int, image_size: int, 
     data = {"path": str(Path.cwd()), "train": "images", "val": "val.txt", "nc": classes}
     Path("data.yaml").write_text(json.dumps(data))
     model = load(detector)
-    threads = int(os.environ["OMP_NUM_THREADS"])  # Ultralytics would leave a core idle
+    threads = int(os.environ["OMP_NUM_THREADS"])  # Ultralytics would leave a core idle.
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(threads))
-    model.add_callback("on_train_epoch_end", lambda _: print(tick, flush=True))
+    model.add_callback("on_train_epoch_end", lambda _: print(progress_mark, flush=True))
     model.train(
         data="data.yaml",
         epochs=epochs,
         imgsz=image_size,
         seed=seed % 2**31,
         device=DEVICE,
-        # Its check of float16 downloads weights.
+        # float16 is not used, because Ultralytics downloads weights to check it.
         amp="bf16" if DEVICE != "cpu" and precision() == torch.bfloat16 else False,
         val=False,
         plots=False,
         project=Path.cwd() / "runs",
     )
-    last: Any = YOLO(model.trainer.last).model  # best.pt is chosen by validation
+    last: Any = YOLO(model.trainer.last).model  # best.pt would be chosen by validation.
     state = {name: tensor.contiguous() for name, tensor in last.state_dict().items()}
     architecture = {key: value for key, value in last.yaml.items() if key != "yaml_file"}
     save_file(state, "model.safetensors", {"yaml": json.dumps(architecture)})
 
 
-def detect(images: int, image_size: int, tick: str) -> None:
+def detect(images: int, image_size: int, progress_mark: str) -> None:
+    """Run `model.safetensors` on `images/`, and save `detections.json`."""
     with safe_open("model.safetensors", "pt") as file:
         network: Any = DetectionModel(json.loads(file.metadata()["yaml"]), verbose=False)
     network.load_state_dict(load_file("model.safetensors"))
     torch.save({"model": network, "train_args": {"task": "detect"}}, "model.pt")
     model: Any = YOLO("model.pt")
-    found = []
+    detections = []
     for number in range(images):
         [result] = model.predict(
             f"images/{number}.jpg",
@@ -81,18 +87,19 @@ def detect(images: int, image_size: int, tick: str) -> None:
         rows = (
             column.tolist() for column in (result.boxes.cls, result.boxes.conf, result.boxes.xyxyn)
         )
-        found.append(
+        detections.append(
             [
                 {"label": int(label), "confidence": confidence, "xyxy": xyxy}
                 for label, confidence, xyxy in zip(*rows, strict=True)
                 if xyxy[0] < xyxy[2] and xyxy[1] < xyxy[3]
             ]
         )
-        print(tick, flush=True)
-    Path("detections.json").write_text(json.dumps(found))
+        print(progress_mark, flush=True)
+    Path("detections.json").write_text(json.dumps(detections))
 
 
 if __name__ == "__main__":
-    # Every switch there is for analytics, or for a logging service.
+    # Every switch in these settings turns on analytics or a logging service.
     settings.update({key: False for key, value in settings.items() if value is True})
-    globals()[sys.argv[1]](**json.loads(sys.argv[2]))
+    commands: dict[str, Callable[..., object]] = {"load": load, "train": train, "detect": detect}
+    commands[sys.argv[1]](**json.loads(sys.argv[2]))
