@@ -137,7 +137,7 @@ def backbone(tmp_path_factory):
 def short_training(monkeypatch):
     monkeypatch.setattr("labelmend.tasks.boxes.train.STEPS", 4)
     monkeypatch.setattr("labelmend.tasks.boxes.plan.MIN_DECOYS", 8)
-    monkeypatch.setattr("labelmend.tasks.boxes.predictions.SECOND_LOOKS", 1)
+    monkeypatch.setattr("labelmend.tasks.boxes.predictions.CLOSE_VIEWS_PER_IMAGE", 1)
     monkeypatch.setattr("labelmend.tasks.masks.task.STEPS", 4)
     monkeypatch.setenv(PRECISION, "float32")
 

@@ -34,7 +34,7 @@ def choose(manifest: Path, receipts: Iterable[Path], outcome: Path, model: Path)
     samples = dict(zip(record.keys(run.dataset.samples), run.dataset.samples, strict=True))
     labelled = {key for key, sample in samples.items() if sample.label_file}
     past = record.load(_records(run), labelled, {*samples}) or record.Record(seed=run.settings.seed)
-    start_model = run.manifest.inputs if run.settings.start_from else ""
+    start_model = run.manifest.start_model_digest
     state = PoolState(take_snapshot(run.dataset), past, run.settings, start_model)
     scores = score_pool(run, state)
     step.write(outcome, run_round(run.dataset, state, scores))

@@ -21,7 +21,7 @@ from labelmend.core.hashing import digest
 SOURCE = Path(__file__).parents[1]
 LIBRARIES = (
     *("numpy", "onnx", "onnxruntime", "pillow", "scikit-learn", "scipy"),
-    *("timm", "torch", "torchvision", "ultralytics"),
+    *("timm", "torch", "torchvision", "ultralytics", "ultralytics-opencv-headless"),
 )
 _KEYED_BY = "keyed_by"
 
@@ -88,5 +88,5 @@ def source_digest(modules: Iterable[str], libraries: Iterable[str]) -> str:
 def _installed_version(library: str) -> str | None:
     try:
         return version(library)
-    except PackageNotFoundError:  # Ultralytics is an extra.
+    except PackageNotFoundError:  # Ultralytics is an extra, and is published under two names.
         return None
