@@ -6,7 +6,7 @@ from labelmend.core.dataset import SOUND_LABEL_LINT, Dataset, Finding, Sample, b
 from labelmend.core.settings import Settings
 from labelmend.data.box_edits import moved_box, renames_box
 from labelmend.data.formats.registry import FORMATS
-from labelmend.data.formats.source import Source
+from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.writer import RefusedError, Writer
 from labelmend.data.provenance import ACCEPTED
 
@@ -51,15 +51,27 @@ def rewrite(
     result = Rewritten()
     samples = {sample.image: sample for sample in dataset.samples}
     linted = {finding.image for finding in dataset.lint if finding.kind not in SOUND_LABEL_LINT}
+    unreadable = _unreadable_shared_file(dataset)
     for image, image_changes in sorted(by_image(changes).items()):
+        sample = samples[image]
         if image in linted:
             result.refused += [change.because(HAS_LINT) for change in image_changes]
-            continue
-        made, refused = _apply(writer, samples[image], image_changes)
-        result.made += made
-        result.refused += refused
+        elif unreadable and not sample.label_file:
+            cause = f"{unreadable} could not be read, and may hold the image's labels"
+            result.refused += [change.because(cause) for change in image_changes]
+        else:
+            made, refused = _apply(writer, sample, image_changes)
+            result.made += made
+            result.refused += refused
     result.files, result.moved = writer.files(), writer.moved
     return result
+
+
+def _unreadable_shared_file(dataset: Dataset) -> str | None:
+    """Return a label file that could not be read and is not named after one image, if any."""
+    image_stems = {stem(sample.image) for sample in dataset.samples}
+    files = (f.file for f in dataset.lint if f.kind == "malformed_label" and not f.image)
+    return next((file for file in files if stem(file) not in image_stems), None)
 
 
 def _apply(

@@ -245,6 +245,7 @@ def test_a_bad_shape_is_a_finding_with_its_place(tmp_path):
         ({"x.json": '[{"image": "a.jpg", "annotation_id": 1}]'}, "JSON-MIN is unsupported"),
         (labelme({"label": "\ud800", "points": [[1, 1]]}), "surrogates not allowed"),
         ({"x.json": {"JOB": {"normalizedVertices": []}}}, "name no asset"),
+        ({"x.json": '{"imagePath": "a.jpg",\n"shapes": [],}'}, r"x\.json line 2: not JSON"),
     ],
 )
 def test_what_is_unsupported_is_named(tmp_path, given, message):

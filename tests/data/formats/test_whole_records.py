@@ -99,6 +99,20 @@ def test_a_coco_file_without_objects_follows_the_others(tmp_path):
     assert "polygon" in cause(rewritten(tmp_path, dataset, add(image="images/1.jpg")))
 
 
+def test_an_image_gets_no_labels_while_a_file_that_may_label_it_is_broken(tmp_path):
+    dataset = read(tmp_path, IMAGES | {"a.json": coco(), "b.json": json.dumps(coco())[:-9]})
+    result = rewritten(tmp_path, dataset, add(image="images/1.jpg"))
+    assert "b.json could not be read" in cause(result)
+    assert rewritten(tmp_path, dataset, add()).made
+
+
+def test_an_empty_labelme_file_holds_back_only_its_image(tmp_path):
+    dataset = read(tmp_path, IMAGES | box_formats.labelme(SCENE, "boxes") | {"images/1.json": ""})
+    assert lint_of(dataset) == [("malformed_label", "images/1.json", "")]
+    result = rewritten(tmp_path, dataset, add(image="images/1.jpg"), add(image="images/2.jpg"))
+    assert [change.image for change in result.made] == ["images/2.jpg"]
+
+
 def test_coco_keypoint_files_follow_the_instances(tmp_path):
     people = coco("keypoints", {0: SCENE[0][:1]})
     people["categories"] = people["categories"][:1]

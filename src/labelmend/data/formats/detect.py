@@ -70,7 +70,10 @@ def _unlabelled_pool(settings: Settings) -> Labels:
 def _no_labels_error(source: Source, settings: Settings, faults: list[Finding]) -> InputError:
     # A file that was refused explains more than a label whose image is absent.
     fault = min(faults, key=lambda fault: fault.kind == "orphan_label", default=None)
-    cause = f" ({fault.file}: {fault.detail})" if fault else ""
+    cause = ""
+    if fault:
+        place = f"{fault.file} {fault.where}".rstrip()
+        cause = f" ({place}: {fault.detail})"
     asked = "".join(f"{word} " for word in (settings.format, settings.task) if word != "auto")
     return InputError(
         f"found no {asked}labels for the {len(source.images)} images"

@@ -123,15 +123,10 @@ class Labels:
     split_words: dict[str, list[str]] = field(default_factory=dict)
     """The words that may name an image's split, where they are not just its folders."""
     notes: list[str] = field(default_factory=list)
-    of_pixels: bool = False
-    """Whether the task is masks."""
     drawn: bool = False
     """Whether masks are to be painted from shapes, and not read from mask files."""
     colours: dict[int, str] = field(default_factory=dict)
     """The class of each colour in masks. It is empty for a colour that means unlabelled."""
-
-    def __post_init__(self) -> None:
-        self.of_pixels = self.of_pixels or self.task == "masks"
 
     def report(self, kind: str, file: str, detail: str, where: str = "", image: str = "") -> None:
         """Add a lint finding."""

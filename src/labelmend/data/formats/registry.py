@@ -39,13 +39,14 @@ class Format:
         return tuple(self.writers)
 
     def read(self, source: Source, settings: Settings) -> Labels:
+        """Return the labels that the source has in this format, which may be none."""
         labels: Labels = resolve_name(f"{__package__}.{self.reader}")(source, settings)
         if len(self.tasks) == 1:
             labels.task = self.tasks[0]
-            labels.of_pixels = labels.task == "masks"
         return labels
 
     def writer(self, task: TaskKind) -> type[Writer]:
+        """Return the class that writes this format's labels of a task."""
         writer: type[Writer] = resolve_name(f"{__package__}.{self.writers[task]}")
         return writer
 

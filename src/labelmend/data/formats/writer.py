@@ -13,7 +13,7 @@ from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import RawBox
 from labelmend.data.formats.source import Source, stem
 
-OUTLINED = (
+NOT_A_PLAIN_BOX = (
     "a box that would move is rotated or has a polygon, a mask or keypoints, which cannot follow it"
 )
 

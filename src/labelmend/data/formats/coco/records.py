@@ -5,7 +5,7 @@ from typing import Any
 
 from labelmend.core.dataset import Finding
 from labelmend.data.formats.coco.reader import Record, id_of, is_crowd, rotation_of
-from labelmend.data.formats.writer import OUTLINED, RefusedError, require_plain_boxes
+from labelmend.data.formats.writer import NOT_A_PLAIN_BOX, RefusedError, require_plain_boxes
 
 BOX_FIELDS = {"id", "image_id", "category_id", "bbox", "area", "iscrowd"}
 SHAPE_FIELDS = {"segmentation", "keypoints", "num_keypoints"}
@@ -66,7 +66,7 @@ class AnnotationSchema:
 
     def check_move(self, annotation: Record) -> None:
         if not self.is_plain(annotation):
-            raise RefusedError(OUTLINED)
+            raise RefusedError(NOT_A_PLAIN_BOX)
 
     def check_rename(self, given: str, proposed: str) -> None:
         if self._skeleton(given) != self._skeleton(proposed):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
+from json import JSONDecodeError
 from typing import Any, ClassVar, Self
 from xml.etree.ElementTree import ParseError
 
@@ -22,6 +23,10 @@ def describe_error(error: Exception) -> str:
     """Return the text of a finding for one of the STRUCTURE_ERRORS."""
     if isinstance(error, MalformedError):
         return str(error)
+    if isinstance(error, JSONDecodeError):
+        return f"not JSON: {error}"
+    if isinstance(error, ParseError):
+        return f"unreadable XML: {error}"
     if isinstance(error, KeyError):
         return f"it lacks {error}"
     return f"its structure is not what the tool writes ({error})"
@@ -147,6 +152,8 @@ class Document(ABC):
     def parse_file(cls, source: Source, file: str) -> Self | None:
         """Return the parsed file, or None if it does not come from this tool."""
         content = source.read(file)
+        if not content.strip():
+            raise MalformedError("the file is empty")
         searchable = content.replace(b"\0", b"")  # UTF-16 puts zeros between ASCII letters
         if not any(marker in searchable for marker in cls.markers):
             return None

@@ -63,7 +63,7 @@ def read_export(tool: type[Document], source: Source, settings: Settings) -> Lab
 
     annotations = [annotation for _, annotation in listed]
     labels.task = task = _task_of(annotations) if settings.task == "auto" else settings.task
-    labels.of_pixels = labels.drawn = task == "masks"
+    labels.drawn = task == "masks"
     if task == "boxes":
         _drop_unrelated_brushes(annotations)
         for annotation in unsupported:

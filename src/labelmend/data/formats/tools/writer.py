@@ -15,7 +15,7 @@ from labelmend.data.formats.tools.controls import Controls
 from labelmend.data.formats.tools.objects import boxes_of, lies_within, shape_records
 from labelmend.data.formats.tools.reader import entries, matching_images, read_shapes
 from labelmend.data.formats.writer import (
-    OUTLINED,
+    NOT_A_PLAIN_BOX,
     RefusedError,
     Writer,
     changes_for_copy,
@@ -128,7 +128,7 @@ class ToolWriter(Writer):
                 yield partial(entry.delete, record.node)
             if xyxy := moved_box(change):
                 if not record.plain:
-                    raise RefusedError(OUTLINED)
+                    raise RefusedError(NOT_A_PLAIN_BOX)
                 yield partial(entry.move, record.node, xyxy, sample)
             if renames_box(change):
                 document.check_label(name, record.node)

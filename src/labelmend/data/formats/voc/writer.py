@@ -15,7 +15,7 @@ from labelmend.data.formats.labels import Annotation, Labels
 from labelmend.data.formats.source import stem
 from labelmend.data.formats.voc.reader import listed_images, mask_files
 from labelmend.data.formats.writer import (
-    OUTLINED,
+    NOT_A_PLAIN_BOX,
     RefusedError,
     Writer,
     changes_for_copy,
@@ -46,7 +46,7 @@ class VocWriter(Writer):
             located = changes_for_copy(changes, listings[0].boxes, listing.boxes)
             not_plain = {box.where for box in listing.boxes if not box.plain}
             if any(moved_box(change) and change.where in not_plain for change in located):
-                raise RefusedError(OUTLINED)
+                raise RefusedError(NOT_A_PLAIN_BOX)
             document = parse(io.BytesIO(self.source.read(listing.file)))
             files[listing.file] = _edited(document, sample, located)
         self.written |= files

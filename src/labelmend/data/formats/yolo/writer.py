@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from labelmend.core.dataset import Finding, Sample, Xyxy
-from labelmend.data.formats.writer import OUTLINED, RefusedError, Writer, position
+from labelmend.data.formats.writer import NOT_A_PLAIN_BOX, RefusedError, Writer, position
 from labelmend.data.formats.yolo.config import Config, config_for, read_configs
 from labelmend.data.formats.yolo.reader import label_paths
 from labelmend.data.formats.yolo.relocation import relocated_files
@@ -49,7 +49,7 @@ class YoloWriter(Writer):
         cells[0] = self._index(change, file)
         if change.proposed_xyxy != change.given_xyxy:
             if self._outlined(line):
-                raise RefusedError(OUTLINED)
+                raise RefusedError(NOT_A_PLAIN_BOX)
             cells[1:5] = row_of(change.proposed_xyxy)
         return " ".join(cells) + line[len(line.rstrip()) :]
 
