@@ -16,7 +16,7 @@ from cleanlab.object_detection import rank
 from labelmend.core.dataset import Dataset
 from labelmend.core.geometry import corners, extent
 from labelmend.core.settings import Average, Settings
-from labelmend.data.folds import split
+from labelmend.data.folds import assign_folds
 from labelmend.data.ingest.reading import read_dataset
 from labelmend.models.backbone import Backbone
 from labelmend.steps.run import Manifest, Run
@@ -32,7 +32,7 @@ LOW_THRESHOLDS = (0.5, 0.3, 0.1)
 
 def held_out_predictions(run: Run) -> list[Prediction]:
     """Return each image's prediction by the fold that held it out. An audit has cached them."""
-    samples, folds, by_image = run.dataset.samples, split(run.dataset, run.settings), {}
+    samples, folds, by_image = run.dataset.samples, assign_folds(run.dataset, run.settings), {}
     for fold in range(run.settings.folds):
         seed = run.settings.seed_of(fold)
         model = run.train(run.task.judge, folds.outside(fold, samples), seed, "train")

@@ -51,6 +51,7 @@ def test_the_comparison_leaves_out_relatives_of_labelled_training_images():
     assert withheld == ["near.jpg", "unlabelled.jpg", "unlabelled_mate.jpg", "x_jpg.rf.02.jpg"]
     assert compared == ["v2.jpg", "v3.jpg"]
     assert "near-duplicates: 3, in the same group: 1" in dataset.notes[0]
+    assert "leaves out 3 of the 5" in dataset.notes[1]
 
 
 @pytest.mark.parametrize("options", [{"held_out": "none"}, {"verb": "audit"}])

@@ -6,7 +6,7 @@ from labelmend.active.bound import Flags
 from labelmend.active.pool_state import PoolState, Snapshot
 from labelmend.active.record import keys
 from labelmend.core.dataset import Dataset, Head, Sample, cell_of
-from labelmend.data.groups import Twins
+from labelmend.data.groups import DuplicateIndex
 
 UNLABELLED: dict[str, object] = {"labels": [], "boxes": [], "mask": None, "label_file": ""}
 
@@ -55,7 +55,7 @@ def labels_outside_calibration(dataset: Dataset, state: PoolState) -> dict[str, 
     samples, leaking = dataset.samples, np.zeros(len(dataset.samples), bool)
     members = np.flatnonzero(state.in_calibration_set).tolist()
     if members and state.volunteered.any():
-        duplicates, groups = Twins(samples), {samples[row].group for row in members} - {""}
+        duplicates, groups = DuplicateIndex(samples), {samples[row].group for row in members} - {""}
         for row in members:
             duplicates.add(row)
         for row in np.flatnonzero(state.volunteered).tolist():

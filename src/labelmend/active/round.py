@@ -16,7 +16,7 @@ from labelmend.active.strategies import (
     neighbour_similarity,
 )
 from labelmend.core.dataset import Dataset
-from labelmend.data.groups import Twins
+from labelmend.data.groups import DuplicateIndex
 
 SHOWN = 12
 """How many outliers and borderline images the report shows."""
@@ -94,7 +94,7 @@ def _ranking(
 
 def _choose(dataset: Dataset, state: PoolState, order: Iterator[int], count: int) -> list[int]:
     """Return the first `count` images to ask for, passing over near-duplicates of chosen ones."""
-    duplicates, chosen = Twins(dataset.samples), list[int]()
+    duplicates, chosen = DuplicateIndex(dataset.samples), list[int]()
     for row in np.flatnonzero(state.in_training_set).tolist():
         duplicates.add(row)
     for row in order:

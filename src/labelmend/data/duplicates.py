@@ -7,59 +7,91 @@ from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.geometry import as_array, iou
 from labelmend.data.groups import originals
 
-KINDS = ("conflicting_duplicate", "split_leak")
-"""Neither means that a label was misread."""
-SAME_BOX = 0.5
+SPLIT_ORDER = ("train", "val", "test")
+SAME_BOX_IOU = 0.5
 
 
-def twin_lint(dataset: Dataset, copies: list[list[int]]) -> Iterator[Finding]:
-    samples, variants = dataset.samples, defaultdict(list)
-    for members in copies:
-        twins = [samples[member] for member in members]
-        yield from _other_classes(dataset, twins) if dataset.heads else _other_objects(twins)
+def duplicate_lint(dataset: Dataset) -> Iterator[Finding]:
+    """Yield a finding for each copy that is labelled differently or lies in another split."""
+    samples = dataset.samples
+    for rows in dataset.copies:
+        duplicates = [samples[row] for row in rows]
+        if dataset.task == "classes":
+            yield from _class_conflicts(dataset, duplicates)
+        else:
+            yield from _object_conflicts(duplicates)
     if len({sample.split for sample in samples}) > 1:
+        rows_by_original = defaultdict(list)
         for row, original in enumerate(originals(samples)):
-            variants[original].append(row)
-        yield from leaks(samples, [*copies, *variants.values()], "the same picture as")
+            rows_by_original[original].append(row)
+        related = [*dataset.copies, *rows_by_original.values()]
+        yield from split_leaks(samples, related, "the same picture as")
 
 
-def leaks(samples: list[Sample], sets: Iterable[Iterable[int]], relation: str) -> list[Finding]:
-    """One for each validation or test image that has a twin in an earlier split."""
-    order, found = ("train", "val", "test"), dict[str, Finding]()
-    for members in sets:
-        first, *rest = sorted((samples[row] for row in members), key=lambda s: order.index(s.split))
-        for twin in (twin for twin in rest if twin.split != first.split):
-            detail = f"in {twin.split}, and {relation} {first.image} in {first.split}"
-            found.setdefault(
-                twin.image,
-                Finding(image=twin.image, kind="split_leak", file=twin.image, detail=detail),
-            )
-    return list(found.values())
+def split_leaks(
+    samples: list[Sample], related: Iterable[Iterable[int]], relation: str
+) -> list[Finding]:
+    """Return one finding for each validation or test image with a relative in an earlier split.
+
+    Args:
+        samples: The dataset's samples.
+        related: Sets of rows that should lie in one split.
+        relation: How the finding words their relation, such as "the same picture as".
+    """
+    findings: dict[str, Finding] = {}
+    for rows in related:
+        members = (samples[row] for row in rows)
+        first, *rest = sorted(members, key=lambda sample: SPLIT_ORDER.index(sample.split))
+        for sample in rest:
+            if sample.split != first.split and sample.image not in findings:
+                findings[sample.image] = Finding(
+                    image=sample.image,
+                    kind="split_leak",
+                    file=sample.image,
+                    detail=f"in {sample.split}, and {relation} {first.image} in {first.split}",
+                )
+    return list(findings.values())
 
 
-def _conflict(twin: Sample, detail: str, head: str = "", label: str = "") -> Finding:
-    place = {"image": twin.image, "file": twin.label_file, "where": twin.where, "head": head}
-    said = {"kind": KINDS[0], "given_label": label, "detail": f"the same picture as {detail}"}
-    return Finding.model_validate(place | said)
-
-
-def _other_classes(dataset: Dataset, twins: list[Sample]) -> Iterator[Finding]:
+def _class_conflicts(dataset: Dataset, duplicates: list[Sample]) -> Iterator[Finding]:
+    """Report every labelled copy, for each head on which the copies disagree."""
     for head in dataset.heads:
-        by_class = {head.given(twin): twin for twin in twins if head.given(twin) >= 0}
-        for twin in (twin for twin in twins if len(by_class) > 1 and head.given(twin) >= 0):
-            label, other = next(p for p in by_class.items() if p[0] != head.given(twin))
-            detail = f"{other.image}, which is {head.classes[label]}"
-            yield _conflict(twin, detail, head.name, head.classes[head.given(twin)])
+        labelled = [(head.given(s), s) for s in duplicates if head.given(s) >= 0]
+        example_of = dict(labelled)
+        if len(example_of) < 2:
+            continue
+        for label, sample in labelled:
+            other = next(other for other in example_of if other != label)
+            detail = f"{example_of[other].image}, which is {head.classes[other]}"
+            yield _conflict(sample, detail, head.name, head.classes[label])
 
 
-def _other_objects(twins: list[Sample]) -> Iterator[Finding]:
-    """Each is held against the first. Masks must show the same classes."""
-    first, *rest = [twin for twin in twins if twin.trainable] or twins[:1]
-    for twin in rest:
-        agree = first.taught == twin.taught and len(first.objects) == len(twin.objects)
-        if agree and twin.objects:
-            same = iou(*(as_array([b.xyxy for b in s.objects]) for s in (first, twin))) > SAME_BOX
-            same &= [[a.label == b.label for b in twin.objects] for a in first.objects]
-            agree = bool(same.any(0).all() and same.any(1).all())
-        if not agree:
-            yield _conflict(twin, f"{first.image}, which is labelled otherwise")
+def _object_conflicts(duplicates: list[Sample]) -> Iterator[Finding]:
+    """Report each copy whose boxes, or the classes in whose mask, differ from the first's."""
+    labelled = [sample for sample in duplicates if sample.trainable]
+    for sample in labelled[1:]:
+        if not _same_objects(labelled[0], sample):
+            yield _conflict(sample, f"{labelled[0].image}, which is labelled otherwise")
+
+
+def _same_objects(first: Sample, second: Sample) -> bool:
+    if first.taught != second.taught or len(first.objects) != len(second.objects):
+        return False
+    if not first.objects:
+        return True
+    corners = (as_array([box.xyxy for box in sample.objects]) for sample in (first, second))
+    matches = iou(*corners) > SAME_BOX_IOU
+    matches &= [[a.label == b.label for b in second.objects] for a in first.objects]
+    return bool(matches.any(0).all() and matches.any(1).all())
+
+
+def _conflict(sample: Sample, other: str, head: str = "", label: str = "") -> Finding:
+    return Finding(
+        image=sample.image,
+        kind="conflicting_duplicate",
+        file=sample.label_file,
+        where=sample.where,
+        head=head,
+        given_label=label,
+        detail=f"the same picture as {other}",
+    )

@@ -1,4 +1,4 @@
-"""Split a dataset into folds that keep groups whole and spread every class."""
+"""Divide a dataset into cross-validation folds that keep groups whole and spread every class."""
 
 import hashlib
 import re
@@ -12,34 +12,42 @@ from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.groups import find_groups, originals
 
-SLACK = 1.25
+MAX_IMBALANCE = 1.25
 """A fold may hold this many times its even share of a class's images before any are moved."""
-LARGEST_GROUP = 0.75
-"""With more of the labelled images than this in one group, too few are left to judge it by."""
-Counts = NDArray[np.int64]
+MAX_GROUP_SHARE = 0.75
+"""With more of the labelled images in one group, too few are left to train its fold's model."""
+STRATIFY_PASSES = 3
+Integers = NDArray[np.int64]
 
 
 class Folds(BaseModel):
+    """The fold of each sample of a dataset."""
+
     fold: list[int]
-    """For each sample of the dataset."""
+    """In the order of the dataset's samples."""
     groups: int
+    """How many groups the samples form."""
     contiguous: bool = False
-    """There were too few groups, so folds are runs of consecutive file names."""
+    """Whether there were too few groups, so that folds are runs of consecutive file names."""
 
     def within(self, fold: int, samples: list[Sample]) -> list[Sample]:
-        return [sample for sample, own in zip(samples, self.fold, strict=True) if own == fold]
+        """Return the samples of one fold, which its model predicts."""
+        return [sample for sample, its in zip(samples, self.fold, strict=True) if its == fold]
 
     def outside(self, fold: int, samples: list[Sample]) -> list[Sample]:
-        return [sample for sample, own in zip(samples, self.fold, strict=True) if own != fold]
+        """Return the samples of all other folds, which this fold's model may train on."""
+        return [sample for sample, its in zip(samples, self.fold, strict=True) if its != fold]
 
 
 def require_splittable(dataset: Dataset, settings: Settings) -> None:
+    """Raise InputError if `--group` matches nothing, or some fold would have no labelled image."""
     samples, count = dataset.samples, settings.folds
     if settings.group and not any(s.group or re.search(settings.group, s.image) for s in samples):
         raise InputError(f"--group {settings.group} is no column, and matches the path of no image")
-    copies = zip(originals(samples), samples, strict=True)
-    if (found := len({copy for copy, sample in copies if _teaches(sample)})) < count:
-        message = f"{count} folds need {count} different labelled images; found {found}"
+    pairs = zip(originals(samples), samples, strict=True)
+    distinct = len({original for original, sample in pairs if _is_training_sample(sample)})
+    if distinct < count:
+        message = f"{count} folds need {count} different labelled images; found {distinct}"
         if any(sample.held_out for sample in samples):
             message += (
                 " that are neither in a validation or test split nor copies or near-duplicates"
@@ -48,74 +56,93 @@ def require_splittable(dataset: Dataset, settings: Settings) -> None:
         raise InputError(message)
 
 
-def _teaches(sample: Sample) -> bool:
+def assign_folds(dataset: Dataset, settings: Settings) -> Folds:
+    """Give each sample one of `settings.folds` folds.
+
+    Copies, near-duplicates and the members of a group share a fold. If that leaves too few groups,
+    as the frames of one video do, the folds are runs of consecutive file names instead.
+    """
+    samples, count = dataset.samples, settings.folds
+    is_training = np.array([_is_training_sample(sample) for sample in samples])
+    groups = np.array(find_groups(samples, settings.group))
+    sizes = np.bincount(groups[is_training])
+    if np.count_nonzero(sizes) < count or sizes.max() > MAX_GROUP_SHARE * sizes.sum():
+        folds = _contiguous_folds(samples, is_training, count)
+        return Folds(fold=folds, groups=len(set(groups)), contiguous=True)
+
+    # Column 0 counts the images with any label, so that those are spread too.
+    class_counts = np.zeros((groups.max() + 1, len(dataset.classes) + 1), np.int64)
+    for sample, group in zip(samples, groups, strict=True):
+        if _is_training_sample(sample):
+            class_counts[group, [0, *(label + 1 for label in sample.taught)]] += 1
+    order = _shuffle_groups(samples, groups, settings.seed)
+    fold_of_group = _balance_sizes(order, np.bincount(groups), count)
+    _stratify(fold_of_group, order, class_counts, count)
+    return Folds(fold=fold_of_group[groups].tolist(), groups=len(class_counts))
+
+
+def _is_training_sample(sample: Sample) -> bool:
     return bool(sample.taught) and not sample.held_out
 
 
-def split(dataset: Dataset, settings: Settings) -> Folds:
-    samples, count = dataset.samples, settings.folds
-    useful = np.array([_teaches(sample) for sample in samples])
-    groups = np.array(find_groups(samples, settings.group))
-    sizes = np.bincount(groups[useful])
-    if np.count_nonzero(sizes) < count or sizes.max() > LARGEST_GROUP * sizes.sum():
-        return Folds(fold=_blocks(samples, useful, count), groups=len(set(groups)), contiguous=True)
-
-    # Column 0 counts the images with any label, so that those are spread too.
-    content = np.zeros((groups.max() + 1, len(dataset.classes) + 1), np.int64)
-    for sample, group in zip(samples, groups, strict=True):
-        if _teaches(sample):
-            content[group, [0, *(label + 1 for label in sample.taught)]] += 1
-    order = _shuffled(samples, groups, settings.seed)
-    fold_of = _deal(order, np.bincount(groups), count)
-    _stratify(fold_of, order, content, count)
-    return Folds(fold=fold_of[groups].tolist(), groups=len(content))
-
-
-def _shuffled(samples: list[Sample], groups: Counts, seed: int) -> list[int]:
-    """Groups in an order that depends on pixels and the seed, never on labels or names."""
+def _shuffle_groups(samples: list[Sample], groups: Integers, seed: int) -> list[int]:
+    """Return the groups in an order that depends on pixels and the seed, not on labels or names."""
     keys = [hashlib.sha256(f"{seed} {sample.digest}".encode()).digest() for sample in samples]
-    return list(dict.fromkeys(groups[sorted(range(len(samples)), key=keys.__getitem__)].tolist()))
+    rows = sorted(range(len(samples)), key=keys.__getitem__)
+    return list(dict.fromkeys(groups[rows].tolist()))
 
 
-def _deal(order: list[int], sizes: Counts, count: int) -> Counts:
-    """Each group, largest first, joins the smallest fold."""
-    fold_of, load = np.zeros(len(order), np.int64), np.zeros(count, np.int64)
-    for group in sorted(order, key=lambda g: -sizes[g]):
-        fold_of[group] = load.argmin()
-        load[fold_of[group]] += sizes[group]
-    return fold_of
+def _balance_sizes(order: list[int], group_sizes: Integers, count: int) -> Integers:
+    """Return the fold of each group. The groups, largest first, each join the smallest fold."""
+    fold_of_group, fold_sizes = np.zeros(len(order), np.int64), np.zeros(count, np.int64)
+    for group in sorted(order, key=lambda group: -group_sizes[group]):
+        fold_of_group[group] = fold_sizes.argmin()
+        fold_sizes[fold_of_group[group]] += group_sizes[group]
+    return fold_of_group
 
 
-def _stratify(fold_of: Counts, order: list[int], content: Counts, count: int) -> None:
-    """Move groups only while a class is badly spread, so a few label edits seldom move any."""
-    share = content.sum(0) / count
-    low, high = np.floor(share / SLACK), np.maximum(np.ceil(share), np.floor(share * SLACK))
-    held = np.stack([content[fold_of == fold].sum(0) for fold in range(count)])
+def _stratify(
+    fold_of_group: Integers, order: list[int], class_counts: Integers, count: int
+) -> None:
+    """Move groups between folds, in place, until each class is spread well enough.
 
-    def unevenness(counts: Counts) -> NDArray[np.float64]:
-        beyond = np.maximum(counts - high, 0) + np.maximum(low - counts, 0)
-        return np.asarray((beyond**2 / np.maximum(share, 1)).sum(-1))
+    Nothing moves for a slight imbalance, so that a few label edits seldom change any fold.
+    """
+    even_share = class_counts.sum(0) / count
+    fewest = np.floor(even_share / MAX_IMBALANCE)
+    most = np.maximum(np.ceil(even_share), np.floor(even_share * MAX_IMBALANCE))
+    fold_counts = np.stack([class_counts[fold_of_group == fold].sum(0) for fold in range(count)])
 
-    for group in order * 3:
-        now, home = unevenness(held), fold_of[group]
-        if not now.any():
+    def imbalance(counts: Integers) -> NDArray[np.float64]:
+        excess = np.maximum(counts - most, 0) + np.maximum(fewest - counts, 0)
+        return np.asarray((excess**2 / np.maximum(even_share, 1)).sum(-1))
+
+    for group in order * STRATIFY_PASSES:
+        current, source = imbalance(fold_counts), fold_of_group[group]
+        if not current.any():
             break
-        gain = now - unevenness(held + content[group])
-        gain += now[home] - unevenness(held[home] - content[group])
-        gain[home] = 0
+        gain = current - imbalance(fold_counts + class_counts[group])
+        gain += current[source] - imbalance(fold_counts[source] - class_counts[group])
+        gain[source] = 0
         if gain.max() > 1e-9:
-            fold_of[group] = gain.argmax()
-            held[home] -= content[group]
-            held[fold_of[group]] += content[group]
+            fold_of_group[group] = target = gain.argmax()
+            fold_counts[source] -= class_counts[group]
+            fold_counts[target] += class_counts[group]
 
 
-def _blocks(samples: list[Sample], useful: NDArray[np.bool_], count: int) -> list[int]:
-    """Runs in natural name order with equally many labelled images; copies follow the first."""
-    copies = originals(samples)
-    labelled = {copy for copy, teaches in zip(copies, useful, strict=True) if teaches}
+def _contiguous_folds(
+    samples: list[Sample], is_training: NDArray[np.bool_], count: int
+) -> list[int]:
+    """Cut the images, in the natural order of their names, into runs with equally many labelled.
+
+    A copy gets the fold of the first image with the same original.
+    """
+    original_of = originals(samples)
+    labelled = {original_of[row] for row in np.flatnonzero(is_training)}
     names = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), s.image) for s in samples]
-    fold_of, seen = {}, 0
-    for copy in dict.fromkeys(copy for _, copy in sorted(zip(names, copies, strict=True))):
-        fold_of[copy] = min(count - 1, seen * count // len(labelled))
-        seen += copy in labelled
-    return [fold_of[copy] for copy in copies]
+    in_name_order = (original for _, original in sorted(zip(names, original_of, strict=True)))
+    fold_of_original, labelled_so_far = {}, 0
+    for original in dict.fromkeys(in_name_order):
+        fold_of_original[original] = min(count - 1, labelled_so_far * count // len(labelled))
+        labelled_so_far += original in labelled
+    return [fold_of_original[original] for original in original_of]

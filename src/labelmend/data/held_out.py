@@ -6,12 +6,8 @@ from numpy.typing import NDArray
 from labelmend.core.dataset import Dataset, Sample
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
-from labelmend.data.groups import (
-    NEAR_DUPLICATE_DISTANCE,
-    group_keys,
-    nearest_distances,
-    originals,
-)
+from labelmend.data.groups import group_keys, originals
+from labelmend.data.thumbnails import NEAR_DUPLICATE_DISTANCE, nearest_distances
 
 Flags = NDArray[np.bool_]
 """One value for each sample of the dataset."""
@@ -39,6 +35,8 @@ def mark_held_out(dataset: Dataset, settings: Settings) -> None:
         held_out |= _find_leaks(dataset, settings, in_eval_split)
     for sample, flag in zip(samples, held_out.tolist(), strict=True):
         sample.held_out = flag
+    if settings.verb == "mend" and in_eval_split.any():
+        _note_left_out_of_comparison(dataset, settings)
 
 
 def eval_splits(dataset: Dataset, settings: Settings) -> dict[str, list[Sample]]:
@@ -47,19 +45,30 @@ def eval_splits(dataset: Dataset, settings: Settings) -> dict[str, list[Sample]]
     Left out are those that a model labelled, and the copies, near-duplicates and group members of
     images that are trained on or that are labelled in the training split.
     """
-    samples = dataset.samples
+    usable = _select(dataset.samples, _comparable(dataset.samples, settings))
+    splits = {name: [s for s in usable if s.split == name] for name in ("val", "test")}
+    return {name: split for name, split in splits.items() if any(s.taught for s in split)}
+
+
+def _comparable(samples: list[Sample], settings: Settings) -> Flags:
     in_training = np.array(
         [not s.held_out or (s.split == "train" and bool(s.label_file)) for s in samples]
     )
-    usable = np.array([s.trainable and not s.model_labelled for s in samples]) & ~in_training
+    usable: Flags = ~in_training & [s.trainable and not s.model_labelled for s in samples]
     usable &= ~_share_a_key(originals(samples), in_training)
     usable &= ~_share_a_key(group_keys(samples, settings.group), in_training)
     usable &= _distances(samples, usable, in_training)[:, 0] >= NEAR_DUPLICATE_DISTANCE
-    splits = {
-        name: [sample for sample in _select(samples, usable) if sample.split == name]
-        for name in ("val", "test")
-    }
-    return {name: split for name, split in splits.items() if any(s.taught for s in split)}
+    return usable
+
+
+def _note_left_out_of_comparison(dataset: Dataset, settings: Settings) -> None:
+    labelled = sum(sample.trainable and sample.split != "train" for sample in dataset.samples)
+    if left_out := labelled - _comparable(dataset.samples, settings).sum():
+        dataset.notes.append(
+            f"The comparison of models leaves out {left_out} of the {labelled} labelled validation"
+            " and test images, because they are copies, near-duplicates or group members of"
+            " training images, or a model labelled them."
+        )
 
 
 def _find_leaks(dataset: Dataset, settings: Settings, in_eval_split: Flags) -> Flags:
@@ -111,8 +120,7 @@ def _find_look_alikes(dataset: Dataset, in_eval_split: Flags, needed: Flags) -> 
     if same_scene.any():
         dataset.notes.append(
             "Most training images look like held-out ones, as the frames of a fixed camera do."
-            f" Those that share only the scene stay in training: {same_scene.sum()}. Held-out"
-            " images that look like them are left out of any comparison of models."
+            f" Those that share only the scene stay in training: {same_scene.sum()}."
         )
     return np.asarray(alike & ~same_scene)
 

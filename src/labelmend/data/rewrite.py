@@ -8,6 +8,7 @@ from labelmend.data.box_edits import moved_box, renames_box
 from labelmend.data.formats.registry import FORMATS
 from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.writer import RefusedError, Writer
+from labelmend.data.formats.yolo.relocation import relocated_files
 from labelmend.data.provenance import ACCEPTED
 
 HAS_LINT = "its label file has lint, so its labels may have been misread"
@@ -63,7 +64,8 @@ def rewrite(
             made, refused = _apply(writer, sample, image_changes)
             result.made += made
             result.refused += refused
-    result.files, result.moved = writer.files(), writer.moved
+    # Labels of any format may come with a `data.yaml`, which must name the copy.
+    result.files, result.moved = writer.files() | relocated_files(source, dataset), writer.moved
     return result
 
 

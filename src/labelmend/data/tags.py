@@ -1,8 +1,14 @@
 """Edit the cell that holds an image's class, or its tags."""
 
+import unicodedata
 from collections.abc import Iterable
 
 from labelmend.core.dataset import Head
+
+
+def composed(name: str) -> str:
+    """Return a name in the Unicode form in which `é` is one character, however it was stored."""
+    return unicodedata.normalize("NFC", name)
 
 
 def edit_cell(cell: Iterable[str], proposals: Iterable[tuple[Head, str]]) -> list[str]:
@@ -29,8 +35,8 @@ def edit_cell(cell: Iterable[str], proposals: Iterable[tuple[Head, str]]) -> lis
             names = [label]
             continue
         if label != head.tag:
-            names = [name for name in names if name != head.tag]
-        elif head.tag not in names:
+            names = [name for name in names if composed(name) != composed(head.tag)]
+        elif composed(head.tag) not in map(composed, names):
             names.append(head.tag)
         names = [name for name in names if name != head.nothing]
         if not names and head.nothing:

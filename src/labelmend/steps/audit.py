@@ -8,7 +8,7 @@ from labelmend.active.scoring import vectors_of
 from labelmend.active.transfer import load_start_model
 from labelmend.core.results import Verdict
 from labelmend.core.settings import Settings
-from labelmend.data.folds import Folds, require_splittable, split
+from labelmend.data.folds import Folds, assign_folds, require_splittable
 from labelmend.data.ingest.reading import read_dataset
 from labelmend.models import saved
 from labelmend.models.backbone import find_backbone
@@ -99,7 +99,7 @@ def split_folds(manifest: Path, receipts: Iterable[Path], folds: Path) -> None:
     step = Step("split_folds")
     run = step.join(manifest)
     step.gather(receipts, run.settings.shards)
-    step.write(folds, split(run.dataset, run.settings))
+    step.write(folds, assign_folds(run.dataset, run.settings))
 
 
 def train_fold(manifest: Path, folds: Path, fold: int, model: Path) -> None:

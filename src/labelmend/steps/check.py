@@ -9,9 +9,9 @@ from labelmend.core.duplicate_boxes import find_repeats
 from labelmend.core.results import LIKELY
 from labelmend.core.settings import Settings
 from labelmend.data.containers import open_data
-from labelmend.data.duplicates import leaks
-from labelmend.data.groups import near_duplicates
+from labelmend.data.duplicates import split_leaks
 from labelmend.data.ingest.reading import read_dataset
+from labelmend.data.thumbnails import near_duplicates
 from labelmend.report.check_summary import CheckSummary
 from labelmend.report.tables import findings_csv
 from labelmend.storage import output
@@ -84,7 +84,7 @@ def _near_duplicate_leaks(dataset: Dataset) -> Iterator[Finding]:
     if len({sample.split for sample in samples}) < 2:
         return
     reported = {finding.image for finding in dataset.lint if finding.kind == "split_leak"}
-    for leak in leaks(samples, near_duplicates(samples), "very like"):
+    for leak in split_leaks(samples, near_duplicates(samples), "very like"):
         if leak.image not in reported:
             yield leak
 

@@ -1,17 +1,16 @@
-"""From a ranking to a corrected dataset, and a model trained on it."""
+"""The steps of `mend` that follow the audit: change labels, retrain, and publish the copy."""
 
 from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from labelmend.core.dataset import Finding, Sample
+from labelmend.core.dataset import Finding, Sample, by_image
 from labelmend.core.parallel import side_by_side
 from labelmend.core.results import Comparison, Mending, Verdict
 from labelmend.core.settings import HeldOut
 from labelmend.data.folds import Folds
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.yolo.relocation import relocated_files
 from labelmend.data.held_out import eval_splits
 from labelmend.data.provenance import ACCEPTED, CHANGES, earlier_changes
 from labelmend.data.rewrite import rewrite
@@ -25,43 +24,54 @@ from labelmend.steps.audit import summarised
 from labelmend.steps.files import Step
 from labelmend.steps.run import Run
 
-KEPT = "it is in a validation or test split (see --held-out)"
-LEAKING = "it is a copy, a near-duplicate or a group member of a validation or test image"
+IN_EVAL_SPLIT = "it is in a validation or test split (see --held-out)"
+LEAKS_EVAL_SPLIT = "it is a copy, a near-duplicate or a group member of a validation or test image"
 
 
 class _Comparisons(BaseModel):
+    """The file in which `retrain` passes its figures to `publish_mended`."""
+
     splits: list[Comparison]
 
 
-def _source(run: Run) -> Source:
+def _open_source(run: Run) -> Source:
+    """List the dataset's files, so that a label file that has changed since stops the run."""
     return Source(run.data, run.dataset.file_digests)
 
 
 def retrain_folds(manifest: Path, folds: Path, verdict: Path, second: Path) -> None:
-    """The verdict that mend acts on. All folds are one task here, since they take seconds."""
+    """Retrain the folds on the audit's corrections, and write the new result to `second`.
+
+    That result is the one that `mend` acts on. All folds are one step, since they take seconds.
+    """
     step = Step("retrain_folds")
-    run, first = step.join(manifest), step.parse(verdict, Verdict)
-    step.write(second, run.task.reconsider(first, step.parse(folds, Folds), run))
+    run, audit = step.join(manifest), step.parse(verdict, Verdict)
+    step.write(second, run.task.reconsider(audit, step.parse(folds, Folds), run))
 
 
 def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
     """Decide which labels to change or add, and which to leave to a person."""
     step = Step("pseudo_label")
-    run, concluded = step.join(manifest), step.parse(verdict, Verdict)
+    run, audit = step.join(manifest), step.parse(verdict, Verdict)
     settings = run.settings
-    proposed = run.review.apply_to(run.task.propose(concluded, settings.confidence))
+    proposed = run.review.apply_to(run.task.propose(audit, settings.confidence))
     samples = {sample.image: sample for sample in run.dataset.samples}
-    wanted, doubts = [], list(proposed.doubts)
-    for change in proposed.changes:
-        if cause := _why_withheld(change, samples[change.image], settings.held_out):
-            doubts.append(change.because(cause))
-        else:
-            wanted.append(change)
-    rewritten = rewrite(_source(run), run.dataset, settings, wanted)
-    doubts += rewritten.refused
+    allowed, for_review = [], list(proposed.doubts)
+    for image, changes in by_image(proposed.changes).items():
+        sample = samples[image]
+        causes = [_why_withheld(change, sample, settings.held_out) for change in changes]
+        if not sample.label_file:  # A new label file says that there are no other objects.
+            causes = [next(filter(None, causes), "")] * len(changes)
+        for change, cause in zip(changes, causes, strict=True):
+            if cause:
+                for_review.append(change.because(cause))
+            else:
+                allowed.append(change)
+    rewritten = rewrite(_open_source(run), run.dataset, settings, allowed)
+    for_review += rewritten.refused
     decided = Mending(
         changes=sorted(rewritten.made, key=lambda change: change.certainty),
-        doubts=sorted(doubts, key=lambda doubt: -doubt.score),
+        doubts=sorted(for_review, key=lambda finding: -finding.score),
     )
     step.write(mending, decided)
 
@@ -72,13 +82,17 @@ def _why_withheld(change: Finding, sample: Sample, held_out: HeldOut) -> str:
     if not sample.held_out:
         return ""
     if sample.split != "train":
-        return KEPT if held_out == "keep" and not accepted else ""
+        return IN_EVAL_SPLIT if held_out == "keep" and not accepted else ""
     # A first label would put the image into the copy's training split, whoever accepted it.
-    return "" if accepted and sample.label_file else LEAKING
+    return "" if accepted and sample.label_file else LEAKS_EVAL_SPLIT
 
 
 def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> None:
-    """Train on the mended labels; where there is a split to compare on, on the given ones too."""
+    """Train the final model on the mended labels.
+
+    If there is a held-out split, a second model is trained on the labels as given, and the two are
+    compared on it.
+    """
     step = Step("retrain")
     run = step.join(manifest)
     task, settings, compared = run.task, run.settings, []
@@ -110,25 +124,24 @@ def publish_mended(
     comparisons: Path,
     page: Path | None = None,
 ) -> Summary:
+    """Write the corrected copy of the dataset, the model, the tables and the report to `--out`."""
     step = Step("publish")
     run = step.join(manifest)
-    settings, dataset, source = run.settings, run.dataset, _source(run)
-    concluded, decided = step.parse(verdict, Verdict), step.parse(mending, Mending)
+    settings, dataset, source = run.settings, run.dataset, _open_source(run)
+    audit, decided = step.parse(verdict, Verdict), step.parse(mending, Mending)
     compared = step.parse(comparisons, _Comparisons).splits
-    kept = saved.to_files(run.task.describe(), dataset, run.features, step.read(model))
+    model_files = saved.to_files(run.task.describe(), dataset, run.features, step.read(model))
     rewritten = rewrite(source, dataset, settings, decided.changes)
-    if dataset.format != "yolo":  # Masks, and other labels too, may come with a data.yaml.
-        rewritten.files |= relocated_files(source, dataset)
-    record = changes_csv(dataset, decided.changes, earlier_changes(source), rewritten.moved)
-    rewritten.files[CHANGES] = record.encode()
+    change_log = changes_csv(dataset, decided.changes, earlier_changes(source), rewritten.moved)
+    rewritten.files[CHANGES] = change_log.encode()
     if rejections := run.review.rejections_file():
         rewritten.files[decisions.FILE] = rejections
-    copy = partial(mirror.write, source, dataset, rewritten, settings)
+    write_copy = partial(mirror.write, source, dataset, rewritten, settings)
 
-    with summarised(run, step.parse(folds, Folds), concluded) as summary:
+    with summarised(run, step.parse(folds, Folds), audit) as summary:
         summary.mended = summarise_mending(decided, compared)
         files = result_files(
-            summary, dataset, concluded, run.features.pictures, run.features.store, decided
+            summary, dataset, audit, run.features.pictures, run.features.store, decided
         )
-        step.publish(run.out, files | kept, summary, page, copy)
+        step.publish(run.out, files | model_files, summary, page, write_copy)
     return summary

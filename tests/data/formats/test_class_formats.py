@@ -187,10 +187,43 @@ def test_a_label_that_was_escaped_for_spreadsheets_is_the_same_class(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("spelling", "more", "expected"),
+    [
+        ("{}", {}, "d"),
+        ("images/{}.jpg", {}, "images/d.jpg"),
+        ("{}.jpg", {"other/d.jpg": jpeg(9)}, "images/d.jpg"),
+    ],
+)
+def test_a_new_row_names_its_image_as_the_other_rows_do(tmp_path, spelling, more, expected):
+    text = f"id,label\n{spelling.format('a')},cat\n{spelling.format('b')},dog\n"
+    dataset = sheet(write(tmp_path, more), text)
+    rewritten = changed(tmp_path, dataset, ("images/d.jpg", "label", "cat"))
+    assert rewritten.files == {"labels.csv": f"{text}{expected},cat\n".encode()}
+
+
+def test_a_name_is_one_class_in_either_unicode_form(tmp_path):
+    joined, apart = "\u00e9crou", "e\u0301crou"
+    text = f"image,tags\na.jpg,{joined}\nb.jpg,{joined}|vis\nc.jpg,{apart}|vis\n"
+    dataset = sheet(tmp_path / "table", text)
+    assert [head.tag for head in dataset.heads] == ["vis", joined]
+    edit = ("images/c.jpg", f"tags: {joined}", f"no {joined}")
+    assert changed(tmp_path / "table", dataset, edit).files["labels.csv"].endswith(b"c.jpg,vis\n")
+
+    names = f"train/{joined}/1.jpg", f"train/{joined}/2.jpg", f"val/{apart}/3.jpg", "val/vis/4.jpg"
+    dataset = folders(tmp_path / "folders", *names)
+    assert dataset.classes == ["vis", joined]
+    moved = changed(tmp_path / "folders", dataset, ("val/vis/4.jpg", "label", joined)).moved
+    assert moved == {"val/vis/4.jpg": f"val/{apart}/4.jpg"}
+
+
 def test_a_test_image_gets_no_row_in_the_training_table(tmp_path):
     dataset = read(tmp_path, IMAGES | {"train.csv": CLEAN, "test.csv": "image\nd.jpg\n"})
     rewritten = changed(tmp_path, dataset, ("images/d.jpg", "label", "cat"))
-    assert not rewritten.files and "no table holds its split" in rewritten.refused[0].detail
+    assert (
+        not rewritten.files
+        and "no label file lists images of its split" in rewritten.refused[0].detail
+    )
 
 
 def test_an_image_is_not_moved_out_of_the_list_of_its_split(tmp_path):
@@ -228,7 +261,7 @@ def test_only_changed_rows_are_written_anew(tmp_path):
     head, kept = "\ufeffMine;\r\nImage;Label;note\r\n", ' a.jpg ;"cat";"two\nlines"\r\n\r\n'
     dataset = sheet(tmp_path, head + kept + "b.jpg;dog;=x\r\nc.jpg")
     rewritten = changed(tmp_path, dataset, *((f"images/{n}.jpg", "Label", "cat") for n in "bcd"))
-    rows = "b.jpg;cat;=x\r\nc.jpg;cat;\r\nimages/d.jpg;cat;\r\n"
+    rows = "b.jpg;cat;=x\r\nc.jpg;cat;\r\nd.jpg;cat;\r\n"
     assert rewritten.files == {"labels.csv": (head + kept + rows).encode()}
 
 

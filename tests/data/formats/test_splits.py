@@ -105,6 +105,10 @@ def test_a_split_is_held_out_under_any_name(tmp_path, layout, name, split):
         (yolo("1.jpg", "2.jpg") | {"eval_scores.csv": "image,iou\n1.jpg,1"}, "train train"),
         (yolo("a/1.jpg", "b/2.jpg") | {"d.yaml": "train: a\nval: b\nnc: 1"}, "train val"),
         (table("stage", "training", "holdout"), "train test"),
+        (table("Usage", "Training", "PublicTest"), "train test"),
+        (table("is_valid", "False", "True"), "train val"),
+        (table("is_valid", "True", "True"), "train train"),
+        (table("is_train", "1", "0"), "train test"),
         (table("set", "march", "march"), "train train"),
         (table("split", "", "val"), "train val"),
         ({"a.jpg": jpeg(), "b.jpg": jpeg(1), "x.xml": cvat("default", "Test")}, "train test"),
@@ -117,6 +121,20 @@ def test_a_split_is_held_out_under_any_name(tmp_path, layout, name, split):
 )
 def test_names_that_could_mislead(tmp_path, files, expected):
     assert " ".join(sample.split for sample in read(tmp_path, files).samples) == expected
+
+
+@pytest.mark.parametrize(("kind", "split"), [("wrong_class", "test"), ("pseudo_label", "train")])
+def test_a_folder_keeps_its_role_after_it_was_mended(tmp_path, kind, split):
+    files = yolo("train/a.jpg", "x/b.jpg")
+    files["changes.csv"] = f"image,kind,confidence\nx/b.jpg,{kind},0.9\n"
+    assert [sample.split for sample in read(tmp_path, files).samples] == ["train", split]
+
+
+def test_an_image_that_two_label_files_list_is_held_out(tmp_path):
+    both = coco("a.jpg")
+    both["images"].append(both["images"][0] | {"id": 99, "file_name": "b.jpg"})
+    files = {"a.jpg": jpeg(), "b.jpg": jpeg(1), "train.json": both, "val.json": coco("b.jpg")}
+    assert [sample.split for sample in read(tmp_path, files).samples] == ["train", "val"]
 
 
 def test_a_labelled_image_in_no_split_is_named(tmp_path):

@@ -1,4 +1,4 @@
-"""Text files that list the images of a split, one on each line."""
+"""Read text files that list the images of a split, one on each line."""
 
 import posixpath
 from collections.abc import Container
@@ -12,6 +12,8 @@ from labelmend.data.images import EXTENSIONS
 
 @dataclass(frozen=True)
 class Line:
+    """One line of a list."""
+
     text: str
     images: list[str]
     """The images that it may mean. Empty if it names none of the dataset's."""
@@ -40,6 +42,7 @@ def read_list(source: Source, file: str, training: Container[str] = ()) -> list[
 
 
 def listed_images(source: Source, file: str, training: Container[str] = ()) -> list[str]:
+    """Return every image that `read_list` finds in a list."""
     return [image for line in read_list(source, file, training) for image in line.images]
 
 

@@ -1,4 +1,4 @@
-"""The words by which people name their splits."""
+"""Recognise the words by which people name their splits."""
 
 import re
 
@@ -29,6 +29,7 @@ def split_mentioned(name: str) -> Split | None:
 
 
 def names_no_split(name: str) -> bool:
+    """Return whether a name, such as `all` or `unlabelled`, is known to stand for no split."""
     return bool(NO_SPLIT.fullmatch(name.casefold().strip("_")))
 
 

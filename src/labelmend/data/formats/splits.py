@@ -1,4 +1,4 @@
-"""Which of the user's splits each image belongs to.
+"""Find which of the user's splits each image belongs to.
 
 Three kinds of evidence are read. What a YAML file says outranks lists of images, and those outrank
 names: a split column, a tool's subset, the name of a label file, and folders.
@@ -12,10 +12,10 @@ from pathlib import PurePosixPath
 
 from labelmend.core.dataset import Split
 from labelmend.core.errors import InputError
-from labelmend.data.formats.folders.reader import places
+from labelmend.data.formats.folders.reader import parse_paths
 from labelmend.data.formats.image_lists import listed_images
 from labelmend.data.formats.labels import Labels
-from labelmend.data.formats.source import Source, stem, suffix
+from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.split_names import (
     names_no_split,
     split_mentioned,
@@ -23,19 +23,21 @@ from labelmend.data.formats.split_names import (
     splits_among,
 )
 from labelmend.data.formats.table.metadata import Metadata
-from labelmend.data.formats.table.reader import NO_LABELS
+from labelmend.data.formats.table.reader import IGNORED_TABLES
 from labelmend.data.formats.yolo.config import is_name_file
 from labelmend.data.formats.yolo.data_yaml import data_files
+from labelmend.data.provenance import earlier_changes
 
 FULLY_LABELLED = 0.9
-"""With a smaller share labelled by people, a folder of unknown name is a pool and no split."""
-SHARED_LABEL_FILES = ("coco", "cvat", "label-studio", "kili")
+"""With a smaller share of labelled images, a folder of unknown name is a pool and no split."""
+FIRST_LABEL_KINDS = ("pseudo_label", "background")
+"""The kinds of change by which `mend` labels an image that had no label."""
 NAMES_SHOWN = 5
 
 
 @dataclass
-class Part:
-    """Images that go by one name."""
+class Subset:
+    """Images that go by one name, such as that of their folder or of a list."""
 
     name: str
     split: Split | None
@@ -46,40 +48,60 @@ class Part:
 
 
 def find_splits(
-    source: Source, labels: Labels, format: str, metadata: Metadata, model_labelled: set[str]
+    source: Source, labels: Labels, format: str, metadata: Metadata
 ) -> tuple[dict[str, Split], list[str]]:
     """Return the split of each image, and notes on whatever had to be assumed.
 
     A split of unknown name is held out as `test`. An image in no split is a training image.
+
+    Raises:
+        InputError: A `data.yaml`, or a list with the name of a split, cannot be read.
     """
     images = [image for image in source.images if image not in labels.not_images]
     labelled = {
         image
         for image, annotation in labels.annotations.items()
-        if image not in model_labelled and (annotation.cells or not labels.columns)
-    }
+        if annotation.cells or not labels.columns
+    } - _pseudo_labelled(source)
     splits: dict[str, Split] = {}
     unknown: dict[str, str] = {}
     evidence = [
         *_by_folders(images, labels, format),
-        _by_file_names(labels, format, metadata),
+        _by_file_names(labels, metadata),
         _by_stated_names(labels, metadata),
-        _by_lists(source, labels, format, metadata),
+        _by_lists(source, labels, metadata),
         _by_yaml(source),
     ]
-    for parts in evidence:
-        training = {image for part in parts if part.split == "train" for image in part.images}
-        for part in (part for part in parts if not part.split):
-            is_labelled = len(part.images & labelled) >= FULLY_LABELLED * len(part.images)
-            if part.declared or (is_labelled and training and training.isdisjoint(part.images)):
-                unknown |= dict.fromkeys(part.images, part.name)
-            if part.declared:  # It outranks a folder or a file called `train`.
-                for image in (image for image in part.images if splits.get(image) == "train"):
+    for subsets in evidence:  # Later evidence outranks earlier.
+        training = {
+            image for subset in subsets if subset.split == "train" for image in subset.images
+        }
+        for subset in (subset for subset in subsets if not subset.split):
+            is_labelled = len(subset.images & labelled) >= FULLY_LABELLED * len(subset.images)
+            if subset.declared or (is_labelled and training and training.isdisjoint(subset.images)):
+                unknown |= dict.fromkeys(subset.images, subset.name)
+            if subset.declared:  # It outranks a folder or a file called `train`.
+                for image in (image for image in subset.images if splits.get(image) == "train"):
                     del splits[image]
-        splits |= _resolved(parts, training)
+        splits |= _combine(subsets, training)
 
     unknown = {image: name for image, name in unknown.items() if image not in splits}
     splits |= dict.fromkeys(unknown, "test")
+    notes = _notes(splits, unknown, labelled)
+    return {image: splits.get(image, "train") for image in source.images}, notes
+
+
+def _pseudo_labelled(source: Source) -> set[str]:
+    """Return the images that got their first labels from `mend`. Their folder is still a pool."""
+    try:
+        changes = earlier_changes(source)
+    except InputError:  # This is reported where the file is read for its own sake.
+        return set()
+    return {row["image"].removeprefix("./") for row in changes if row["kind"] in FIRST_LABEL_KINDS}
+
+
+def _notes(splits: dict[str, Split], unknown: dict[str, str], labelled: set[str]) -> list[str]:
+    """Name the splits of unknown name, and count the labelled images that no split holds."""
     notes = []
     if sizes := Counter(unknown.values()):
         named = ", ".join(f"{name} ({size})" for name, size in sizes.most_common(NAMES_SHOWN))
@@ -92,77 +114,81 @@ def find_splits(
             f"Labelled images in no split, which are taken for training images: {len(unplaced)},"
             f" such as {unplaced[0]}."
         )
-    return {image: splits.get(image, "train") for image in source.images}, notes
+    return notes
 
 
-def _resolved(parts: list[Part], training: set[str]) -> dict[str, Split]:
-    """Return the splits that the parts of one kind of evidence agree on.
+def _combine(subsets: list[Subset], training: set[str]) -> dict[str, Split]:
+    """Return the splits that the subsets of one kind of evidence agree on.
 
     An image that is in a training split and in another is held out. The exception is a split that
     covers every training image, as when `train` and `val` name one folder: that holds nothing out.
     """
     splits: dict[str, Split] = dict.fromkeys(training, "train")
     for split in ("test", "val"):
-        images = {image for part in parts if part.split == split for image in part.images}
+        images = {image for subset in subsets if subset.split == split for image in subset.images}
         splits |= dict.fromkeys(images - training if images >= training else images, split)
     return splits
 
 
-def _by_stated_names(labels: Labels, metadata: Metadata) -> list[Part]:
-    """Return the parts that split columns and the subsets of labelling tools state."""
-    subsets = {image: words[:1] for image, words in labels.split_words.items()}
+def _by_stated_names(labels: Labels, metadata: Metadata) -> list[Subset]:
+    """Return the subsets that split columns and labelling tools state."""
+    by_tool = {image: words[:1] for image, words in labels.split_words.items()}
     by_name = defaultdict(set)
-    for image, names in (*subsets.items(), *metadata.split_names.items()):
+    for image, names in (*by_tool.items(), *metadata.split_names.items()):
         for name in (name for name in names if name and not names_no_split(name)):
             by_name[name].add(image)
-    parts = [Part(name, split_mentioned(name), images, True) for name, images in by_name.items()]
+    subsets = [
+        Subset(name, split_mentioned(name), images, True) for name, images in by_name.items()
+    ]
     # One name for everything divides nothing.
-    if len(parts) == 1 and not parts[0].split and parts[0].images >= labels.annotations.keys():
-        parts[0].split = "train"
-    return parts
+    if (
+        len(subsets) == 1
+        and not subsets[0].split
+        and subsets[0].images >= labels.annotations.keys()
+    ):
+        subsets[0].split = "train"
+    return subsets
 
 
-def _by_file_names(labels: Labels, format: str, metadata: Metadata) -> list[Part]:
-    """Return a part for each table or label file that covers many images."""
-    listings = [metadata.tables]
-    if format in SHARED_LABEL_FILES:
-        listings.append({image: [label.file] for image, label in labels.annotations.items()})
+def _by_file_names(labels: Labels, metadata: Metadata) -> list[Subset]:
+    """Return a subset for each table or label file that covers many images."""
     by_file = defaultdict(set)
-    for image, files in (pair for listing in listings for pair in listing.items()):
+    for image, files in (*metadata.tables.items(), *labels.label_files.items()):
         for file in files:
             if stem(image) not in (stem(file), stem(stem(file))):
                 by_file[file].add(image)
-    parts = [Part(file, split_mentioned(stem(file)), images) for file, images in by_file.items()]
+    subsets = [
+        Subset(file, split_mentioned(stem(file)), images) for file, images in by_file.items()
+    ]
     # A table without labels must have just a split's name, since `eval_scores.csv` is no split.
     label_files = {annotation.file for annotation in labels.annotations.values()}
-    if format in SHARED_LABEL_FILES:
-        label_files |= {file for file in by_file if suffix(file) not in (".csv", ".tsv")}
-    has_training = any(part.split == "train" for part in parts)
+    label_files |= {file for files in labels.label_files.values() for file in files}
+    has_training = any(subset.split == "train" for subset in subsets)
     return [
-        part
-        for part in parts
-        if split_named(stem(part.name))
-        or (part.split and has_training)
-        or (part.name in label_files and not names_no_split(stem(part.name)))
+        subset
+        for subset in subsets
+        if split_named(stem(subset.name))
+        or (subset.split and has_training)
+        or (subset.name in label_files and not names_no_split(stem(subset.name)))
     ]
 
 
-def _by_folders(images: list[str], labels: Labels, format: str) -> Iterator[list[Part]]:
-    """Yield the parts that the images' folders make, and then those of their label files."""
+def _by_folders(images: list[str], labels: Labels, format: str) -> Iterator[list[Subset]]:
+    """Yield the subsets that the images' folders make, and then those of their label files."""
     if format == "folders":
-        yield _folder_parts({i: place.part for i, place in places(images).items()}, labels)
+        yield _folder_subsets({i: path.parent for i, path in parse_paths(images).items()}, labels)
         return
-    yield _folder_parts(
+    yield _folder_subsets(
         {image: posixpath.dirname(image) for image in images}, labels, may_end_in_class=True
     )
-    yield _folder_parts(
+    yield _folder_subsets(
         {i: posixpath.dirname(a.file) for i, a in labels.annotations.items()}, labels
     )
 
 
-def _folder_parts(
+def _folder_subsets(
     folders: dict[str, str], labels: Labels, may_end_in_class: bool = False
-) -> list[Part]:
+) -> list[Subset]:
     """Put each image in the outermost of its folders that is a split, or lies beside one."""
     children, by_folder = defaultdict(set), defaultdict(set)
     classes = {box.name for label in labels.annotations.values() for box in label.boxes}
@@ -181,7 +207,7 @@ def _folder_parts(
     named = {parent: splits_among(names) for parent, names in children.items()}
 
     wrappers = len(posixpath.commonprefix(list(by_folder)))
-    parts: dict[str, Part] = {}
+    subsets: dict[str, Subset] = {}
     for path, images in by_folder.items():
         # A folder around the whole dataset, such as `dev`, yields to the splits within it.
         depths = [*range(wrappers, len(path)), *range(wrappers)]
@@ -194,15 +220,15 @@ def _folder_parts(
         ]
         for depth in (known or beside)[:1]:
             name, split = "/".join(path[: depth + 1]), named[path[:depth]].get(path[depth])
-            parts.setdefault(name, Part(name, split, set())).images |= images
-    return list(parts.values())
+            subsets.setdefault(name, Subset(name, split, set())).images |= images
+    return list(subsets.values())
 
 
-def _by_lists(source: Source, labels: Labels, format: str, metadata: Metadata) -> list[Part]:
-    """Return the parts that Darknet's `valid.txt`, VOC's `ImageSets` and the like list."""
-    lists = _possible_lists(source, labels, format, metadata)
+def _by_lists(source: Source, labels: Labels, metadata: Metadata) -> list[Subset]:
+    """Return the subsets that Darknet's `valid.txt`, VOC's `ImageSets` and the like list."""
+    lists = _possible_lists(source, labels, metadata)
     beside_training = {posixpath.dirname(f) for f in lists if split_mentioned(stem(f)) == "train"}
-    parts: list[Part] = []
+    subsets: list[Subset] = []
     training: set[str] = set()
     for file in sorted(lists, key=lambda file: split_mentioned(stem(file)) != "train"):
         split = split_mentioned(stem(file))
@@ -217,15 +243,17 @@ def _by_lists(source: Source, labels: Labels, format: str, metadata: Metadata) -
             continue  # It may be any text, such as `test_notes.txt`.
         if split == "train":
             training |= images
-        parts.append(Part(file, split, images))
-    return parts
+        subsets.append(Subset(file, split, images))
+    return subsets
 
 
-def _possible_lists(source: Source, labels: Labels, format: str, metadata: Metadata) -> list[str]:
+def _possible_lists(source: Source, labels: Labels, metadata: Metadata) -> list[str]:
+    """Return the text files that are not known to be something other than lists of images."""
     taken = {annotation.file for annotation in labels.annotations.values()}
     taken |= {file for files in metadata.tables.values() for file in files}
     taken |= {finding.file for finding in labels.lint}
-    voc_task, lists = "Segmentation" if format == "masks" else "Main", []
+    voc_task = "Segmentation" if labels.task == "masks" else "Main"
+    lists = []
     for file in source.with_suffix(".txt", ".csv"):
         folder = PurePosixPath(file).parent
         # VOC has lists for other tasks, and lists such as `cat_val.txt` for each class.
@@ -233,14 +261,15 @@ def _possible_lists(source: Source, labels: Labels, format: str, metadata: Metad
             folder.name != voc_task or ("_" in stem(file) and not split_named(stem(file)))
         ):
             continue
-        if not (file in taken or is_name_file(file) or stem(file).lower() in NO_LABELS):
+        if not (file in taken or is_name_file(file) or stem(file).lower() in IGNORED_TABLES):
             lists.append(file)
     return lists
 
 
-def _by_yaml(source: Source) -> list[Part]:
+def _by_yaml(source: Source) -> list[Subset]:
+    """Return a subset for each path in a `data.yaml` that leads to images of the dataset."""
     return [
-        Part(entry.key, entry.split, set(data.images_in(entry.place, entry.split != "train")))
+        Subset(entry.key, entry.split, set(data.images_in(entry.place, entry.split != "train")))
         for data in data_files(source)
         for entry in data.entries
         if entry.place and not names_no_split(entry.key)

@@ -21,7 +21,7 @@ from labelmend.core.dataset import Sample
 from labelmend.core.errors import InputError, LabelmendError
 from labelmend.core.parallel import prefetch
 from labelmend.core.progress import track
-from labelmend.data.formats.yolo.writer import row_of
+from labelmend.data.formats.yolo.writer import xywh_cells
 from labelmend.data.images import room_for
 from labelmend.models.features import Features
 from labelmend.storage.stores import locate, read_file
@@ -118,7 +118,7 @@ class Yolo:
                 image = image.resize([max(32, round(side * scale)) for side in image.size])
             if labelled:
                 image = _without_crowds(image, sample)
-                rows = (f"{b.label} {' '.join(row_of(b.xyxy))}\n" for b in sample.objects)
+                rows = (f"{b.label} {' '.join(xywh_cells(b.xyxy))}\n" for b in sample.objects)
                 (work / f"labels/{number}.txt").write_text("".join(rows))
             image.save(work / f"images/{number}.jpg", quality=95)
 

@@ -1,4 +1,4 @@
-"""An image of another class moves to that class's folder."""
+"""Change an image's class by moving it to that class's folder."""
 
 import posixpath
 from collections import Counter
@@ -6,31 +6,52 @@ from itertools import count
 
 from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.settings import Settings
-from labelmend.data.formats.folders.reader import places
+from labelmend.data.formats.folders.reader import parse_paths
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import RefusedError, Writer
+from labelmend.data.tags import composed
 
 
 class FolderWriter(Writer):
+    """Records where each changed image goes, within its split and under a name that is free."""
+
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
         super().__init__(source, dataset, settings)
-        self.places = places(source.images)
+        self._paths = parse_paths(source.images)
         labelled = (sample for sample in dataset.samples if sample.label_file)
-        self.parts = Counter((self.places[s.image].part, s.split) for s in labelled)
-        self.taken = {name.casefold() for name in source.sizes}
+        self._parents = Counter((self._paths[s.image].parent, s.split) for s in labelled)
+        self._folder_names = {
+            (path.parent, composed(path.class_name)): path.class_name
+            for path in self._paths.values()
+        }
+        self._taken = {name.casefold() for name in source.sizes}
 
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
-        place, [change] = self.places[sample.image], changes
-        part = place.part
-        if sample.split != "train" and (part, "train") in self.parts:
+        [change] = changes
+        parent, label = self._parent_for(sample), change.proposed_label
+        folder = self._folder_names.get((parent, composed(label)), label)
+        path = posixpath.join(parent, folder, self._paths[sample.image].rest)
+        self.moved[sample.image] = self._claim(path)
+        return self.moved[sample.image]
+
+    def _parent_for(self, sample: Sample) -> str:
+        """Return the folder that holds the class folders of the image's split."""
+        parent = self._paths[sample.image].parent
+        if sample.split != "train" and (parent, "train") in self._parents:
             raise RefusedError("moving it would take it out of the list or table of its split")
-        if (part, sample.split) not in self.parts:
-            part = next((p for (p, s), _ in self.parts.most_common() if s == sample.split), part)
-        name, extension = posixpath.splitext(
-            posixpath.join(part, change.proposed_label, place.rest)
-        )
-        # Classes often number their images alike, and some file systems ignore letter case.
-        names = (f"{name}{f'-{number}' * (number > 1)}{extension}" for number in count(1))
-        self.moved[sample.image] = free = next(n for n in names if n.casefold() not in self.taken)
-        self.taken.add(free.casefold())
-        return free
+        if (parent, sample.split) in self._parents:
+            return parent
+        largest_first = (pair for pair, _ in self._parents.most_common())
+        return next((folder for folder, split in largest_first if split == sample.split), parent)
+
+    def _claim(self, path: str) -> str:
+        """Return the path, with a number such as `-2` added if another file has it.
+
+        Classes often number their images alike, and some file systems ignore letter case.
+        """
+        name, extension = posixpath.splitext(path)
+        numbered = (f"{name}-{number}{extension}" for number in count(2))
+        while path.casefold() in self._taken:
+            path = next(numbered)
+        self._taken.add(path.casefold())
+        return path

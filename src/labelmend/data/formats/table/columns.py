@@ -1,4 +1,4 @@
-"""What each column of a table of labels is for.
+"""Tell what each column of a table is for: labels, splits, groups or other metadata.
 
 The functions take `values`, which maps the key of each column to its filled cells.
 """
@@ -9,10 +9,14 @@ from collections import Counter
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Column
-from labelmend.data.formats.split_names import split_named
-from labelmend.data.formats.table.sheet import IMAGE_COLUMNS, key
+from labelmend.data.formats.split_names import split_mentioned, split_named
+from labelmend.data.formats.table.sheet import IMAGE_COLUMNS, column_key
 
 SPLIT = re.compile(r"(data_?|dataset_)?(split|subset|partition)(_name)?|set")
+SPLIT_FLAG = re.compile(r"is_?(train|training|val|valid|validation|test|holdout)")
+"""A column such as fastai's `is_valid` says yes or no to one split."""
+YES = ("1", "1.0", "true", "yes")
+NO = ("0", "0.0", "false", "no")
 GROUP = re.compile(r"(date|patient|subject|study|session|video|sequence|lesion|group)(_?id)?")
 LABEL_NAMES = (
     re.compile(r"(.*_)?labels?|class(es)?|category|categories|tags?|target"),
@@ -21,7 +25,7 @@ LABEL_NAMES = (
     re.compile(r".*_(class(es)?|category|tags?|target)"),
 )
 """Names of label columns, clearest first. Beside `label`, `shipping_class` is metadata."""
-OTHER_OPINION = re.compile(
+ABOUT_THE_LABEL = re.compile(
     r"(pred|predicted|proposed|suggested|model|auto|pseudo|orig|original|old|prev|previous|raw"
     r"|source|is|has|n|num)_.*"
 )
@@ -37,39 +41,63 @@ ZERO_OR_ONE = re.compile(r"[01]([.,]0+)?")
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 SEPARATORS = "|;,"
 FEW_VALUES = 20
+"""A column with more distinct values is categorical only if they repeat."""
 Values = dict[str, list[str]]
 
 
 def group_column(values: Values, settings: Settings) -> str:
     """Return the column whose images belong together, or "" if there is none."""
     if settings.group:
-        return key(settings.group) if key(settings.group) in values else ""
-    named = {*map(key, settings.labels.split(","))}
+        return column_key(settings.group) if column_key(settings.group) in values else ""
+    named = {*map(column_key, settings.labels.split(","))}
     return next((name for name in values if GROUP.fullmatch(name) and name not in named), "")
 
 
 def split_columns(values: Values) -> list[str]:
-    """Return the columns that are named as splits, or whose cells all name splits."""
-
-    def names_splits(cells: list[str]) -> bool:
-        splits = set(map(split_named, set(cells).difference(MISSING)))
-        return "train" in splits and len(splits) > 1 and None not in splits
-
+    """Return the columns that are named as splits, flag one, or hold only names of splits."""
     return [
         name
         for name, cells in values.items()
-        if SPLIT.fullmatch(name) or (not LABEL_NAMES[0].fullmatch(name) and names_splits(cells))
+        if SPLIT.fullmatch(name)
+        or _flags_a_split(name, cells)
+        or (not LABEL_NAMES[0].fullmatch(name) and _names_splits(cells))
     ]
+
+
+def split_name(column: str, cell: str) -> str:
+    """Return the name of the split that a cell of a split column stands for."""
+    if not (flag := SPLIT_FLAG.fullmatch(column)) or cell.lower() not in (*YES, *NO):
+        return cell
+    if cell.lower() in YES:
+        return flag[1]
+    return "test" if split_named(flag[1]) == "train" else "train"
+
+
+def _flags_a_split(column: str, cells: list[str]) -> bool:
+    """Return whether a column says yes or no to a split, and leaves most images in training.
+
+    Where `is_valid` is mostly true, it more likely marks the rows that passed some check.
+    """
+    cells = [cell for cell in cells if cell not in MISSING]
+    if not (SPLIT_FLAG.fullmatch(column) and {*map(str.lower, cells)} <= {*YES, *NO}):
+        return False
+    splits = Counter(split_named(split_name(column, cell)) for cell in cells)
+    return 2 * splits["train"] >= splits.total()
+
+
+def _names_splits(cells: list[str]) -> bool:
+    splits = set(map(split_mentioned, set(cells).difference(MISSING)))
+    return "train" in splits and len(splits) > 1 and None not in splits
 
 
 def named_label_columns(values: Values, settings: Settings) -> list[str]:
     """Return the columns that `--labels` names, or else those whose headings call them labels."""
     if settings.labels:
-        wanted = list(dict.fromkeys(map(key, settings.labels.split(","))))
+        wanted = list(dict.fromkeys(map(column_key, settings.labels.split(","))))
         if absent := [name for name in wanted if name not in values]:
             raise InputError(f"--labels: there is no column {absent[0]} among {', '.join(values)}")
         return wanted
-    names = [name for name in _without_a_role(values, settings) if not OTHER_OPINION.match(name)]
+    names = [name for name in _without_a_role(values, settings) if not ABOUT_THE_LABEL.match(name)]
     matches = (list(filter(pattern.fullmatch, names)) for pattern in LABEL_NAMES)
     return next(filter(None, matches), [])
 
@@ -95,6 +123,7 @@ def is_binary(cells: list[str]) -> bool:
 
 
 def _without_a_role(values: Values, settings: Settings) -> list[str]:
+    """Return the columns that name neither the image, nor its split, nor its group."""
     taken = {*IMAGE_COLUMNS, *split_columns(values), group_column(values, settings)}
     return [name for name in values if name not in taken]
 
@@ -106,7 +135,7 @@ def _is_categorical(cells: list[str]) -> bool:
     return len(distinct) <= max(FEW_VALUES, len(cells) / 2)
 
 
-def describe(heading: str, cells: list[str], settings: Settings) -> Column:
+def parse_column(heading: str, cells: list[str], settings: Settings) -> Column:
     """Return the column with the separator between its tags, if it holds tags.
 
     A separator counts only if some part recurs in different cells, so `tench, Tinca` is one name.
@@ -115,7 +144,8 @@ def describe(heading: str, cells: list[str], settings: Settings) -> Column:
         in_use = chosen != "none" and any(chosen in cell for cell in cells)
         return Column(heading, chosen if in_use else "")
     for separator in SEPARATORS:
-        parts = Counter(p for cell in set(cells) for p in {*map(str.strip, cell.split(separator))})
+        tag_sets = (set(map(str.strip, cell.split(separator))) for cell in set(cells))
+        parts = Counter(tag for tags in tag_sets for tag in tags)
         if max(parts.values(), default=0) > 1 and any(separator in cell for cell in cells):
             return Column(heading, separator)
     return Column(heading)

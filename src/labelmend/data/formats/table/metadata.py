@@ -1,4 +1,4 @@
-"""The splits and the groups that a dataset's tables state, whatever format its labels are in."""
+"""Read the splits and the groups that a dataset's tables state, whatever its label format."""
 
 from dataclasses import dataclass, field
 
@@ -6,39 +6,42 @@ from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.table import columns
-from labelmend.data.formats.table.reader import by_column, entries
-from labelmend.data.formats.table.sheet import key
+from labelmend.data.formats.table.reader import by_column, image_rows
+from labelmend.data.formats.table.sheet import column_key
 
 
 @dataclass
 class Metadata:
-    """The dictionaries are keyed by image."""
+    """What the tables say about images, apart from labels. The dictionaries are keyed by image."""
 
     split_names: dict[str, list[str]] = field(default_factory=dict)
-    """The filled cells of its split columns."""
+    """The names that the split columns give the image."""
     tables: dict[str, list[str]] = field(default_factory=dict)
-    """The tables that have a row for it."""
+    """The tables that have a row for the image."""
     groups: dict[str, str] = field(default_factory=dict)
     group_heading: str = ""
+    """The column that the groups come from."""
 
 
 def read_metadata(source: Source, labels: Labels, settings: Settings) -> Metadata:
-    rows, metadata = entries(source, Labels(not_images=labels.not_images)), Metadata()
+    """Read the split and group columns of every table, except those that `labels` came from."""
+    rows = image_rows(source, Labels(not_images=labels.not_images))
     headings, values = by_column(rows)
-    group = columns.group_column(values, settings)
-    split_columns = columns.split_columns(values)
-    labelling = {key(column.name) for column in labels.columns}
-    split_columns = [name for name in split_columns if name not in labelling]
-    if group in labelling and not settings.group:
-        group = ""
-    metadata.group_heading = headings[group] if group else ""
+    label_columns = {column_key(column.name) for column in labels.columns}
+    split_columns = [name for name in columns.split_columns(values) if name not in label_columns]
+    group_column = columns.group_column(values, settings)
+    if group_column in label_columns and not settings.group:
+        group_column = ""
+
+    metadata = Metadata(group_heading=headings[group_column] if group_column else "")
     for sheet, row, image in rows:
         metadata.tables.setdefault(image, []).append(sheet.file)
-        for name in (name for name in (*split_columns, group) if name and name in sheet.keys):
-            if not (cell := sheet.cell(row, name)) or cell in columns.MISSING:
+        for name in filter(None, (*split_columns, group_column)):
+            cell = sheet.cell(row, name) if name in sheet.keys else ""
+            if not cell or cell in columns.MISSING:
                 continue
-            if name == group:
+            if name == group_column:
                 metadata.groups[image] = cell
             else:
-                metadata.split_names.setdefault(image, []).append(cell)
+                metadata.split_names.setdefault(image, []).append(columns.split_name(name, cell))
     return metadata

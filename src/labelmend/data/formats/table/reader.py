@@ -1,4 +1,4 @@
-"""CSV files with a column for the image, and one for each kind of label."""
+"""Read CSV files with a column for the image, and one for each kind of label."""
 
 import re
 from collections import defaultdict
@@ -11,44 +11,44 @@ from labelmend.data.formats.masks.reader import mask_sets
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.table import columns
-from labelmend.data.formats.table.sheet import IMAGE_COLUMNS, Row, Sheet, key, open_sheet
+from labelmend.data.formats.table.sheet import IMAGE_COLUMNS, Row, Sheet, column_key, open_sheet
 
-NO_LABELS = ("changes", "auto_labels", "sample_submission")
-"""What models made, and the made-up answers that come with a competition's data."""
-ROBOFLOW = "_classes"
-"""Its multi-label export: each column but the first is a class, whatever it is called."""
-Entry = tuple[Sheet, Row, str]
+IGNORED_TABLES = ("changes", "auto_labels", "sample_submission")
+"""These hold what models made, or the placeholder answers of a competition."""
+ROBOFLOW_TABLE = "_classes"
+"""In Roboflow's multi-label export each column but the first is a class, whatever its name."""
+ImageRow = tuple[Sheet, Row, str]
+"""A table, one of its rows, and the image that the row names."""
 
 
-def entries(source: Source, labels: Labels) -> list[Entry]:
+def image_rows(source: Source, labels: Labels) -> list[ImageRow]:
     """Return every row that names an image, and report the others to `labels`."""
-    found = []
+    rows = []
     for file in source.with_suffix(".csv", ".tsv"):
         try:
-            sheet = None if stem(file).lower() in NO_LABELS else open_sheet(source, file)
+            sheet = None if stem(file).lower() in IGNORED_TABLES else open_sheet(source, file)
             if sheet:
-                found += _resolved(sheet, source, labels)
+                rows += _match_images(sheet, source, labels)
         except MalformedError as error:
             labels.report("malformed_label", file, str(error))
-    return found
+    return rows
 
 
-def _resolved(sheet: Sheet, source: Source, labels: Labels) -> list[Entry]:
+def _match_images(sheet: Sheet, source: Source, labels: Labels) -> list[ImageRow]:
     if any(map(columns.BOX.fullmatch, sheet.keys)):
         raise MalformedError("it holds boxes, which are read from YOLO, COCO or VOC files only")
-    if twice := [name for name in sheet.keys if name and sheet.keys.count(name) > 1]:
-        raise MalformedError(f"two columns are called {twice[0]}")
-    found = []
-    for row, named in sheet.entries():
-        meant = [i for i in source.images_named(named, sheet.file) if i not in labels.not_images]
-        if image := labels.image_for(
-            named or "an empty cell", meant, sheet.file, f"line {row.line}"
-        ):
-            found.append((sheet, row, image))
-    return found
+    if repeated := [name for name in sheet.keys if name and sheet.keys.count(name) > 1]:
+        raise MalformedError(f"two columns are called {repeated[0]}")
+    rows = []
+    for row, name in sheet.named_rows():
+        matches = [i for i in source.images_named(name, sheet.file) if i not in labels.not_images]
+        where = f"line {row.line}"
+        if image := labels.image_for(name or "an empty cell", matches, sheet.file, where):
+            rows.append((sheet, row, image))
+    return rows
 
 
-def by_column(rows: list[Entry]) -> tuple[dict[str, str], columns.Values]:
+def by_column(rows: list[ImageRow]) -> tuple[dict[str, str], columns.Values]:
     """Return the heading and the filled cells of each column, by its key."""
     headings: dict[str, str] = {}
     values = defaultdict[str, list[str]](list)
@@ -60,20 +60,28 @@ def by_column(rows: list[Entry]) -> tuple[dict[str, str], columns.Values]:
 
 
 def read(source: Source, settings: Settings) -> Labels:
+    """Read the labels of all tables, with notes on which columns were taken for labels.
+
+    Raises:
+        InputError: It is unclear which columns hold labels, or `--labels` names one that is absent.
+    """
     labels = Labels(task="classes")
-    rows = entries(source, labels)
+    rows = image_rows(source, labels)
     headings, values = by_column(rows)
-    if not (chosen := _label_columns(source, rows, values, settings) if rows else []):
-        # A stale row of a metadata table is no reason to doubt the labels of another format.
+    chosen = _choose_label_columns(source, rows, values, settings) if rows else []
+    if not chosen:
+        # A stale row of a metadata table says nothing about the labels in another format.
         tables = {sheet.file for sheet, *_ in rows}
         labels.lint = [finding for finding in labels.lint if finding.file not in tables]
         return labels
-    described = {name: columns.describe(headings[name], values[name], settings) for name in chosen}
-    labels.columns = list(described.values())
+    label_columns = {
+        name: columns.parse_column(headings[name], values[name], settings) for name in chosen
+    }
+    labels.columns = list(label_columns.values())
     # A table with no label column is only metadata, and no image's label file.
     for sheet, row, image in rows:
-        if not described.keys().isdisjoint(sheet.keys):
-            _add(labels, image, sheet, row, described)
+        if not label_columns.keys().isdisjoint(sheet.keys):
+            _add_row(labels, image, sheet, row, label_columns)
 
     labels.notes.append(f"Columns taken for labels: {', '.join(headings[n] for n in chosen)}.")
     used = {*chosen, columns.group_column(values, settings), "", *IMAGE_COLUMNS}
@@ -85,11 +93,11 @@ def read(source: Source, settings: Settings) -> Labels:
     return labels
 
 
-def _label_columns(
-    source: Source, rows: list[Entry], values: columns.Values, settings: Settings
+def _choose_label_columns(
+    source: Source, rows: list[ImageRow], values: columns.Values, settings: Settings
 ) -> list[str]:
     """Return the keys of the label columns. Raise InputError where that would be a guess."""
-    if not settings.labels and all(stem(sheet.file) == ROBOFLOW for sheet, *_ in rows):
+    if not settings.labels and all(stem(sheet.file) == ROBOFLOW_TABLE for sheet, *_ in rows):
         return [name for name in values if name and name != rows[0][0].image_key]
     if named := columns.named_label_columns(values, settings):
         return named
@@ -113,7 +121,7 @@ def _label_columns(
     return candidates
 
 
-def _blank_together(rows: list[Entry], candidates: list[str]) -> bool:
+def _blank_together(rows: list[ImageRow], candidates: list[str]) -> bool:
     """Return whether some row leaves all these columns empty, as a pool leaves its labels."""
     return any(
         all(name in sheet.keys and not sheet.cell(row, name) for name in candidates)
@@ -122,31 +130,39 @@ def _blank_together(rows: list[Entry], candidates: list[str]) -> bool:
 
 
 def _folders_disagree(
-    source: Source, rows: list[Entry], candidates: list[str], settings: Settings
+    source: Source, rows: list[ImageRow], candidates: list[str], settings: Settings
 ) -> bool:
     """Return whether the images lie in class folders that no candidate column repeats."""
     in_folders = folders.read(source, settings).annotations
-    classes = {image: key(label.cells[folders.COLUMN][0]) for image, label in in_folders.items()}
+    classes = {
+        image: column_key(label.cells[folders.COLUMN][0]) for image, label in in_folders.items()
+    }
     stems = {re.sub(r"[\d_]", "", name) for name in classes.values()}
     if len(stems) < 2 and "class" not in stems:  # `batch1` and `batch2` are no classes
         return False
-    said = {
-        key(sheet.cell(row, n)) for sheet, row, _ in rows for n in candidates if n in sheet.keys
+    cells = {
+        column_key(sheet.cell(row, n))
+        for sheet, row, _ in rows
+        for n in candidates
+        if n in sheet.keys
     }
-    return {*said, *candidates}.isdisjoint(classes.values())
+    return {*cells, *candidates}.isdisjoint(classes.values())
 
 
-def _add(labels: Labels, image: str, sheet: Sheet, row: Row, described: dict[str, Column]) -> None:
+def _add_row(
+    labels: Labels, image: str, sheet: Sheet, row: Row, label_columns: dict[str, Column]
+) -> None:
+    """Add a row's labels to its image. An earlier row's labels win, and a conflict is reported."""
     where = f"line {row.line}"
     annotation = labels.annotations.setdefault(image, Annotation(sheet.file, where=where))
     if "".join(row.cells[len(sheet.keys) :]).strip():
         detail = f"{len(row.cells)} cells under {len(sheet.keys)} headings"
         annotation.faults.append(("malformed_label", where, detail))
         return
-    for name, column in described.items():
+    for name, column in label_columns.items():
         if name in sheet.keys and (cell := sheet.cell(row, name)) and cell not in columns.MISSING:
-            said = column.parse(columns.unescaped(cell))
-            if {*annotation.cells.setdefault(column.name, said)} != {*said}:
+            names = column.parse(columns.unescaped(cell))
+            if set(annotation.cells.setdefault(column.name, names)) != set(names):
                 first = f"{annotation.file} {annotation.where}"
-                detail = f"{key(name)} differs in {first}, which is the one audited"
+                detail = f"{name} differs in {first}, which is the one audited"
                 labels.report("conflicting_labels", sheet.file, detail, where, image)

@@ -1,4 +1,4 @@
-"""A CSV file with a row for each image, as people save one. It can be written back in place."""
+"""Parse a CSV file with a row for each image, so that single cells can be written back."""
 
 import codecs
 import csv
@@ -17,82 +17,99 @@ IMAGE_COLUMNS = (
 )
 DELIMITERS = ",;\t"
 TITLE_LINES = 20
+"""The header must be among this many first lines."""
+MAX_HEADER_LENGTH = 10_000
 
 
-def key(heading: str) -> str:
+def column_key(heading: str) -> str:
+    """Return the form in which headings are compared: `Image Name` becomes `image_name`."""
     return "_".join(heading.casefold().replace("-", " ").split())
 
 
 @dataclass
 class Row:
+    """One record of a table, which may span several lines."""
+
     line: int
     cells: list[str]
     text: str
-    """As it stands in the file, with its line end."""
+    """The record as it stands in the file, with its line end."""
 
 
 @dataclass
 class Sheet:
+    """A table that keeps its file's text. Its methods name columns by their `column_key`."""
+
     file: str
     delimiter: str
-    before: str
+    preamble: str
     """The byte order mark, any title, and the header."""
     headings: list[str]
     rows: list[Row]
 
     def __post_init__(self) -> None:
-        self.keys = [key(heading) for heading in self.headings]
+        self.keys = [column_key(heading) for heading in self.headings]
         self.image_key = next(name for name in IMAGE_COLUMNS if name in self.keys)
 
     def cell(self, row: Row, column: str) -> str:
+        """Return a cell without its padding, or "" if the row ends before it."""
         index = self.keys.index(column)
         return row.cells[index].strip() if index < len(row.cells) else ""
 
-    def entries(self) -> Iterator[tuple[Row, str]]:
-        """Rows that are neither blank nor the header again, each with the image that it names."""
+    def named_rows(self) -> Iterator[tuple[Row, str]]:
+        """Yield each row with the name of its image, but not blank rows or repeated headers."""
         for row in self.rows:
-            named = self.cell(row, self.image_key)
-            if "".join(row.cells).strip() and key(named) != self.image_key:
-                yield row, named
+            name = self.cell(row, self.image_key)
+            if "".join(row.cells).strip() and column_key(name) != self.image_key:
+                yield row, name
 
     def put(self, row: Row, column: str, value: str) -> None:
         """Replace one cell. The others keep their quotation marks and their padding."""
-        text, index, file = row.text.rstrip("\r\n"), self.keys.index(column), io.StringIO()
-        csv.writer(file, delimiter=self.delimiter).writerow([value])
+        text, index, quoted = row.text.rstrip("\r\n"), self.keys.index(column), io.StringIO()
+        csv.writer(quoted, delimiter=self.delimiter).writerow([value])
         raw_cell = rf'{self.delimiter}((?: *"(?:[^"]|"")*")?[^{self.delimiter}]*)'
         raw_cells = re.findall(raw_cell, self.delimiter + text)
         for cells in (row.cells, raw_cells):
             cells += [""] * (len(self.keys) - len(cells))
-        row.cells[index], raw_cells[index] = value, file.getvalue().removesuffix("\r\n")
+        row.cells[index], raw_cells[index] = value, quoted.getvalue().removesuffix("\r\n")
         row.text = self.delimiter.join(raw_cells) + row.text[len(text) :]
 
-    def append(self, named: str) -> Row:
-        ending = self.before[len(self.before.rstrip("\r\n")) :]
+    def append(self, name: str) -> Row:
+        """Add a row that names an image and is otherwise empty."""
+        ending = self.preamble[len(self.preamble.rstrip("\r\n")) :]
         if self.rows and not self.rows[-1].text.endswith(("\r", "\n")):
             self.rows[-1].text += ending
         self.rows.append(row := Row(0, [], ending))
-        self.put(row, self.image_key, named)
+        self.put(row, self.image_key, name)
         return row
 
     def content(self) -> bytes:
-        return "".join([self.before, *(row.text for row in self.rows)]).encode()
+        """Return the file with all edits made."""
+        return "".join([self.preamble, *(row.text for row in self.rows)]).encode()
 
 
 def open_sheet(source: Source, file: str) -> Sheet | None:
-    """None if no line near the top is a header with a column for the image."""
+    """Parse a table, or return None if no line near its top is a header with an image column.
+
+    Raises:
+        MalformedError: The file is not UTF-8, or not valid CSV.
+    """
     lines = io.StringIO(source.text(file), newline="").readlines()
     for number, line in enumerate(islice(lines, TITLE_LINES)):
         for delimiter in DELIMITERS:
-            headings = next(_rows([line[:10_000]], delimiter, 0, strict=False)).cells
-            if sum(map(bool, headings)) > 1 and {*map(key, headings)} & {*IMAGE_COLUMNS}:
-                marked = source.read(file).startswith(codecs.BOM_UTF8)
-                before = "\ufeff" * marked + "".join(lines[: number + 1])
-                header, *rows = _rows(lines[number:], delimiter, number, strict=True)
-                return Sheet(file, delimiter, before, [h.strip() for h in header.cells], rows)
+            headings = next(
+                _parse_rows([line[:MAX_HEADER_LENGTH]], delimiter, 0, strict=False)
+            ).cells
+            if sum(map(bool, headings)) > 1 and {*map(column_key, headings)} & {*IMAGE_COLUMNS}:
+                mark = "\ufeff" if source.read(file).startswith(codecs.BOM_UTF8) else ""
+                preamble = mark + "".join(lines[: number + 1])
+                header, *rows = _parse_rows(lines[number:], delimiter, number, strict=True)
+                return Sheet(file, delimiter, preamble, [h.strip() for h in header.cells], rows)
     return None
 
 
-def _rows(lines: list[str], delimiter: str, skipped: int, strict: bool) -> Iterator[Row]:
+def _parse_rows(lines: list[str], delimiter: str, skipped: int, strict: bool) -> Iterator[Row]:
+    """Yield the records of lines that follow `skipped` others. `strict` refuses open quotes."""
     reader, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
     try:
         for cells in reader:

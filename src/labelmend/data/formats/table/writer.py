@@ -1,4 +1,4 @@
-"""Changed cells of a CSV file. Every other cell stays as it is, byte for byte."""
+"""Change cells of a CSV file. Every other cell stays as it is, byte for byte."""
 
 import posixpath
 from collections import defaultdict
@@ -6,62 +6,72 @@ from collections import defaultdict
 from labelmend.core.dataset import Dataset, Finding, Head, Sample
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Column, Labels
-from labelmend.data.formats.source import Source
+from labelmend.data.formats.source import Source, suffix
 from labelmend.data.formats.table.columns import MISSING, unescaped
-from labelmend.data.formats.table.reader import entries
-from labelmend.data.formats.table.sheet import Row, Sheet, key
+from labelmend.data.formats.table.reader import image_rows
+from labelmend.data.formats.table.sheet import Row, Sheet, column_key
 from labelmend.data.formats.writer import RefusedError, Writer
+from labelmend.data.images import EXTENSIONS
 from labelmend.data.tags import edit_cell
 
 
 class TableWriter(Writer):
+    """Edits an image's label in every row that has it, and adds a row if there is none."""
+
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
         super().__init__(source, dataset, settings)
-        self.heads = {head.name: head for head in dataset.heads}
-        self.rows: dict[str, list[tuple[Sheet, Row]]] = defaultdict(list)
-        for sheet, row, image in entries(source, Labels()):
-            self.rows[image].append((sheet, row))
-        self.changed: dict[str, Sheet] = {}
+        self._heads = {head.name: head for head in dataset.heads}
+        self._rows: dict[str, list[tuple[Sheet, Row]]] = defaultdict(list)
+        for sheet, row, image in image_rows(source, Labels()):
+            self._rows[image].append((sheet, row))
+        self._changed: dict[str, Sheet] = {}
 
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
-        by_column = defaultdict(list)
+        edits = defaultdict(list)
         for change in changes:
-            head = self.heads[change.head]
-            by_column[key(head.column)].append((head, change.proposed_label))
-        cells = {column: self._cell(sample, column, edits) for column, edits in by_column.items()}
-        sheets = {column: self._sheet(sample, column) for column in cells}
-        for column, sheet in sheets.items():
-            if not self._having(sample.image, column):
-                folder = posixpath.join(posixpath.dirname(sheet.file), "")
-                self.rows[sample.image].append(
-                    (sheet, sheet.append(sample.image.removeprefix(folder)))
-                )
-            for table, row in self._having(sample.image, column):
+            head = self._heads[change.head]
+            edits[column_key(head.column)].append((head, change.proposed_label))
+        # Both of these may refuse, so they come before the first edit.
+        cells = {column: self._new_cell(sample, column, edits[column]) for column in edits}
+        examples = {column: self._example_row(sample, column) for column in edits}
+        for column, (sheet, example) in examples.items():
+            if not self._rows_with(sample.image, column):
+                name = self._name_like(sample.image, sheet, example)
+                self._rows[sample.image].append((sheet, sheet.append(name)))
+            for table, row in self._rows_with(sample.image, column):
                 table.put(row, column, cells[column])
-                self.changed[table.file] = table
+                self._changed[table.file] = table
         return sheet.file
 
-    def _having(self, image: str, column: str) -> list[tuple[Sheet, Row]]:
-        return [(sheet, row) for sheet, row in self.rows[image] if column in sheet.keys]
+    def files(self) -> dict[str, bytes]:
+        return {file: sheet.content() for file, sheet in self._changed.items()}
 
-    def _sheet(self, sample: Sample, column: str) -> Sheet:
-        """Return the table that has the image's row, or else the one that should get it."""
-        if having := self._having(sample.image, column):
-            return having[0][0]
-        neighbour = self.neighbour(sample)
-        if neighbour.split != sample.split:
-            raise RefusedError("no table holds its split")
-        if not (having := self._having(neighbour.image, column)):
+    def _rows_with(self, image: str, column: str) -> list[tuple[Sheet, Row]]:
+        """Return the image's rows in the tables that have this column."""
+        return [(sheet, row) for sheet, row in self._rows[image] if column in sheet.keys]
+
+    def _example_row(self, sample: Sample, column: str) -> tuple[Sheet, Row]:
+        """Return the image's row, or else a neighbour's in the table that should get the image."""
+        rows = self._rows_with(sample.image, column)
+        rows = rows or self._rows_with(self.neighbour_in_split(sample).image, column)
+        if not rows:
             raise RefusedError(f"no table near it has the column {column}")
-        return having[0][0]
+        return rows[0]
 
-    def _cell(self, sample: Sample, column: str, changes: list[tuple[Head, str]]) -> str:
-        separator = changes[0][0].separator
-        cells = (sheet.cell(row, column) for sheet, row in self._having(sample.image, column))
+    def _name_like(self, image: str, sheet: Sheet, example: Row) -> str:
+        """Name an image as the example row names its own, or by its path if that is ambiguous."""
+        written = sheet.cell(example, sheet.image_key)
+        name = "/".join(image.split("/")[-1 - written.count("/") :])
+        if suffix(written) not in EXTENSIONS:
+            name = posixpath.splitext(name)[0]
+        if self.source.images_named(name, sheet.file) == [image]:
+            return name
+        return image.removeprefix(posixpath.join(posixpath.dirname(sheet.file), ""))
+
+    def _new_cell(self, sample: Sample, column: str, edits: list[tuple[Head, str]]) -> str:
+        separator = edits[0][0].separator
+        cells = (sheet.cell(row, column) for sheet, row in self._rows_with(sample.image, column))
         cell = next((unescaped(cell) for cell in cells if cell and cell not in MISSING), "")
-        if not (names := edit_cell(Column(column, separator).parse(cell), changes)):
+        if not (names := edit_cell(Column(column, separator).parse(cell), edits)):
             raise RefusedError("it would have no tag, and an empty cell means unlabelled")
         return separator.join(names)
-
-    def files(self) -> dict[str, bytes]:
-        return {file: sheet.content() for file, sheet in self.changed.items()}

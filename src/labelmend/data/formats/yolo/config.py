@@ -1,4 +1,4 @@
-"""The files that name a YOLO dataset's classes."""
+"""Read the files that name a YOLO dataset's classes."""
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -14,13 +14,18 @@ NAME_FILES = ("classes.txt", "_classes.txt", "_darknet.labels")
 
 @dataclass(frozen=True)
 class Config:
+    """What a YAML file, or a list of class names, says about the label files below it."""
+
     names: tuple[tuple[int, str], ...] = ()
+    """Each class's index and name."""
     keypoints: bool = False
+    """Whether the values that follow a box are keypoints."""
 
 
 def parse_yaml(text: str) -> Config | None:
-    """None for YAML of another kind."""
-    document = yaml.load(text, yaml.BaseLoader)  # all scalars stay text, so `no` is a class name
+    """Return the config in a YAML document, or None if it names no classes."""
+    # This loader keeps all scalars as text, so that `no` is a class name.
+    document = yaml.load(text, yaml.BaseLoader)
     if not isinstance(document, dict):
         return None
     document = {key.strip().lower(): value for key, value in document.items()}
@@ -34,6 +39,7 @@ def parse_yaml(text: str) -> Config | None:
 
 
 def read_config(source: Source, name: str) -> Config | None:
+    """Return one file's config, or None for a YAML file that is about something else."""
     try:
         text = source.text(name)
         if suffix(name) in (".yaml", ".yml"):
@@ -46,26 +52,36 @@ def read_config(source: Source, name: str) -> Config | None:
 
 
 def is_name_file(name: str) -> bool:
+    """Return whether a file is a list of class names, such as `classes.txt`."""
     return PurePosixPath(name).name.lower() in NAME_FILES or suffix(name) == ".names"
 
 
 def read_configs(source: Source) -> dict[PurePosixPath, Config]:
-    """Class names by the folder that states them. A YAML file outranks a list beside it."""
-    found: dict[PurePosixPath, Config] = {}
+    """Return the config of each folder that has one. A YAML file outranks a list beside it.
+
+    Raises:
+        InputError: Class names cannot be read, or two files of one kind in a folder disagree.
+    """
+    configs: dict[PurePosixPath, Config] = {}
     for files in (filter(is_name_file, source.sizes), source.with_suffix(".yaml", ".yml")):
-        first: dict[PurePosixPath, str] = {}
+        first_file: dict[PurePosixPath, str] = {}
         for name in files:
             folder = PurePosixPath(name).parent
             if not (config := read_config(source, name)):
                 continue
-            if first.setdefault(folder, name) != name and found[folder].names != config.names:
-                raise InputError(f"{first[folder]} and {name} name different classes; keep one")
-            found[folder] = config
-    return found
+            if (
+                first_file.setdefault(folder, name) != name
+                and configs[folder].names != config.names
+            ):
+                raise InputError(
+                    f"{first_file[folder]} and {name} name different classes; keep one"
+                )
+            configs[folder] = config
+    return configs
 
 
 def config_for(file: str, configs: dict[PurePosixPath, Config]) -> Config:
-    """The names stated nearest above a label file, or else the only ones in the dataset."""
+    """Return the config nearest above a label file, or else the only one in the dataset."""
     above = [configs[folder] for folder in PurePosixPath(file).parents if folder in configs]
     if not above and len(set(configs.values())) > 1:
         raise InputError(f"several files name different classes, and none lies above {file}")

@@ -1,4 +1,4 @@
-"""Where an Ultralytics `data.yaml` says that its splits lie."""
+"""Read where an Ultralytics `data.yaml` says that its splits lie."""
 
 import posixpath
 from collections.abc import Iterator
@@ -35,6 +35,8 @@ class Entry:
 
 @dataclass
 class DataFile:
+    """A YAML file that describes a dataset. Its keys are compared in lower case."""
+
     source: Source
     name: str
     root: yaml.MappingNode
@@ -52,12 +54,13 @@ class DataFile:
         return [s.value.strip() for s in scalars if s.value.strip() and not s.tag.endswith(":null")]
 
     def whole_path(self, text: str) -> str:
+        """Return a path joined to the file's `path`, with forward slashes."""
         parts = (part.replace("\\", "/") for part in (*self.stated("path"), text))
         return posixpath.join(*parts)
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """Every path under a key that is named as a split, and any other key's images."""
+        """The paths under keys that name splits, and under other keys if they lead to images."""
         keys = [key for key in self.values if key not in NO_SPLIT_KEYS]
         entries = [
             Entry(key, text, next(self._places(text), None))
@@ -79,6 +82,7 @@ class DataFile:
         return {image for place in places if place for image in self.images_in(place)}
 
     def images_in(self, place: str, held_out: bool = False) -> list[str]:
+        """Return the images in a folder or a list. See `read_list` on held-out lists."""
         if place in self.source.sizes:
             return listed_images(self.source, place, self.training_images if held_out else ())
         return [image for image in self.source.images if is_within(image, place)]
@@ -120,6 +124,7 @@ def key_of(node: yaml.Node) -> str:
 
 
 def is_within(path: str, folder: str) -> bool:
+    """Return whether a normalised path is the folder, or lies below it."""
     if folder == ".":
         return not path.startswith(("/", "../"))
     return path == folder or path.startswith(f"{folder.rstrip('/')}/")

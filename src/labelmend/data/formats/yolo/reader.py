@@ -1,4 +1,7 @@
-"""YOLO text labels, in the Ultralytics layout (`labels/` for `images/`) or Darknet's (beside)."""
+"""Read YOLO text labels.
+
+Ultralytics keeps them in `labels/` for the images in `images/`, and Darknet beside each image.
+"""
 
 from collections import Counter
 from pathlib import PurePosixPath
@@ -14,7 +17,11 @@ MAX_CLASSES = 100_000
 
 
 def parse_row(line: str, extra: ExtraColumns) -> tuple[int, tuple[float, ...]]:
-    """The class index and the corners of a box row, or of the hull of a polygon row."""
+    """Return a row's class index, and the corners of its box or of the box around its polygon.
+
+    Raises:
+        MalformedError: The row is neither a box nor a polygon.
+    """
     cells = line.split()
     if len(cells) < 5:
         raise MalformedError(f"expected 5 values with spaces between them, found {len(cells)}")
@@ -36,7 +43,7 @@ def parse_row(line: str, extra: ExtraColumns) -> tuple[int, tuple[float, ...]]:
 
 
 def label_paths(image: str) -> list[str]:
-    """Where an image's label file may lie, likeliest first."""
+    """Return the paths at which an image's label file may lie, likeliest first."""
     *folders, file = PurePosixPath(image).with_suffix(".txt").parts
     swapped = [
         [*folders[:i], "labels", *folders[i + 1 :]]
@@ -46,19 +53,20 @@ def label_paths(image: str) -> list[str]:
     return ["/".join([*parts, file]) for parts in (*swapped, folders, ["labels", *folders])]
 
 
-def _pair(source: Source, texts: list[str]) -> dict[str, str]:
-    """The label file of each image that has one. Letter case only settles ties."""
+def _pair_with_images(source: Source, texts: list[str]) -> dict[str, str]:
+    """Return the label file of each image that has one. Letter case only settles ties."""
     by_path: dict[str, list[str]] = {}
     for text in texts:
         by_path.setdefault(text.lower(), []).append(text)
     pairs = {}
     for image in source.images:
-        if found := [text for path in label_paths(image) for text in by_path.get(path.lower(), [])]:
-            pairs[image] = min(found, key=lambda text: stem(text) != stem(image))
+        matches = [text for path in label_paths(image) for text in by_path.get(path.lower(), [])]
+        if matches:
+            pairs[image] = min(matches, key=lambda text: stem(text) != stem(image))
     return pairs
 
 
-def _annotation(source: Source, file: str, config: Config, extra: ExtraColumns) -> Annotation:
+def _read_file(source: Source, file: str, config: Config, extra: ExtraColumns) -> Annotation:
     annotation, names = Annotation(file, in_pixels=False), dict(config.names)
     extra = "keypoints" if config.keypoints and extra == "auto" else extra
     try:
@@ -84,7 +92,7 @@ def _annotation(source: Source, file: str, config: Config, extra: ExtraColumns) 
 
 
 def _looks_like_labels(source: Source, file: str) -> bool:
-    """Tells a label file from a read-me or a list of images."""
+    """Return whether a text file holds labels, as opposed to a read-me or a list of images."""
     try:
         parse_row(source.text(file).strip().partition("\n")[0], "keypoints")
     except MalformedError:
@@ -93,18 +101,19 @@ def _looks_like_labels(source: Source, file: str) -> bool:
 
 
 def read(source: Source, settings: Settings) -> Labels:
+    """Read each image's label file, and report the label files that have no image."""
     texts = [name for name in source.with_suffix(".txt") if not is_name_file(name)]
-    pairs, labels = _pair(source, texts), Labels()
-    uses = Counter(pairs.values())
+    pairs, labels = _pair_with_images(source, texts), Labels()
+    images_per_file = Counter(pairs.values())
     for file in texts:
-        if not uses[file] and _looks_like_labels(source, file):
+        if not images_per_file[file] and _looks_like_labels(source, file):
             labels.image_for(stem(file), [], file)
     if not pairs:
         return labels
     configs = read_configs(source)
 
     def annotate(file: str) -> Annotation:
-        return _annotation(source, file, config_for(file, configs), settings.extra_columns)
+        return _read_file(source, file, config_for(file, configs), settings.extra_columns)
 
     labels.annotations = dict(zip(pairs, prefetch(annotate, pairs.values()), strict=True))
     labels.classes = [name for config in configs.values() for _, name in config.names if name]
@@ -112,7 +121,7 @@ def read(source: Source, settings: Settings) -> Labels:
     unnamed = {box.name: box.name for a in labels.annotations.values() for box in a.boxes}
     labels.class_ids[""] = {str(index): name for index, name in ids.items()} or unnamed
     for image, file in pairs.items():
-        if uses[file] > 1:
-            detail = f"{uses[file]} images of one name share this label file"
+        if images_per_file[file] > 1:
+            detail = f"{images_per_file[file]} images of one name share this label file"
             labels.report("conflicting_labels", file, detail, image=image)
     return labels

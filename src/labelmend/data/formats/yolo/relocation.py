@@ -12,10 +12,14 @@ from labelmend.core.dataset import Dataset, Split
 from labelmend.data.formats.image_lists import read_list
 from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.split_names import split_named
+from labelmend.data.formats.writer import path_from
 from labelmend.data.formats.yolo.data_yaml import DataFile, data_files, is_within, key_of
 
 STANDARD_KEYS = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 """Ultralytics knows these splits by other keys."""
+DROPPED_KEYS = {"path", "download", *STANDARD_KEYS}
+REQUIRED_KEYS: tuple[Split, ...] = ("train", "val")
+"""Ultralytics insists on both. Without validation images, `val` is written with no value."""
 
 
 def relocated_files(source: Source, dataset: Dataset) -> dict[str, bytes]:
@@ -56,7 +60,7 @@ def _relocate(data: DataFile, dataset: Dataset, files: dict[str, str]) -> None:
     for entry in data.entries:
         key = STANDARD_KEYS.get(entry.key, entry.key)
         if entry.place:
-            paths[key].append(_relative(entry.place, data.name))
+            paths[key].append(path_from(data.name, entry.place))
             if entry.place in data.source.sizes:
                 training = set() if entry.split == "train" else data.training_images
                 files |= _relocated_list(data.source, entry.place, training)
@@ -66,20 +70,22 @@ def _relocate(data: DataFile, dataset: Dataset, files: dict[str, str]) -> None:
             )
     for text in data.stated("masks_dir"):
         paths["masks_dir"].append(_unmatched(data.source, data.name, data.whole_path(text), text))
-    # Ultralytics insists on both keys. Without validation images, `val` stays empty.
-    required: tuple[Split, ...] = ("train", "val")
-    for split in required:
+    for split in REQUIRED_KEYS:
         paths[split] = paths[split] or _paths_of(split, data, dataset, files)
 
-    renamed = data.values.keys() & {"path", "download", *STANDARD_KEYS}
-    if renamed or any(k not in data.values or data.stated(k) != v for k, v in paths.items()):
-        values = {key: v if len(v) > 1 else next(iter(v), None) for key, v in paths.items()}
-        ordered = {split: values.pop(split) for split in required} | values
-        root: Any = yaml.compose(yaml.safe_dump(ordered, sort_keys=False), yaml.SafeLoader)
-        root.value += [
-            pair for pair in data.root.value if key_of(pair[0]) not in {*renamed, *paths}
-        ]
-        files[data.name] = yaml.serialize(root, allow_unicode=True)
+    unchanged = all(key in data.values and data.stated(key) == paths[key] for key in paths)
+    if not (unchanged and DROPPED_KEYS.isdisjoint(data.values)):
+        files[data.name] = _with_paths(data, {key: paths[key] for key in (*REQUIRED_KEYS, *paths)})
+
+
+def _with_paths(data: DataFile, paths: dict[str, list[str]]) -> str:
+    """Return the file's text with these paths first, and its other values as they were written."""
+    values = {key: v if len(v) > 1 else next(iter(v), None) for key, v in paths.items()}
+    root: Any = yaml.compose(yaml.safe_dump(values, sort_keys=False), yaml.SafeLoader)
+    replaced = {*DROPPED_KEYS, *paths}
+    root.value += [(key, value) for key, value in data.root.value if key_of(key) not in replaced]
+    text: str = yaml.serialize(root, allow_unicode=True)
+    return text
 
 
 def _paths_of(split: Split, data: DataFile, dataset: Dataset, files: dict[str, str]) -> list[str]:
@@ -89,18 +95,19 @@ def _paths_of(split: Split, data: DataFile, dataset: Dataset, files: dict[str, s
     outermost = sorted(f for f in folders if folders.isdisjoint(map(str, PurePosixPath(f).parents)))
     others = {posixpath.dirname(s.image) or "." for s in dataset.samples if s.split != split}
     if not any(is_within(other, folder) for other in others for folder in outermost):
-        return [_relative(folder, data.name) for folder in outermost]
+        return [path_from(data.name, folder) for folder in outermost]
     names = (f"{split}{number or ''}.txt" for number in count())
     beside = (posixpath.join(posixpath.dirname(data.name), name) for name in names)
     file = next(file for file in beside if file not in data.source.sizes)
-    files[file] = "".join(f"./{_relative(image, file)}\n" for image in images)
-    return [_relative(file, data.name)]
+    files[file] = "".join(f"./{path_from(file, image)}\n" for image in images)
+    return [path_from(data.name, file)]
 
 
 def _relocated_list(source: Source, file: str, training: set[str]) -> dict[str, str]:
+    """Return the list with paths that are relative to it, or nothing if they already are."""
     paths = []
     for line in read_list(source, file, training):
-        matched = [_relative(image, file) for image in line.images]
+        matched = [path_from(file, image) for image in line.images]
         paths += matched or [_unmatched(source, file, line.text, line.text)]
     # Ultralytics looks beside the list only for the paths that begin with a dot.
     local = (path if path.startswith(("/", "./")) or ":" in path else f"./{path}" for path in paths)
@@ -115,9 +122,5 @@ def _unmatched(source: Source, file: str, path: str, as_written: str) -> str:
         return as_written
     target = Path(posixpath.normpath(root / posixpath.dirname(file) / path))
     if target.is_relative_to(root):
-        return _relative(target.relative_to(root).as_posix(), file)
+        return path_from(file, target.relative_to(root).as_posix())
     return target.as_posix() if target.exists() else as_written
-
-
-def _relative(place: str, file: str) -> str:
-    return posixpath.relpath(f"/{place}", f"/{posixpath.dirname(file)}")
