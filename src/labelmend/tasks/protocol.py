@@ -15,7 +15,7 @@ from labelmend.models.saved import Card
 
 
 class Learner(Protocol):
-    """Its `repr` must tell all that decides its models, since they are stored under it."""
+    """A frozen dataclass. Its fields are in the cache key, so they must decide its models."""
 
     def embed(self, samples: list[Sample], features: Features) -> None:
         """Store what it will need of the images of one shard."""
