@@ -7,9 +7,9 @@ from typing import IO
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from labelmend.core.errors import InputError
+from labelmend.data.formats.changes_file import CHANGES
 from labelmend.data.formats.source import suffix
 from labelmend.data.images import EXTENSIONS
-from labelmend.data.provenance import CHANGES
 from labelmend.storage.base import CHUNK_BYTES, Store, count_as_read, is_hidden
 from labelmend.storage.stores import locate, open_store
 

@@ -8,8 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from labelmend.core.dataset import Dataset, Finding, by_image
 from labelmend.core.parallel import prefetch
 from labelmend.core.results import Mending, Verdict
+from labelmend.data.formats.changes_file import CHANGES
 from labelmend.data.images import Pictures
-from labelmend.data.provenance import CHANGES
 from labelmend.report.cards import (
     CARD_SIDE,
     TILE_SIDE,

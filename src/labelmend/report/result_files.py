@@ -2,8 +2,8 @@
 
 from labelmend.core.dataset import Dataset
 from labelmend.core.results import Mending, Verdict
+from labelmend.data.formats.changes_file import CHANGES
 from labelmend.data.images import Pictures
-from labelmend.data.provenance import CHANGES
 from labelmend.report.page import render_report
 from labelmend.report.summary import Summary
 from labelmend.report.tables import changes_csv, findings_csv, ranking_csv

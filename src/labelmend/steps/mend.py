@@ -10,9 +10,10 @@ from labelmend.core.parallel import side_by_side
 from labelmend.core.results import Comparison, Mending, Verdict
 from labelmend.core.settings import HeldOut
 from labelmend.data.folds import Folds
+from labelmend.data.formats.changes_file import CHANGES, earlier_changes
 from labelmend.data.formats.source import Source
 from labelmend.data.held_out import eval_splits
-from labelmend.data.provenance import ACCEPTED, CHANGES, earlier_changes
+from labelmend.data.provenance import ACCEPTED
 from labelmend.data.rewrite import rewrite
 from labelmend.models import saved
 from labelmend.report.result_files import result_files

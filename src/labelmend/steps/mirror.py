@@ -17,8 +17,8 @@ from labelmend.core.hashing import digest
 from labelmend.core.parallel import TRANSFERS, prefetch
 from labelmend.core.progress import track
 from labelmend.core.settings import Settings
+from labelmend.data.formats.changes_file import earlier_changes
 from labelmend.data.formats.source import Source
-from labelmend.data.provenance import earlier_changes
 from labelmend.data.rewrite import Rewritten
 from labelmend.storage.base import Store
 from labelmend.storage.folder import Folder

@@ -12,6 +12,7 @@ from pathlib import PurePosixPath
 
 from labelmend.core.dataset import Split
 from labelmend.core.errors import InputError
+from labelmend.data.formats.changes_file import earlier_changes
 from labelmend.data.formats.folders.reader import parse_paths
 from labelmend.data.formats.image_lists import listed_images
 from labelmend.data.formats.labels import Labels
@@ -26,7 +27,6 @@ from labelmend.data.formats.table.metadata import Metadata
 from labelmend.data.formats.table.reader import IGNORED_TABLES
 from labelmend.data.formats.yolo.config import is_name_file
 from labelmend.data.formats.yolo.data_yaml import data_files
-from labelmend.data.provenance import earlier_changes
 
 FULLY_LABELLED = 0.9
 """With a smaller share of labelled images, a folder of unknown name is a pool and no split."""

@@ -6,12 +6,12 @@ from functools import cached_property
 
 from labelmend.core.dataset import Finding, Sample
 from labelmend.data import mask_files
+from labelmend.data.formats.changes_file import earlier_changes
 from labelmend.data.formats.masks.encoding import encode_like
 from labelmend.data.formats.masks.reader import ENDING
 from labelmend.data.formats.source import stem
 from labelmend.data.formats.writer import RefusedError, Writer
 from labelmend.data.mask_edits import completed, edited
-from labelmend.data.provenance import earlier_changes
 from labelmend.storage.stores import open_store
 
 CLASS_NAMES = "masks/classes.txt"
