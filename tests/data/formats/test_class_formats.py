@@ -226,6 +226,29 @@ def test_a_test_image_gets_no_row_in_the_training_table(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("set/cat/1.jpg", "set/dog/1-2.jpg"),
+        ("cat/1", "dog/1-2"),
+        ("D:\\photos\\cat\\1.jpg", "D:\\photos\\dog\\1-2.jpg"),
+    ],
+)
+def test_lists_and_tables_follow_an_image_that_moves(tmp_path, old, new):
+    texts = {"train.txt": "dog/1.jpg\r\n{}\r\n", "facts.csv": 'image,patient\n{}, "007"\n'}
+    write(tmp_path, {name: text.format(old) for name, text in texts.items()})
+    dataset = folders(tmp_path, "set/cat/1.jpg", "set/dog/1.jpg")
+    rewritten = changed(tmp_path, dataset, ("set/cat/1.jpg", "label", "dog"))
+    assert rewritten.files == {name: text.format(new).encode() for name, text in texts.items()}
+
+
+def test_an_image_stays_if_a_list_also_states_its_class(tmp_path):
+    write(tmp_path, {"train.txt": "cat/1.jpg 0\ndog/2.jpg 1\n"})
+    dataset = folders(tmp_path, "cat/1.jpg", "dog/2.jpg")
+    rewritten = changed(tmp_path, dataset, ("cat/1.jpg", "label", "dog"))
+    assert not rewritten.moved and "train.txt" in rewritten.refused[0].detail
+
+
 def test_an_image_is_not_moved_out_of_the_list_of_its_split(tmp_path):
     write(tmp_path, {"val.txt": "cat/1.jpg"})
     dataset = folders(tmp_path, "cat/1.jpg", "cat/2.jpg", "dog/1.jpg")

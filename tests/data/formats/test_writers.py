@@ -89,6 +89,13 @@ def test_what_would_lose_something_is_refused(tmp_path, rows, edit, outcome):
         assert outcome in result.refused[0].detail
 
 
+def test_one_file_of_plain_boxes_does_not_let_more_in_among_polygons(tmp_path):
+    files = {f"{name}.jpg": jpeg(seed) for seed, name in enumerate("abcd")}
+    files |= NAMES | {"a.txt": POLYGON, "b.txt": POLYGON, "c.txt": ROW}
+    result = mend(tmp_path, files, ("d.jpg", None, "cat", CORNER))
+    assert not result.files and "among polygons" in result.refused[0].detail
+
+
 def test_coco_keeps_ids_and_attributes_and_loads(tmp_path):
     document = coco([{"attributes": {"x": 1}}, {}, {"category_id": 9, "own": "é"}], "img/a.jpg")
     files = {"img/a.jpg": jpeg(), "img/b.jpg": jpeg(1), "c.json": document}

@@ -7,6 +7,7 @@ from itertools import count
 from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.settings import Settings
 from labelmend.data.formats.folders.reader import parse_paths
+from labelmend.data.formats.folders.references import References
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import RefusedError, Writer
 from labelmend.data.tags import composed
@@ -24,15 +25,21 @@ class FolderWriter(Writer):
             (path.parent, composed(path.class_name)): path.class_name
             for path in self._paths.values()
         }
+        self._references = References(source)
         self._taken = {name.casefold() for name in source.sizes}
 
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         [change] = changes
         parent, label = self._parent_for(sample), change.proposed_label
         folder = self._folder_names.get((parent, composed(label)), label)
-        path = posixpath.join(parent, folder, self._paths[sample.image].rest)
-        self.moved[sample.image] = self._claim(path)
-        return self.moved[sample.image]
+        path = self._free_path(posixpath.join(parent, folder, self._paths[sample.image].rest))
+        self._references.follow(sample.image, path)
+        self._taken.add(path.casefold())
+        self.moved[sample.image] = path
+        return path
+
+    def files(self) -> dict[str, bytes]:
+        return self._references.files()
 
     def _parent_for(self, sample: Sample) -> str:
         """Return the folder that holds the class folders of the image's split."""
@@ -44,7 +51,7 @@ class FolderWriter(Writer):
         largest_first = (pair for pair, _ in self._parents.most_common())
         return next((folder for folder, split in largest_first if split == sample.split), parent)
 
-    def _claim(self, path: str) -> str:
+    def _free_path(self, path: str) -> str:
         """Return the path, with a number such as `-2` added if another file has it.
 
         Classes often number their images alike, and some file systems ignore letter case.
@@ -53,5 +60,4 @@ class FolderWriter(Writer):
         numbered = (f"{name}-{number}{extension}" for number in count(2))
         while path.casefold() in self._taken:
             path = next(numbered)
-        self._taken.add(path.casefold())
         return path

@@ -11,7 +11,7 @@ from labelmend.data.formats.yolo.config import Config, config_for, read_configs
 from labelmend.data.formats.yolo.reader import label_paths
 
 SAMPLED_FILES = 50
-"""About this many label files are read to tell whether the dataset has plain boxes."""
+"""About this many label files are read to tell whether most of them hold plain boxes."""
 
 
 class YoloWriter(Writer):
@@ -28,7 +28,7 @@ class YoloWriter(Writer):
                 row = position(change) - 1
                 lines[row] = self._edit_line(lines[row], change, file)
             elif change.proposed_xyxy:
-                if any(map(self._is_outlined, lines)) or self._all_outlined:
+                if any(map(self._is_outlined, lines)) or self._mostly_outlined:
                     raise RefusedError("a plain box would not load among polygons or keypoints")
                 cells = [self._class_index(change, file), *xywh_cells(change.proposed_xyxy)]
                 if self.settings.extra_columns == "confidence":
@@ -80,10 +80,12 @@ class YoloWriter(Writer):
         return read_configs(self.source)
 
     @cached_property
-    def _all_outlined(self) -> bool:
+    def _mostly_outlined(self) -> bool:
         files = [sample.label_file for sample in self.dataset.samples if sample.taught]
         sampled = files[:: 1 + len(files) // SAMPLED_FILES]
-        return all(any(map(self._is_outlined, self.source.text(f).splitlines())) for f in sampled)
+        texts = map(self.source.text, sampled)
+        outlined = sum(any(map(self._is_outlined, text.splitlines())) for text in texts)
+        return 2 * outlined > len(sampled)
 
 
 def xywh_cells(xyxy: Xyxy) -> list[str]:
