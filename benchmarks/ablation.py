@@ -3,6 +3,7 @@
 Usage: ablation.py DATA CACHE [SEED...]
 
 Each model trains once on a case's labels as they are given, as `mend` would with nothing to change.
+A method without one of its parts is a subclass, which this script adds to the table of methods.
 """
 
 import json
@@ -15,16 +16,26 @@ from pathlib import Path
 from statistics import mean
 
 import numpy as np
-from class_peers import images_in
+import torch
 
+from labelmend.core.dataset import Dataset
 from labelmend.core.parallel import side_by_side
 from labelmend.core.settings import Settings
 from labelmend.data.images import Pictures
-from labelmend.data.ingest.reading import read_dataset
+from labelmend.data.ingest.reading import open_source, read_dataset, read_images
 from labelmend.models.features import Features
 from labelmend.models.vectors import Vectors
 from labelmend.storage.stores import open_store
-from labelmend.tasks.classes.methods import METHODS, Method
+from labelmend.tasks.classes import losses
+from labelmend.tasks.classes.methods import (
+    METHODS,
+    AntiCurriculum,
+    Dual,
+    Method,
+    Negative,
+    TeacherStudent,
+)
+from labelmend.tasks.classes.methods.loss_mixture import clean_probabilities
 from labelmend.tasks.classes.ranking import accuracies
 from labelmend.tasks.classes.task import ClassTask
 
@@ -32,58 +43,145 @@ TABLES = {
     ("dual", "anti-curriculum"): ("cifar-40", "clothing-few", "busi-few"),
     ("teacher-student", "negative"): ("cifar-worst", "cifar-sym90", "busi-noisy"),
 }
+"""The methods of each table, and the cases that they run on."""
 
 
 class LabelsAlone(Method):
-    def begin(self, stage):
+    def begin_stage(self, stage):
         pass
 
     def losses(self):
-        return {"given": self.supervised(self.nets[0])}
+        return {"given": self.supervised_loss(self.nets[0])}
 
 
-def variants(methods: tuple[str, ...]) -> list[tuple[str, str]]:
-    own = [(name, part) for name in methods for part in ("", *METHODS[name].parts)]
-    return [("labels alone", ""), *own, ("auto", "")]
+class DualUnweighted(Dual):
+    def row_weights(self, target):
+        return losses.balance_weight(losses.harden(target), self.class_sizes)
 
 
-def grade(case: Path, cache: str, wanted: list[tuple[str, str]], seed: int) -> list[float]:
-    settings, stores = (
-        Settings(data="", out=""),
-        [open_store(str(case / p)) for p in ("data", "test")],
-    )
+class AntiCurriculumInRandomOrder(AntiCurriculum):
+    def hardness(self):
+        random = torch.rand(len(self.data.given), generator=self.data.generator)
+        return random.to(self.data.given.device)
+
+
+class AntiCurriculumOnOneView(AntiCurriculum):
+    def predict_pseudo_labels(self):
+        return self.data.predict_all(self.nets[0])
+
+
+class AntiCurriculumUnrefined(AntiCurriculum):
+    def target(self, rows, logits):
+        return self.pseudo_labels[rows]
+
+
+class TeacherStudentWithOneMixture(TeacherStudent):
+    def trusted(self, predicted):
+        given = self.data.given
+        return clean_probabilities(predicted, given, groups=torch.zeros_like(given)) > 0.5
+
+
+class NegativeUnrefined(Negative):
+    def refine_labels(self, clean):
+        return self.data.one_hot
+
+
+class NegativeNeverStable(Negative):
+    def track_stability(self):
+        return torch.zeros_like(self.data.is_labelled)
+
+
+def without_loss(method: type[Method], term: str) -> type[Method]:
+    """Return a subclass of the method that drops the loss term of this name."""
+
+    class Ablated(method):
+        def losses(self):
+            return {name: loss for name, loss in super().losses().items() if name != term}
+
+    return Ablated
+
+
+ABLATIONS = {
+    "dual": {
+        "hard target": without_loss(Dual, "hard target"),
+        "soft target": without_loss(Dual, "soft target"),
+        "confidence weights": DualUnweighted,
+        "layer agreement": without_loss(Dual, "layer agreement"),
+    },
+    "anti-curriculum": {
+        "hardest first": AntiCurriculumInRandomOrder,
+        "averaging over views": AntiCurriculumOnOneView,
+        "temporal refinement": AntiCurriculumUnrefined,
+    },
+    "teacher-student": {
+        "mixtures per class": TeacherStudentWithOneMixture,
+        "semi-supervised teacher": without_loss(TeacherStudent, "consistency"),
+        "FSR": without_loss(TeacherStudent, "FSR"),
+    },
+    "negative": {
+        "refined labels": NegativeUnrefined,
+        "stable predictions": NegativeNeverStable,
+        "negative learning": without_loss(Negative, "negative learning"),
+        "FSR": without_loss(Negative, "FSR"),
+    },
+}
+"""For each method, the subclass that lacks each of its parts."""
+
+
+def images_in(folder: Path) -> list:
+    """Return a sample for each image in the folder, without labels."""
+    source = open_source(open_store(str(folder)))
+    dataset = Dataset(task="classes", format="", classes=[], samples=[])
+    read_images(source, source.images, dataset)
+    return dataset.samples
+
+
+def register_rows(methods: tuple[str, ...]) -> dict[str, str]:
+    """Add a table's variants to METHODS, and return the title of each one's row by its name."""
+    METHODS["labels alone"] = LabelsAlone
+    titles = {"labels alone": "**labels alone**"}
+    for method in methods:
+        titles[method] = f"**{method}**"
+        for part, ablated in ABLATIONS[method].items():
+            METHODS[f"{method} without {part}"] = ablated
+            titles[f"{method} without {part}"] = f"without {part}"
+    return titles | {"auto": "**auto**"}
+
+
+def grade_methods(case: Path, cache: str, methods: list[str], seed: int) -> list[float]:
+    """Train each method on the case, and return its accuracy on the test images."""
+    settings = Settings(data="", out="")
+    stores = [open_store(str(case / folder)) for folder in ("data", "test")]
     dataset, test = read_dataset(stores[0], settings), images_in(case / "test")
-    known, new = (Features(open_store(cache), Pictures(store, 255)) for store in stores)
-    learner, key = ClassTask(dataset, settings).learner, json.loads((case / "key.json").read_text())
-    replace(learner, method="dual").embed(dataset.samples, known)
-    runner = replace(learner, vectors=Vectors(test, learner.vectors.grid))
-    runner.embed(test, new)
-    true = np.array([dataset.classes.index(key["test"][sample.image]["label"]) for sample in test])
+    features, test_features = (Features(open_store(cache), Pictures(s, 255)) for s in stores)
+    learner = ClassTask(dataset, settings).learner
+    replace(learner, method="dual").embed(dataset.samples, features)
+    predictor = replace(learner, vectors=Vectors(test, learner.vectors.grid))
+    predictor.embed(test, test_features)
+    truth = json.loads((case / "key.json").read_text())["test"]
+    true = np.array([dataset.classes.index(truth[sample.image]["label"]) for sample in test])
 
-    def accuracy(method: str, without: str) -> float:
-        model = replace(learner, method=method, without=without).train(
-            dataset.samples, known, seed, method
-        )
-        figures = accuracies(runner.run(model, test, new).argmax(1), true)
+    def accuracy(method: str) -> float:
+        model = replace(learner, method=method).train(dataset.samples, features, seed, method)
+        figures = accuracies([(predictor.run(model, test, test_features).argmax(1), true)])
         return figures["balanced_accuracy" if case.name.startswith("busi") else "accuracy"]
 
-    return side_by_side([partial(accuracy, *variant) for variant in wanted], 4)
+    return side_by_side([partial(accuracy, method) for method in methods], 4)
 
 
 def main(data: str, cache: str, *seeds: str) -> None:
-    make, METHODS["labels alone"] = runpy.run_path(f"{data}/../cases.py")["make"], LabelsAlone
-    for methods, names in TABLES.items():
-        wanted, columns = variants(methods), []
-        for name in names:
+    make_case = runpy.run_path(f"{data}/../cases.py")["make"]
+    for methods, case_names in TABLES.items():
+        titles, columns = register_rows(methods), []
+        for name in case_names:
             runs = []
             for seed in map(int, seeds or (10, 11, 12)):
                 with tempfile.TemporaryDirectory() as folder:
-                    make(name, case := Path(folder) / name, seed)
-                    runs.append(grade(case, cache, wanted, seed))
-            columns.append([mean(own) for own in zip(*runs, strict=True)])
-        print("\n| |", " | ".join(f"`{name}`" for name in names), "|\n|---|---|---|---|")
-        for (method, part), *row in zip(wanted, *columns, strict=True):
-            title = f"without {part}" if part else f"**{method}**"
+                    make_case(name, case := Path(folder) / name, seed)
+                    runs.append(grade_methods(case, cache, [*titles], seed))
+            columns.append([mean(by_seed) for by_seed in zip(*runs, strict=True)])
+        print("\n| |", " | ".join(f"`{name}`" for name in case_names), "|\n|---|---|---|---|")
+        for title, *row in zip(titles.values(), *columns, strict=True):
             print(f"| {title} |", " | ".join(f"{value:.3f}" for value in row), "|", flush=True)
 
 

@@ -13,29 +13,20 @@ import time
 from pathlib import Path
 
 import numpy as np
+from ablation import images_in
 from cleanlab.filter import find_label_issues
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
-from labelmend.core.dataset import Dataset
 from labelmend.core.settings import Settings
 from labelmend.data.images import Pictures
-from labelmend.data.ingest.reading import open_source, read_dataset, read_images
+from labelmend.data.ingest.reading import read_dataset
 from labelmend.models.features import Features
 from labelmend.models.vectors import Vectors, choose_grid
 from labelmend.storage.stores import open_store
 
 STRENGTHS = (1, 10, 100)
-
-
-def images_in(folder: Path) -> list:
-    source, found = (
-        open_source(open_store(str(folder))),
-        Dataset(task="classes", format="", classes=[], samples=[]),
-    )
-    read_images(source, source.images, found)
-    return found.samples
 
 
 def tokens(folder: Path, samples: list, grid: int, cache: str) -> np.ndarray:
@@ -55,31 +46,31 @@ def main(case: Path, out: str, cache: str) -> float:
     test = images_in(case / "test") if out else []
     grid, [head] = choose_grid(data.samples), data.heads
     given = np.array([head.given(sample) for sample in data.samples])
-    known, new = (
+    train_tokens, test_tokens = (
         tokens(case / "data", data.samples, grid, cache),
         test and tokens(case / "test", test, grid, cache),
     )
     names, seconds = [sample.image for sample in data.samples], 0.0
     for strength in STRENGTHS:
-        model, own, kept = (
+        model, folder, kept = (
             LogisticRegression(C=strength, max_iter=1000),
             Path(out) / f"cleanlab@{strength}",
             given >= 0,
         )
         if kept.all():
             start = time.perf_counter()
-            held_out = cross_val_predict(model, known, given, cv=5, method="predict_proba")
+            held_out = cross_val_predict(model, train_tokens, given, cv=5, method="predict_proba")
             kept = ~find_label_issues(given, held_out, n_jobs=1)
             seconds += time.perf_counter() - start
             if not out:
                 continue
             order = np.argsort(held_out[np.arange(len(given)), given])
-            write(own / "ranking.csv", "image", ([names[i]] for i in order))
+            write(folder / "ranking.csv", "image", ([names[i]] for i in order))
             flagged = ([names[i], "wrong_class", 1] for i in np.flatnonzero(~kept))
-            write(own / "findings.csv", "image kind score", flagged)
-        guesses = model.fit(known[kept], given[kept]).predict(new)
-        rows = ([s.image, head.classes[g]] for s, g in zip(test, guesses, strict=True))
-        write(own / "predictions.csv", "image label", rows)
+            write(folder / "findings.csv", "image kind score", flagged)
+        predicted = model.fit(train_tokens[kept], given[kept]).predict(test_tokens)
+        rows = ([s.image, head.classes[g]] for s, g in zip(test, predicted, strict=True))
+        write(folder / "predictions.csv", "image label", rows)
     return seconds
 
 

@@ -15,9 +15,11 @@ from statistics import mean
 from run import FIRST_SEED, HERE, labelmend, python
 
 F1, ACCURACY, BALANCED = "flagged_f1", "test_label_accuracy", "test_label_balanced"
+ESTIMATE = "estimate_over_truth"
 CASES = {
     "cifar-aggregate": (1, [F1]),
     "cifar-worst": (1, [F1, ACCURACY]),
+    "cifar100-noisy": (1, [F1, ESTIMATE, ACCURACY]),
     "cifar-sym90": (3, [ACCURACY]),
     "cifar-asym40": (3, [ACCURACY]),
     "cifar-40": (3, [ACCURACY]),
@@ -26,6 +28,7 @@ CASES = {
     "busi-noisy": (3, [F1]),
     "busi-few": (3, [BALANCED]),
     "cifar-clean": (1, [ACCURACY]),
+    "cifar100-clean": (1, [ACCURACY]),
     "clothing-clean": (1, [ACCURACY]),
     "busi-clean": (1, [BALANCED]),
 }
@@ -33,10 +36,10 @@ CASES = {
 
 
 def measure(cases: dict, name: str, seed: int, work: Path, cache: str) -> tuple[dict, list[dict]]:
-    case, out, found = work / "case", work / f"out{seed}", work / f"found{seed}"
+    case, out, predictions = work / "case", work / f"out{seed}", work / f"predictions{seed}"
     cases["make"](name, case, seed)
     labelmend("mend", case / "data", "--out", out, "--cache", cache)
-    labelmend("predict", out / "model", case / "test", "--out", found, "--cache", cache)
+    labelmend("predict", out / "model", case / "test", "--out", predictions, "--cache", cache)
     python(HERE / "class_peers.py", case, peers := work / f"peers{seed}", cache)
 
     key = json.loads((case / "key.json").read_text()) | {"case": case}
@@ -45,26 +48,26 @@ def measure(cases: dict, name: str, seed: int, work: Path, cache: str) -> tuple[
         (a["label"], b["label"], key["truth"][a["image"]]["label"])
         for a, b in zip(*rows, strict=True)
     ]
-    own = cases["grade_classes"](key, out, found) | {
+    ours = cases["grade_classes"](key, out, predictions) | {
         "changed": mean(given != new for given, new, _ in pairs if given),
         "right before": mean(given == true for given, _, true in pairs if given),
         "right after": mean(new == true for _, new, true in pairs if new),
         "labelled after": mean(bool(new) for _, new, _ in pairs),
     }
     if all(given for given, _, _ in pairs):
-        own |= cases["grade_ranking"](key, out)
-    return own, [cases["grade"](case, peer, peer) for peer in sorted(peers.iterdir())]
+        ours |= cases["grade_ranking"](key, out)
+    return ours, [cases["grade"](case, peer, peer) for peer in sorted(peers.iterdir())]
 
 
 def speed(cases: dict, work: Path) -> None:
     cases["make"]("cifar-worst", case := work / "case", FIRST_SEED)
     arguments = "audit", case / "data", "--out", work / "out", "--cache", work / "cache"
     cold, one_pass = labelmend(*arguments), python(HERE / "backbone_pass.py", case / "data/images")
-    own = float(python(HERE / "folds_to_ranking.py", case / "data", work / "cache"))
+    ours = float(python(HERE / "folds_to_ranking.py", case / "data", work / "cache"))
     peer = float(python(HERE / "class_peers.py", case, "", work / "cache"))
     passes = cold["seconds"] / float(one_pass)
     print(f"Cold audit: {cold['seconds']:.0f} s, {passes:.2f} passes, {cold['peak_gb']:.2f} GB.")
-    print(f"Folds to ranking: {own:.1f} s, which is {own / peer:.2f} of the peer's {peer:.1f} s.")
+    print(f"Folds to ranking: {ours:.1f} s, which is {ours / peer:.2f} of the peer's {peer:.1f} s.")
 
 
 def main(data: str, cache: str, *names: str) -> None:
@@ -77,15 +80,16 @@ def main(data: str, cache: str, *names: str) -> None:
                 continue
             seeds, figures = CASES[name]
             runs = [measure(cases, name, FIRST_SEED + n, Path(folder), cache) for n in range(seeds)]
-        own, peers = zip(*runs, strict=True)
+        ours, peers = zip(*runs, strict=True)
         for figure in figures:
-            best = max(
-                mean(run[figure] for run in strength) for strength in zip(*peers, strict=True)
-            )
-            values = [run[figure] for run in own]
-            print(f"{name} {figure}: {mean(values):.3f} {values}, peer {best:.3f}")
+            values = [run[figure] for run in ours]
+            line = f"{name} {figure}: {mean(values):.3f} {values}"
+            if figure != ESTIMATE:  # The peer writes no estimate.
+                strengths = zip(*peers, strict=True)
+                line += f", peer {max(mean(run[figure] for run in runs) for runs in strengths):.3f}"
+            print(line)
         of_dataset = ("changed", "right before", "right after", "labelled after")
-        print("  labels:", ", ".join(f"{k} {mean(run[k] for run in own):.4f}" for k in of_dataset))
+        print("  labels:", ", ".join(f"{k} {mean(run[k] for run in ours):.4f}" for k in of_dataset))
 
 
 if __name__ == "__main__":

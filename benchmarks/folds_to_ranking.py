@@ -15,7 +15,7 @@ from labelmend.api.labels import _cross_validate
 from labelmend.core.settings import Settings
 
 # Loaded now, because the peer's time leaves out its imports too.
-from labelmend.tasks.classes import learner, ranking  # noqa: F401
+from labelmend.tasks.classes import ranking, training  # noqa: F401
 
 
 def time_audit(data: str, cache: str) -> float:

@@ -79,7 +79,7 @@ def test_the_remedies_for_imbalance():
     head = Head(name="h", column="h", classes=list("abcd"))
     assert imbalance.class_weights(labels, [head]).tolist() == [0.5, 1, 4, 1]
     assert np.bincount(imbalance.undersampled(labels)[:, 0] + 1).tolist() == [7, 4, 4, 1]
-    assert imbalance.lacking(labels, 1) == [12]
+    assert imbalance.rows_to_augment(labels, 1) == [12]
 
 
 def test_more_blocks_are_tuned_as_labels_accumulate():

@@ -18,7 +18,7 @@ from labelmend.models.precision import PRECISION, _has_gpu_driver
 from labelmend.steps.files import Step
 from labelmend.storage import keys
 from labelmend.storage.stores import open_store
-from labelmend.tasks.classes import learner
+from labelmend.tasks.classes import training
 from labelmend.tasks.classes.task import ClassTask
 from support import encoded, picture, table, tiny_backbone, write
 
@@ -179,7 +179,7 @@ def test_after_any_edits_a_warm_cache_gives_what_an_empty_one_gives(
         draw(data, task, items, names)
         warm_summary, warm = mend(data, out, tmp_path / "warm", backbone)
         with monkeypatch.context() as new_process:
-            new_process.setattr(learner._Shared, "key", "")
+            new_process.setattr(training._PoolSpace, "latest", None)
             cold_summary, cold = mend(data, out, tmp_path / f"cold-{number}", backbone)
         assert warm_summary.task == task
         assert warm_summary.counts.embedded_views < cold_summary.counts.embedded_views

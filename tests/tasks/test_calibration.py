@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.optimize import check_grad
 from scipy.special import log_softmax
 
-from labelmend.tasks.calibration import fit_class_noise, fit_mixture
+from labelmend.tasks.boxes.noisy_ensemble import fit_noisy_ensemble
+from labelmend.tasks.calibration import _MixtureLoss, fit_mixture
 
 
 @pytest.mark.parametrize("counts", [(0, 0), (20, 60), (300, 100)])
@@ -24,14 +26,21 @@ def test_measurements_that_say_nothing_flag_nothing():
     assert fit_mixture(observed, [rng.normal(size=(200, 8))]).posterior(observed)[:, 1].max() < 0.5
 
 
-def test_class_noise_finds_the_rate_and_the_classifier_that_knows():
+def test_the_mixtures_gradient_matches_finite_differences():
+    rng = np.random.default_rng(0)
+    loss = _MixtureLoss(rng.normal(size=(90, 3)), [30, 30, 15, 15], rows_per_label=2, penalty=1)
+    parameters = loss.start() + rng.normal(size=loss.start().shape)
+    assert check_grad(lambda x: loss(x)[0], lambda x: loss(x)[1], parameters) < 1e-3
+
+
+def test_the_ensemble_finds_the_rate_and_the_classifier_that_knows():
     rng = np.random.default_rng(0)
     truth = rng.integers(5, size=3000)
     flipped = rng.random(3000) < 0.1
     given = (truth + flipped * rng.integers(1, 5, 3000)) % 5
     knowing = 4 * rng.normal(4 * np.eye(5)[truth])
     votes = log_softmax(np.stack([knowing, rng.normal(size=(3000, 5))], 1), 2)
-    noise = fit_class_noise(votes, given, np.ones(3000))
-    assert noise.rate == pytest.approx(0.1, abs=0.02)
-    assert noise.weights[0] > 3 * noise.weights[1]
-    assert ((noise.wrong(votes, given) > 0.5) == flipped).mean() > 0.98
+    ensemble = fit_noisy_ensemble(votes, given, np.ones(3000))
+    assert 1 - ensemble.noise.matrix[0, 0] == pytest.approx(0.1, abs=0.02)
+    assert ensemble.weights[0] > 3 * ensemble.weights[1]
+    assert ((ensemble.error_probabilities(votes, given) > 0.5) == flipped).mean() > 0.98

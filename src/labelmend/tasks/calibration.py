@@ -1,23 +1,37 @@
-"""Turn held-out measurements into probabilities of error, with no clean labels to learn from."""
+"""Turn held-out measurements into probabilities of error, with no clean labels to learn from.
+
+A row holds the measurements of one label. Rows come from three kinds of source:
+
+- `observed` rows are the user's labels, of which an unknown share are errors;
+- `errors` are planted on purpose, with one array for each kind of error;
+- `ordinary` rows are known to be no error.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit, logit, softmax
+from scipy.special import softmax
+
+from labelmend.core.errors import LabelmendError
 
 Floats = NDArray[np.float64]
 
 PRIOR_RATE = 0.02
-PRIOR_WEIGHT = 50
+PRIOR_LABELS = 50
 """Each kind of error is expected at PRIOR_RATE, as firmly as if seen in this many labels."""
 MIN_EXAMPLES = 5
-PARTS = 5
-RIDGE = 1.0
-SCALING_RIDGE = 0.003
-ANCHORS = 20
+"""A kind of error needs this many planted examples to be modelled."""
+FOLDS = 5
+PENALTY = 1.0
+RESCALING_PENALTY = 0.003
+ORDINARY_WEIGHT = 20
 """Rows known to be ordinary are easy ones, so all together they count as only this many."""
+MAX_LOG_RATIO = 60
+MAX_SHARE_LOGIT = 12
+OBSERVED, ORDINARY = 0, 1
+"""The numbers of the first two sources. Those of the planted errors follow."""
 
 
 @dataclass(frozen=True)
@@ -26,29 +40,20 @@ class Mixture:
 
     mean: Floats
     scale: Floats
-    slopes: Floats
-    offsets: Floats
+    """These two standardise the measurements."""
+    coefficients: Floats
+    intercepts: Floats
     shares: Floats
+    """The share of each component among the observed rows."""
 
-    def ratios(self, rows: Floats) -> Floats:
-        """[rows, kinds of error]: log-likelihood ratios against an ordinary row."""
-        return np.asarray((rows - self.mean) / self.scale @ self.slopes + self.offsets)
+    def log_ratios(self, rows: Floats) -> Floats:
+        """Return [rows, kinds of error]: log-likelihood ratios against an ordinary row."""
+        return np.asarray((rows - self.mean) / self.scale @ self.coefficients + self.intercepts)
 
     def posterior(self, rows: Floats, shares: Floats | None = None) -> Floats:
-        """[rows, components]"""
-        prior = np.log(self.shares if shares is None else shares)
-        return np.asarray(softmax(_with_zero(self.ratios(rows)) + prior, 1))
-
-
-def auc(positives: Floats, negatives: Floats) -> float:
-    """The chance that a positive scores above a negative. A tie counts half."""
-    ordered = np.sort(negatives)
-    below = np.searchsorted(ordered, positives) + np.searchsorted(ordered, positives, "right")
-    return float(below.sum() / 2 / max(1, len(positives) * len(negatives)))
-
-
-def _with_zero(logits: Floats) -> Floats:
-    return np.insert(logits, 0, 0, axis=-1)
+        """Return [rows, components]: probabilities under the fitted shares, or under these."""
+        log_prior = np.log(self.shares if shares is None else shares)
+        return _component_softmax(self.log_ratios(rows), log_prior)
 
 
 def fit_mixture(
@@ -56,62 +61,34 @@ def fit_mixture(
     errors: list[Floats],
     ordinary: Floats | None = None,
     rows_per_label: float = 1,
-    penalty: float = RIDGE,
+    penalty: float = PENALTY,
 ) -> Mixture:
     """Explain `observed` as ordinary rows with an unknown share of errors among them.
 
-    `errors` holds known examples of each kind, and `ordinary` rows known to be no error. Each
-    kind's log-likelihood ratio is linear in the row. Ratios and shares are fitted together, by
-    the likelihood of the pile that each row came from: so an observed row that looks like an error
-    raises the share of errors, instead of teaching the model that such rows are ordinary.
+    Each kind's log-likelihood ratio is linear in the row. Ratios and shares are fitted together,
+    to the likelihood of the source that each row came from. So an observed row that looks like an
+    error raises the share of errors, instead of teaching the model that such rows are ordinary.
+
+    Args:
+        observed: [rows, measurements].
+        errors: Planted examples of each kind of error, with the same columns.
+        ordinary: Rows known to be no error.
+        rows_per_label: How many observed rows there are for each label. It scales the prior.
+        penalty: The strength of the L2 penalty on the coefficients.
+
+    Raises:
+        LabelmendError: If a measurement is not finite.
     """
-    piles = [observed, observed[:0] if ordinary is None else ordinary, *errors]
-    rows, kinds = np.concatenate(piles), len(errors)
+    sources = [observed, observed[:0] if ordinary is None else ordinary, *errors]
+    rows = np.concatenate(sources)
+    if not np.isfinite(rows).all():
+        raise LabelmendError("a measurement of the labels is not finite (NaN or infinity)")
     mean, scale = rows.mean(0), rows.std(0) + 1e-6
-    rows = np.column_stack([(rows - mean) / scale, np.ones(len(rows))])
-    pile = np.repeat(range(len(piles)), [len(p) for p in piles])
-    weight = np.where(pile == 1, ANCHORS / max(ANCHORS, len(piles[1])), 1.0)
-    totals = np.bincount(pile, weight, len(piles))
-    prior = np.full(kinds + 1, PRIOR_RATE * PRIOR_WEIGHT)  # imagined rows of each component
-    prior[0] = max(1, PRIOR_WEIGHT * rows_per_label - prior[1:].sum())
-    ridge = np.append(np.full(len(mean), penalty), 0)[:, None]
-
-    def cost(parameters: Floats) -> tuple[float, Floats]:
-        shares, linear = (
-            softmax(_with_zero(parameters[:kinds])),
-            parameters[kinds:].reshape(-1, kinds),
-        )
-        make_up = np.vstack([shares, np.eye(kinds + 1)])  # [piles, components]
-        ratios = softmax(_with_zero((rows @ linear).clip(-60, 60)), 1)
-        own, anywhere = ratios * make_up[pile], ratios * (totals @ make_up)
-        value = weight @ np.log(anywhere.sum(1) / own.sum(1))
-        value += (ridge * linear**2).sum() / 2 - prior @ np.log(shares)
-        # The gradient: each component's count by the model, less its count given the piles.
-        own, anywhere = (weight[:, None] * x / x.sum(1, keepdims=True) for x in (own, anywhere))
-        excess = anywhere.sum(0) * totals[0] * shares / (totals @ make_up)
-        excess -= own[pile == 0].sum(0) + prior
-        by_linear = rows.T @ (anywhere - own)[:, 1:] + ridge * linear
-        return value, np.append((excess - shares * excess.sum())[1:], by_linear)
-
-    start = np.append(np.log(prior[1:] / prior[0]), np.zeros(rows.shape[1] * kinds))
-    bounds = [(-12, 12)] * kinds + [(None, None)] * (len(start) - kinds)
-    best = minimize(cost, start, jac=True, bounds=bounds).x
-    linear = best[kinds:].reshape(-1, kinds)
-    return Mixture(mean, scale, linear[:-1], linear[-1], softmax(_with_zero(best[:kinds])))
-
-
-def held_out_ratios(
-    observed: Floats, errors: list[Floats], ordinary: Floats, rows_per_label: float
-) -> list[Floats]:
-    """For each pile, each row by a mixture fitted without it, which cannot have learned it."""
-    piles = [observed, ordinary, *errors]
-    ratios = [np.zeros((len(pile), len(errors))) for pile in piles]
-    for part in range(PARTS):
-        seen, known, *wrong = (np.delete(pile, np.s_[part::PARTS], 0) for pile in piles)
-        mixture = fit_mixture(seen, wrong, known, rows_per_label)
-        for own, pile in zip(ratios, piles, strict=True):
-            own[part::PARTS] = mixture.ratios(pile[part::PARTS])
-    return ratios
+    loss = _MixtureLoss((rows - mean) / scale, [*map(len, sources)], rows_per_label, penalty)
+    start, kinds = loss.start(), len(errors)
+    bounds = [(-MAX_SHARE_LOGIT, MAX_SHARE_LOGIT)] * kinds + [(None, None)] * (len(start) - kinds)
+    shares, linear = loss.unpack(minimize(loss, start, jac=True, bounds=bounds).x)
+    return Mixture(mean, scale, linear[:-1], linear[-1], shares)
 
 
 def held_out_posterior(
@@ -120,52 +97,85 @@ def held_out_posterior(
     ordinary: Floats | None = None,
     rows_per_label: float = 1,
 ) -> Floats:
-    """[observed, components]
+    """Return [observed rows, components]: cross-validated probabilities of each kind of error.
 
-    The penalty that keeps many measurements from overfitting also shrinks the share of errors
-    towards none. So a second mixture, fitted freely to the held-out ratios, sets the scale.
+    The arguments are those of `fit_mixture`. Its penalty keeps many measurements from overfitting,
+    but it also shrinks the share of errors towards none. So a second mixture, fitted to the
+    held-out log-ratios with almost no penalty, sets the scale.
     """
-    known = observed[:0] if ordinary is None else ordinary
-    seen, known, *wrong = held_out_ratios(observed, errors, known, rows_per_label)
-    return fit_mixture(seen, wrong, known, rows_per_label, SCALING_RIDGE).posterior(seen)
+    sources = [observed, observed[:0] if ordinary is None else ordinary, *errors]
+    observed_ratios, ordinary_ratios, *error_ratios = _held_out_log_ratios(sources, rows_per_label)
+    rescaled = fit_mixture(
+        observed_ratios, error_ratios, ordinary_ratios, rows_per_label, RESCALING_PENALTY
+    )
+    return rescaled.posterior(observed_ratios)
 
 
-@dataclass(frozen=True)
-class ClassNoise:
-    """Blends several classifiers, given that a share of the labels name a random other class."""
-
-    weights: Floats
-    rate: float
-
-    def blend(self, log_probabilities: Floats) -> Floats:
-        """[rows, classifiers, classes] to [rows, classes]"""
-        return np.asarray(softmax(self.weights @ log_probabilities, 1))
-
-    def explanations(
-        self, log_probabilities: Floats, given: NDArray[np.int64]
-    ) -> tuple[Floats, Floats]:
-        """The probability of seeing each given label and its being right; and its being wrong."""
-        chances = self.blend(log_probabilities)
-        own = chances[np.arange(len(given)), given]
-        return (1 - self.rate) * own, self.rate * (1 - own) / (chances.shape[1] - 1)
-
-    def wrong(self, log_probabilities: Floats, given: NDArray[np.int64]) -> Floats:
-        right, wrong = self.explanations(log_probabilities, given)
-        return np.asarray(wrong / (right + wrong))
+def _held_out_log_ratios(sources: list[Floats], rows_per_label: float) -> list[Floats]:
+    """Return the log-ratios of each source's rows, each by a mixture fitted without that row."""
+    log_ratios = [np.zeros((len(source), len(sources) - 2)) for source in sources]
+    for fold in range(FOLDS):
+        held_out = np.s_[fold::FOLDS]
+        observed, ordinary, *errors = (np.delete(source, held_out, 0) for source in sources)
+        mixture = fit_mixture(observed, errors, ordinary, rows_per_label)
+        for source_ratios, source in zip(log_ratios, sources, strict=True):
+            source_ratios[held_out] = mixture.log_ratios(source[held_out])
+    return log_ratios
 
 
-def fit_class_noise(
-    log_probabilities: Floats, given: NDArray[np.int64], weights: Floats
-) -> ClassNoise:
-    def noise(parameters: Floats) -> ClassNoise:
-        return ClassNoise(parameters[1:], float(expit(parameters[0])))
+class _MixtureLoss:
+    """The negative log-posterior that `fit_mixture` minimises, with its gradient.
 
-    def cost(parameters: Floats) -> float:
-        candidate = noise(parameters)
-        right, wrong = candidate.explanations(log_probabilities, given)
-        prior = PRIOR_RATE * np.log(candidate.rate) + (1 - PRIOR_RATE) * np.log1p(-candidate.rate)
-        return float(-weights @ np.log(right + wrong) - PRIOR_WEIGHT * prior)
+    The gradient is written out because scoring must run without torch, and finite differences
+    would take one more evaluation for each parameter.
+    """
 
-    count = log_probabilities.shape[1]
-    start = [logit(PRIOR_RATE), *[1 / count] * count]
-    return noise(minimize(cost, start, bounds=[(-10, 0), *[(0, 3)] * count]).x)
+    def __init__(
+        self, rows: Floats, source_sizes: list[int], rows_per_label: float, penalty: float
+    ) -> None:
+        self.kinds = len(source_sizes) - 2
+        self.rows = np.column_stack([rows, np.ones(len(rows))])
+        self.penalties = np.append(np.full(rows.shape[1], penalty), 0)[:, None]
+        self.source = np.repeat(range(len(source_sizes)), source_sizes)
+        ordinary_weight = ORDINARY_WEIGHT / max(ORDINARY_WEIGHT, source_sizes[ORDINARY])
+        self.weights = np.where(self.source == ORDINARY, ordinary_weight, 1.0)
+        self.source_totals = np.bincount(self.source, self.weights, len(source_sizes))
+        self.prior_counts = np.full(self.kinds + 1, PRIOR_RATE * PRIOR_LABELS)
+        self.prior_counts[0] = max(1, PRIOR_LABELS * rows_per_label - self.prior_counts[1:].sum())
+
+    def start(self) -> Floats:
+        """Return the parameters for the prior's shares and for log-ratios of zero."""
+        share_logits = np.log(self.prior_counts[1:] / self.prior_counts[0])
+        return np.append(share_logits, np.zeros(self.rows.shape[1] * self.kinds))
+
+    def unpack(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Return the shares, and the coefficients with the intercepts as their last row."""
+        share_logits, linear = np.split(parameters, [self.kinds])
+        return _component_softmax(share_logits), linear.reshape(-1, self.kinds)
+
+    def __call__(self, parameters: Floats) -> tuple[float, Floats]:
+        shares, linear = self.unpack(parameters)
+        composition = np.vstack([shares, np.eye(self.kinds + 1)])  # [sources, components]
+        component_totals = self.source_totals @ composition
+        densities = _component_softmax((self.rows @ linear).clip(-MAX_LOG_RATIO, MAX_LOG_RATIO))
+        in_its_source = densities * composition[self.source]
+        in_any_source = densities * component_totals
+        loss = self.weights @ np.log(in_any_source.sum(1) / in_its_source.sum(1))
+        loss += (self.penalties * linear**2).sum() / 2 - self.prior_counts @ np.log(shares)
+
+        # Each gradient is a component's count as the model expects it, less its count once the
+        # source of every row is known.
+        known, expected = (
+            self.weights[:, None] * joint / joint.sum(1, keepdims=True)
+            for joint in (in_its_source, in_any_source)
+        )
+        excess = expected.sum(0) * self.source_totals[OBSERVED] * shares / component_totals
+        excess -= known[self.source == OBSERVED].sum(0) + self.prior_counts
+        share_gradient = (excess - shares * excess.sum())[1:]
+        linear_gradient = self.rows.T @ (expected - known)[:, 1:] + self.penalties * linear
+        return loss, np.append(share_gradient, linear_gradient)
+
+
+def _component_softmax(error_logits: Floats, log_prior: Floats | float = 0) -> Floats:
+    """Return probabilities over all components, given logits relative to the ordinary one."""
+    return np.asarray(softmax(np.insert(error_logits, 0, 0, axis=-1) + log_prior, -1))

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from labelmend.tasks.classes import losses
-from labelmend.tasks.classes.methods.base import trust
+from labelmend.tasks.classes.methods.loss_mixture import clean_probabilities
 
 LOGITS = torch.randn(5, 2, 3, generator=torch.Generator().manual_seed(0))
 P = LOGITS.flip(0).softmax(-1)
@@ -57,11 +57,12 @@ def test_fsr_is_zero_for_a_rotation_and_otherwise_its_formula():
     assert losses.feature_renormalization(u, v, c, e).item() == pytest.approx(naive.item())
 
 
-def test_trust_is_judged_within_each_class():
+def test_losses_are_split_within_each_class():
     """The hard class's right labels have a higher loss than the easy class's wrong ones."""
-    own = torch.tensor([0.99, 0.5, 0.3, 0.02]).repeat_interleave(20) * torch.linspace(0.97, 1, 80)
+    of_label = torch.tensor([0.99, 0.5, 0.3, 0.02]).repeat_interleave(20)
+    of_label *= torch.linspace(0.97, 1, 80)
     given = torch.tensor([0] * 40 + [1] * 40)
     given[0] = -1
-    p = torch.stack([own, own], 1)[:, None]
-    trusted = (trust(p, given[:, None]) > 0.5)[:, 0].tolist()
+    p = torch.stack([of_label, of_label], 1)[:, None]
+    trusted = (clean_probabilities(p, given[:, None], given[:, None]) > 0.5)[:, 0].tolist()
     assert trusted == [False] + [True] * 19 + [False] * 20 + [True] * 20 + [False] * 20

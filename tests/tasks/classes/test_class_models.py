@@ -1,5 +1,6 @@
 """The models and the judging, on made-up vectors whose true classes are known."""
 
+import runpy
 from functools import cache
 
 import numpy as np
@@ -11,12 +12,12 @@ from sklearn.linear_model import Ridge as PlainRidge
 from labelmend.core.dataset import Dataset, Head
 from labelmend.tasks.classes import auto, mending, noise
 from labelmend.tasks.classes.adapter import Adapter
-from labelmend.tasks.classes.lessons import Stored
 from labelmend.tasks.classes.methods import METHODS
 from labelmend.tasks.classes.ranking import rank
 from labelmend.tasks.classes.ridge import Ridge
 from labelmend.tasks.classes.space import Space, project
-from support import sample
+from labelmend.tasks.classes.training_data import StoredViews
+from support import ROOT, sample
 
 HEAD = Head(name="label", column="label", classes=list("abcd"))
 SIZES = (400, 150, 40, 10)
@@ -45,8 +46,8 @@ def few(true):
     return given
 
 
-def recalls(guess, true):
-    return [(guess[true == label] == label).float().mean().item() for label in range(4)]
+def recalls(predicted, true):
+    return [(predicted[true == label] == label).float().mean().item() for label in range(4)]
 
 
 def judged(logits, given, head=HEAD):
@@ -67,38 +68,41 @@ def test_left_out_predictions_equal_refitting_without_the_row(columns):
     rows, targets = rng.normal(size=(12, columns)), rng.normal(size=(12, 2))
     ridge = Ridge(torch.tensor(rows), (5.0,))
     without = PlainRidge(5).fit(rows[1:], targets[1:]).predict(rows[:1])
-    assert np.allclose(ridge.left_out(torch.tensor(targets))[0], without)
+    assert np.allclose(ridge.leave_one_out(torch.tensor(targets))[0], without)
     weights, _ = ridge.solve(torch.tensor(targets))
     assert np.allclose(weights[:, 0].T, PlainRidge(5).fit(rows, targets).coef_)
 
 
 @pytest.mark.parametrize("labels", [few, lambda true: noisy(true, 0.3)], ids=["few", "noisy"])
 def test_auto_finds_the_true_classes_and_keeps_the_rare_one(labels):
-    true, vectors, space, described = world()
-    tensors, _ = auto.fit(described, space.kernel_basis(), labels(true)[:, None], [HEAD])
-    guess = auto.Regressions(space, tensors).logits(vectors).argmax(1)
-    *common, rare = recalls(guess, true)
+    true, vectors, space, representations = world()
+    tensors, _ = auto.fit(representations, space.kernel_basis(), labels(true)[:, None], [HEAD])
+    predicted = auto.Regressions(space, tensors).logits(vectors).argmax(1)
+    *common, rare = recalls(predicted, true)
     assert min(common) >= 0.95 and rare >= 0.7 - 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_each_method_learns_its_kind_of_labels_and_every_part_has_an_effect(name):
     true, vectors, space, _ = world()
     given = few(true) if name in ("dual", "anti-curriculum") else noisy(true, 0.3)
-    kind, exists = METHODS[name], torch.ones(1, 4, dtype=torch.bool)
+    exists = torch.ones(1, 4, dtype=torch.bool)
 
-    def trained(steps, without=""):
+    def trained(steps, method=METHODS[name]):
         generator = torch.Generator().manual_seed(0)
         shaken = (vectors + s * torch.randn(vectors.shape, generator=generator) for s in (0, 1, 1))
-        views = [project(own, space.mean, space.mixed_axes) for own in shaken]
+        views = [project(view, space.mean, space.mixed_axes) for view in shaken]
         nets = [Adapter(space.mean, space.mixed_axes, exists, generator) for _ in range(2)]
-        lessons = Stored(given[:, None], exists, generator, 64, views)
-        nets = kind(nets[: kind.nets_needed], lessons, without).train(steps, name)
-        return sum(lessons.survey(net) for net in nets)[:, 0]
+        data = StoredViews(given[:, None], exists, generator, 64, views)
+        nets = method(nets[: method.net_count], data).train(steps, name)
+        return sum(data.predict_all(net) for net in nets)[:, 0]
 
-    assert np.mean(found := recalls(trained(200).argmax(1), true)[:3]) >= 0.9 and min(found) > 0.75
+    common = recalls(trained(200).argmax(1), true)[:3]
+    assert np.mean(common) >= 0.9 and min(common) > 0.75
     assert (whole := trained(120)).equal(trained(120))
-    assert not any(whole.equal(trained(120, part)) for part in kind.parts)
+    ablations = runpy.run_path(str(ROOT / "benchmarks/ablation.py"))["ABLATIONS"][name]
+    assert [part for part, method in ablations.items() if whole.equal(trained(120, method))] == []
 
 
 def test_the_noise_models_gradient(monkeypatch):
@@ -110,7 +114,7 @@ def test_the_noise_models_gradient(monkeypatch):
         return minimize(cost, start, **options)
 
     monkeypatch.setattr(noise, "minimize", checked)
-    noise.judge(rng.normal(size=(40, 3)) * 3, rng.integers(3, size=40))
+    noise.fit_noise_model(rng.normal(size=(40, 3)) * 3, rng.integers(3, size=40))
     assert seen[0] < 1e-3
 
 
@@ -148,7 +152,7 @@ def test_a_class_too_rare_to_learn_is_never_wrong_and_never_swallowed():
     chances = np.array(
         [[0.97, 0.01, 0.01, 0.01], [0.8, 0.01, 0.01, 0.18], [0.01, 0.01, 0.01, 0.97]]
     )
-    guesses = mending.pseudo_labels(dataset, dataset.samples[-3:], np.log(chances), verdict)
-    verdict.pseudo_labels = list(guesses)
+    predictedes = mending.pseudo_labels(dataset, dataset.samples[-3:], np.log(chances), verdict)
+    verdict.pseudo_labels = list(predictedes)
     decided = mending.propose(dataset, verdict, 0.7)
     assert [change.image for change in decided.changes] == ["152"] and len(decided.doubts) == 2

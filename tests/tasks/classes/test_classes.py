@@ -47,8 +47,8 @@ def test_an_audit_finds_wrong_heads_and_wrong_tags(classified, classes_mended):
 
 
 def test_a_dataset_larger_than_its_references_is_judged_alike(classified, tmp_path, monkeypatch):
-    monkeypatch.setattr("labelmend.tasks.classes.learner.REFERENCES", 50)
-    monkeypatch.setattr("labelmend.tasks.classes.learner.ROWS_AT_ONCE", 16)
+    monkeypatch.setattr("labelmend.tasks.classes.training.MAX_REFERENCES", 50)
+    monkeypatch.setattr("labelmend.tasks.classes.training.ROWS_AT_ONCE", 16)
     labelmend.audit(classified[0], tmp_path, seed=7, labels="shape,marks")
     ranking = [row["image"] for row in table(tmp_path / "ranking.csv")]
     assert set(ranking[:3]) == {"0.png", "1.png", "2.png"}

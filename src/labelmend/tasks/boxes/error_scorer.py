@@ -20,10 +20,9 @@ from labelmend.core.duplicate_boxes import find_repeats
 from labelmend.core.geometry import Floats, area
 from labelmend.tasks.boxes.evidence import BoxEvidence, Evidence, ObjectEvidence
 from labelmend.tasks.boxes.missing_boxes import MissingBoxScorer
+from labelmend.tasks.boxes.noisy_ensemble import NoisyEnsemble, fit_noisy_ensemble
 from labelmend.tasks.calibration import (
     MIN_EXAMPLES,
-    ClassNoise,
-    fit_class_noise,
     fit_mixture,
     held_out_posterior,
 )
@@ -61,7 +60,7 @@ class BoxErrorScorer:
         self.dataset, self.is_learnable, self.reliability = dataset, is_learnable, reliability
         self.images = list(zip(dataset.samples, evidence, strict=True))
         self.separation: float | None = None
-        self._class_noise: ClassNoise | None = None
+        self._ensemble: NoisyEnsemble | None = None
 
     def score_all(self) -> list[Finding]:
         """Return a finding for every possible error, however improbable."""
@@ -113,8 +112,8 @@ class BoxErrorScorer:
         given_classes = np.array([label.query.label for label in labels])
         # [labels, classifiers, classes]
         log_probabilities = np.array([label.class_log_probabilities for label in labels])
-        self._class_noise = fit_class_noise(log_probabilities, given_classes, weights)
-        return self._class_noise.wrong(log_probabilities, given_classes)
+        self._ensemble = fit_noisy_ensemble(log_probabilities, given_classes, weights)
+        return self._ensemble.error_probabilities(log_probabilities, given_classes)
 
     def _label_finding(
         self, sample: Sample, box: Box, label: BoxEvidence, probabilities: dict[str, float]
@@ -177,8 +176,8 @@ class BoxErrorScorer:
     ) -> tuple[int, float]:
         """Return the best class other than `excluding`, and its probability among those others."""
         log_probabilities = np.array(evidence.class_log_probabilities)  # [classifiers, classes]
-        if self._class_noise:
-            probabilities = self._class_noise.blend(log_probabilities[None])[0]
+        if self._ensemble:
+            probabilities = self._ensemble.probabilities(log_probabilities[None])[0]
         else:
             probabilities = softmax(log_probabilities.mean(0))
         probabilities = probabilities + 1e-300  # all the other classes may have underflowed to 0

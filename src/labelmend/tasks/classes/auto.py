@@ -1,7 +1,7 @@
 """`--method auto`: regressions in closed form, blended by how well each predicts left-out labels.
 
-With noisy labels they are refitted to the posterior of the true class, and with few, the
-unlabelled images then move the borders between classes.
+Each regression is called an expert. With noisy labels, the experts are refitted to the posterior of
+the true class. With few labels, self-training then adds a linear term to the logits.
 """
 
 from dataclasses import dataclass
@@ -12,207 +12,135 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelmend.core.dataset import Head
+from labelmend.models.precision import not_finite
+from labelmend.tasks.classes import self_training
+from labelmend.tasks.classes.blend import Blend
 from labelmend.tasks.classes.ridge import Ridge
-from labelmend.tasks.classes.space import Space
+from labelmend.tasks.classes.space import Representations, Space
 
 EXPERTS = {"kernel": (0.3, 1.5, 10.0), "token": (1.0,), "near": (1.0,), "far": (30.0,)}
-"""A regression for each description of the images, and each of its penalties."""
-FIRST_BLEND = (0.1, 0.1, 0.1, 0.5, 0.5, 0.2)
-"""Where labels are too few to choose among the experts, this stands."""
-BLEND_PRIOR = 3.0
-ROUNDS = 6
-FLOOR = 0.1
-SUREST = 0.75
-PRIOR_LABELS = 20
-PRIOR_NOISE = 0.05
-SELF_TRAININGS = 8
-SELF_WIDTH = 96
-SELF_PENALTY = 3.0
-FIRST_SHARPNESS = 4.0
-SELF_SHARPNESS = 14.0
-FEW_PER_CLASS = 25
-Described = dict[str, Tensor]
-
-
-def link(estimates: Tensor) -> Tensor:
-    """A regression's estimates of probabilities can be negative. This is a logarithm that copes."""
-    return (F.softplus(estimates / FLOOR) * FLOOR + FLOOR / 20).log()
-
-
-def noise_matrix(counts: Tensor) -> Tensor:
-    """[true, given]. Even noise, and as much of the counts' pattern as is beyond chance."""
-    classes, rows = len(counts), counts.sum(1, keepdim=True)
-    right = (counts.trace() + (1 - PRIOR_NOISE) * PRIOR_LABELS) / (rows.sum() + PRIOR_LABELS)
-    uniform = ((1 - right) / (classes - 1)).expand_as(counts).clone().fill_diagonal_(float(right))
-    surprise = ((counts - rows * uniform).square() / (rows * uniform + 0.5)).sum()
-    real = (1 - classes * (classes - 1) / surprise).clamp(min=0)
-    return torch.lerp(uniform, F.normalize(counts + 10 * uniform, p=1, dim=1), real)
-
-
-@dataclass
-class Blend:
-    """Log-odds as a weighted sum of the experts', fitted together with the noise in the labels."""
-
-    weights: Tensor
-    bias: Tensor
-    noise: Tensor
-
-    @classmethod
-    def first(cls, opinions: Tensor, given: Tensor) -> Self:
-        """Where the experts are surest, a label that differs from theirs is taken for noise."""
-        weights, classes = torch.tensor(FIRST_BLEND), opinions.shape[2]
-        sureness, guess = (weights @ opinions).softmax(1).max(1)
-        wrong = (guess != given)[sureness >= sureness.quantile(SUREST)]
-        rate = (wrong.sum() + PRIOR_NOISE * PRIOR_LABELS) / (len(wrong) + PRIOR_LABELS)
-        rate = rate.clamp(0.1, 0.95 * (1 - 1 / classes))
-        noise = torch.full((classes, classes), float(rate) / (classes - 1))
-        return cls(weights, torch.zeros(classes), noise.fill_diagonal_(1 - float(rate)))
-
-    def logits(self, opinions: Tensor) -> Tensor:
-        """[rows, experts, classes] to [rows, classes]"""
-        return self.weights @ opinions + self.bias
-
-    def beliefs(self, opinions: Tensor, given: Tensor) -> tuple[Tensor, Tensor]:
-        """The true class's probabilities, before and after seeing the given label."""
-        prior = self.logits(opinions).softmax(1)
-        return prior, F.normalize(prior * self.noise.T[given], p=1, dim=1)
-
-    def improve(self, opinions: Tensor, given: Tensor) -> Tensor:
-        """A Newton step for the weights, and some of EM for the rest. Returns the posterior."""
-        (slope, curve), (own_slope, own_curve) = (
-            _moments(opinions, belief) for belief in self.beliefs(opinions, given)
-        )
-        if torch.linalg.eigvalsh(sharper := curve - 0.8 * own_curve)[0] > 0:
-            curve = sharper
-        rise = own_slope - slope - BLEND_PRIOR * (self.weights - torch.tensor(FIRST_BLEND))
-        free, step = (self.weights > 0) | (rise > 0), torch.zeros_like(rise)
-        curve = curve + BLEND_PRIOR * torch.eye(len(curve))
-        step[free] = torch.linalg.solve(curve[free][:, free], rise[free])
-        self.weights = (self.weights + step / step.abs().max().clamp(min=1)).clamp(min=0)
-        for _ in range(3):
-            prior, posterior = self.beliefs(opinions, given)
-            counts = torch.zeros_like(self.noise).index_add_(0, given, posterior).T
-            self.noise = noise_matrix(counts)
-            self.bias += ((posterior.sum(0) + 1) / (prior.sum(0) + 1)).log()
-        return posterior
-
-
-def _moments(opinions: Tensor, belief: Tensor) -> tuple[Tensor, Tensor]:
-    """The opinions' mean and covariance over the classes, each summed over the rows."""
-    weighted = opinions * belief[:, None]
-    means = weighted.sum(2)
-    return means.sum(0), (weighted @ opinions.mT).sum(0) - means.T @ means
-
-
-def self_trained(
-    described: Tensor, logits: Tensor, labelled: Tensor, posterior: Tensor
-) -> tuple[float, Tensor]:
-    """Regress on the model's own guesses, with every class weighing the same whatever its size.
-
-    Returns a factor for the first logits, and the weights of a linear term to add to them.
-    """
-    rows, classes = _with_one(described), logits.shape[1]
-    sway = FEW_PER_CLASS / (FEW_PER_CLASS + len(posterior) / classes)
-    # Which images got the few labels says little about the sizes of the classes.
-    even = -sway * logits.mean(0)
-    centred = logits + even - (logits + even).mean(1, keepdim=True)
-    factor = FIRST_SHARPNESS / (spread := centred.std().clamp(min=1e-3))
-    current, kept = factor * centred, factor * (2 - 1.7 * sway)
-    for _ in range(SELF_TRAININGS):
-        guesses = current.softmax(1).index_put((labelled,), posterior)
-        sizes = guesses.sum(0) + 0.1
-        weighted = rows * (guesses @ (sizes.mean() / sizes))[:, None]
-        gram = weighted.T @ rows + SELF_PENALTY * torch.eye(rows.shape[1])
-        weights = torch.linalg.solve(gram, weighted.T @ (guesses - 1 / classes))
-        weights *= SELF_SHARPNESS * sway**2 / (rows @ weights).std().clamp(min=1e-6)
-        weights[-1] += sway * (sizes / sizes.mean()).log()
-        current = rows @ weights + kept * centred
-    weights[-1] += kept * even
-    back = spread / current.std().clamp(min=1e-3)  # to the scale that left-out labels set
-    return float(back * kept), back * weights
-
-
-def _with_one(mixed: Tensor) -> Tensor:
-    return F.pad(F.normalize(mixed[:, :SELF_WIDTH], dim=1), (0, 1), value=1.0)
+"""There is one expert for each of these representations and each of its penalties."""
+DEFAULT_WEIGHTS = (0.1, 0.1, 0.1, 0.5, 0.5, 0.2)
+"""The experts' weights where there are too few labels to choose among them."""
+MAX_ROUNDS = 6
+LABELS_PER_ROUND = 25
+"""The experts are refitted once for each so many labels that a class has on average."""
+SOFT_LOG_FLOOR = 0.1
 
 
 @dataclass(frozen=True)
 class Regressions:
-    """The last dimension of each tensor runs over the classes of all heads."""
+    """A fitted model. Saved models use the names in `tensors`.
+
+    The last dimension of each tensor runs over the classes of all heads. There is one tensor of
+    weights for each representation in EXPERTS, and "offsets" for all experts. "blend" holds the
+    experts' weights, and "linear" the term of self-training together with the classes' bias.
+    """
 
     space: Space
     tensors: dict[str, Tensor]
 
     def logits(self, vectors: Tensor) -> Tensor:
-        return _logits(self.tensors, self.space.describe(vectors))
+        """Return [images, classes of all heads]."""
+        return _logits(self.tensors, self.space.represent(vectors))
 
     def state(self) -> dict[str, Tensor]:
-        return {f"space.{name}": own for name, own in self.space.tensors().items()} | self.tensors
+        """Return the tensors to save."""
+        space = {f"space.{name}": tensor for name, tensor in self.space.tensors().items()}
+        return space | self.tensors
 
     @classmethod
     def from_state(cls, state: dict[str, Tensor]) -> Self:
-        own = {k.removeprefix("space."): v for k, v in state.items() if k.startswith("space.")}
-        return cls(Space(**own), state)
-
-
-def _logits(tensors: dict[str, Tensor], described: Described) -> Tensor:
-    estimates = [torch.tensordot(described[name], tensors[name], 1) for name in EXPERTS]
-    blended = (link(torch.cat(estimates, 1) + tensors["offsets"]) * tensors["blend"]).sum(1)
-    return blended + _with_one(described["mixed"]) @ tensors["linear"]
+        """Restore the model from what `state` returned."""
+        space = {k.removeprefix("space."): v for k, v in state.items() if k.startswith("space.")}
+        return cls(Space(**space), state)
 
 
 def fit(
-    described: Described, basis: Tensor, given: Tensor, heads: list[Head]
+    representations: Representations, kernel_basis: Tensor, given: Tensor, heads: list[Head]
 ) -> tuple[dict[str, Tensor], list[Tensor]]:
-    """`given` is [rows, heads], with -1 for no label. `basis` is the space's `kernel_basis`.
+    """Fit a model for each head.
 
-    Returns the tensors of `Regressions`, and for each head the posterior of every row.
+    Args:
+        representations: Of the labelled and the unlabelled images.
+        kernel_basis: That of the space that made the representations.
+        given: [rows, heads], with -1 for no label.
+        heads: In the order of the columns of `given`.
+
+    Returns:
+        The `tensors` of `Regressions`, and for each head the posterior [rows, classes].
+
+    Raises:
+        LabelmendError: If the fitted model is not finite.
     """
+    head_tensors, posteriors = [], []
     ridges: dict[str, Ridge] = {}
-    parts, beliefs, last = [], [], None
+    ridge_rows = None
     for head, labels in zip(heads, given.T, strict=True):
-        classes, labelled = len(head.classes), labels >= 0
-        if not labelled.any():  # all of its labels are in other folds: any row will do for shapes
-            labelled, labels = torch.arange(len(labels)) == 0, torch.zeros_like(labels)
-        if last is None or not labelled.equal(last):  # the tags of one column share these
-            rows = {name: described[name][_rows(labelled)] for name in EXPERTS}
-            rows["kernel"] = rows["kernel"] @ basis
-            ridges = {name: Ridge(rows[name], own) for name, own in EXPERTS.items()}
-            del rows
-        tensors, posterior = _denoised(ridges, labels[last := labelled], classes)
-        tensors["kernel"] = torch.tensordot(basis, tensors["kernel"], 1)
-        belief = posterior
-        if not labelled.all():
-            logits = _logits(tensors, described)
-            factor, linear = self_trained(described["mixed"], logits, labelled, posterior)
+        is_labelled = labels >= 0
+        if not is_labelled.any():  # Its labels are all in other folds. Any row gives the shapes.
+            is_labelled, labels = torch.arange(len(labels)) == 0, torch.zeros_like(labels)
+        if ridge_rows is None or not is_labelled.equal(ridge_rows):  # A column's tags share them.
+            ridges, ridge_rows = _ridges(representations, kernel_basis, is_labelled), is_labelled
+        tensors, posterior = _fit_experts(ridges, labels[is_labelled], len(head.classes))
+        tensors["kernel"] = torch.tensordot(kernel_basis, tensors["kernel"], 1)
+        if not is_labelled.all():
+            factor, linear = self_training.self_train(
+                representations["mixed"], _logits(tensors, representations), is_labelled, posterior
+            )
             tensors["blend"] = factor * tensors["blend"]
             tensors["linear"] = factor * tensors["linear"] + linear
-            belief = _logits(tensors, described).softmax(1).index_put((labelled,), posterior)
-        parts.append(tensors)
-        beliefs.append(belief)
-    return {name: torch.cat([own[name] for own in parts], -1) for name in parts[0]}, beliefs
+            predicted = _logits(tensors, representations).softmax(1)
+            posterior = predicted.index_put((is_labelled,), posterior)
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise not_finite(f"the classifier for {head.name}")
+        head_tensors.append(tensors)
+        posteriors.append(posterior)
+    joined = {name: torch.cat([t[name] for t in head_tensors], -1) for name in head_tensors[0]}
+    return joined, posteriors
 
 
-def _rows(chosen: Tensor) -> Tensor | slice:
-    """A slice copies nothing."""
-    return slice(None) if chosen.all() else chosen
+def _soft_log(estimates: Tensor) -> Tensor:
+    """Return a logarithm of estimated probabilities that stays finite for negative estimates."""
+    return (F.softplus(estimates / SOFT_LOG_FLOOR) * SOFT_LOG_FLOOR + SOFT_LOG_FLOOR / 20).log()
 
 
-def _denoised(
+def _logits(tensors: dict[str, Tensor], representations: Representations) -> Tensor:
+    estimates = [torch.tensordot(representations[name], tensors[name], 1) for name in EXPERTS]
+    expert_logits = _soft_log(torch.cat(estimates, 1) + tensors["offsets"])
+    linear = self_training.linear_inputs(representations["mixed"]) @ tensors["linear"]
+    return (expert_logits * tensors["blend"]).sum(1) + linear
+
+
+def _ridges(
+    representations: Representations, kernel_basis: Tensor, is_labelled: Tensor
+) -> dict[str, Ridge]:
+    rows = slice(None) if is_labelled.all() else is_labelled  # A slice makes no copy.
+    inputs = {name: representations[name][rows] for name in EXPERTS}
+    inputs["kernel"] = inputs["kernel"] @ kernel_basis
+    return {name: Ridge(inputs[name], penalties) for name, penalties in EXPERTS.items()}
+
+
+def _fit_experts(
     ridges: dict[str, Ridge], given: Tensor, classes: int
 ) -> tuple[dict[str, Tensor], Tensor]:
-    posterior, blend = F.one_hot(given, classes).float(), None
-    # With few labels, most that the experts get wrong are no noise.
-    for _ in range(min(ROUNDS, 1 + len(given) // (classes * FEW_PER_CLASS))):
+    """Alternate between the experts and their blend. Return the tensors and the posterior."""
+
+    def left_out_logits(targets: Tensor) -> Tensor:
+        return _soft_log(torch.cat([ridge.leave_one_out(targets) for ridge in ridges.values()], 1))
+
+    targets = F.one_hot(given, classes).float()
+    expert_logits = left_out_logits(targets)
+    blend = Blend.start(torch.tensor(DEFAULT_WEIGHTS), expert_logits, given)
+    posterior = blend.improve(expert_logits, given)
+    # With few labels, most disagreements are the experts' mistakes, so they are refitted less.
+    for _ in range(min(MAX_ROUNDS - 1, len(given) // (classes * LABELS_PER_ROUND))):
         targets = posterior
-        opinions = link(torch.cat([ridge.left_out(targets) for ridge in ridges.values()], 1))
-        blend = blend or Blend.first(opinions, given)
-        blend.improve(opinions, given)
-        posterior = blend.improve(opinions, given)
-    assert blend
-    solved = {name: ridge.solve(targets) for name, ridge in ridges.items()}
-    return {name: weights for name, (weights, _) in solved.items()} | {
-        "offsets": torch.cat([offsets for _, offsets in solved.values()]),
-        "blend": blend.weights[:, None].repeat(1, classes),
-        "linear": F.pad(blend.bias[None], (0, 0, SELF_WIDTH, 0)),
-    }, posterior
+        posterior = blend.improve(left_out_logits(targets), given)
+
+    solutions = {name: ridge.solve(targets) for name, ridge in ridges.items()}
+    tensors = {name: weights for name, (weights, _) in solutions.items()}
+    tensors["offsets"] = torch.cat([offsets for _, offsets in solutions.values()])
+    tensors["blend"] = blend.weights[:, None].repeat(1, classes)
+    tensors["linear"] = F.pad(blend.bias[None], (0, 0, self_training.WIDTH, 0))
+    return tensors, posterior

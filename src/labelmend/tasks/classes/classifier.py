@@ -1,51 +1,33 @@
-"""The choices that make a classifier. Only training or running one imports torch."""
-
-from dataclasses import dataclass, field
+"""The learner for class labels. Only training or running it imports torch."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labelmend.core.dataset import Head, Sample
+from labelmend.core.dataset import Sample
 from labelmend.models.features import Features
-from labelmend.models.vectors import STRONG_VIEWS, Vectors
-from labelmend.storage.keys import keyed_by
+from labelmend.tasks.classes.spec import ClassifierSpec
 
 
-def image_digests(samples: list[Sample]) -> list[str]:
-    """Return what identifies a set of images, whatever their names, order and labels."""
-    return sorted({sample.digest for sample in samples})
-
-
-@dataclass(frozen=True)
-class Classifier:
-    heads: list[Head]
-    vectors: Vectors
-    pool: list[Sample] = field(repr=False, metadata=keyed_by(image_digests))
-    """The images that any model of the run may learn from. Their labels are never read."""
-    method: str = "auto"
-    tune_blocks: int = 0
-    epochs: int = 0
-    without: str = ""
-    """One of the method's `parts`, for ablations."""
-    imbalance: str = "none"
-
-    def views(self) -> tuple[int, ...]:
-        return (0,) if self.method == "auto" else (0, *STRONG_VIEWS)
+class Classifier(ClassifierSpec):
+    """Trains and runs the models that its fields describe."""
 
     def embed(self, samples: list[Sample], features: Features) -> None:
+        """Store the vectors of every view that training will need of these images."""
         for view in self.views():
             self.vectors.embed(samples, features, view)
 
     def rehearse(self, features: Features) -> None:
+        """Load the backbone, so that a run fails early if it cannot."""
         features.network()
 
     def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
-        from labelmend.tasks.classes.learner import train
+        """Return a model trained on these samples. `name` is shown beside the progress."""
+        from labelmend.tasks.classes.training import train
 
         return train(self, samples, features, seed, name)
 
     def run(self, model: bytes, samples: list[Sample], features: Features) -> NDArray[np.float32]:
         """Return log-probabilities as [images, classes of all heads]."""
-        from labelmend.tasks.classes.learner import log_probabilities
+        from labelmend.tasks.classes.inference import log_probabilities
 
         return log_probabilities(model, self.heads, self.vectors, samples, features)

@@ -1,4 +1,4 @@
-"""Ways to give rare classes their due. `labels` is [images, heads], with -1 for no label."""
+"""Remedies for unequal class sizes. `labels` is [images, heads], with -1 for no label."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,44 +7,51 @@ from labelmend.core.dataset import Head
 from labelmend.core.settings import Settings
 
 Labels = NDArray[np.int64]
-POWERS = {"weights": 1.0, "softened": 0.75, "faint": 0.5}
+WEIGHT_POWERS = {"weights": 1.0, "softened": 0.75, "faint": 0.5}
+"""The remedies that weigh classes, each with the power to which it raises `class_weights`."""
 
 
-def chosen(settings: Settings) -> str:
+def chosen_remedy(settings: Settings) -> str:
+    """Return the remedy that the settings ask for, with "auto" resolved for the verb."""
     if settings.imbalance != "auto":
         return settings.imbalance
     return "softened" if settings.verb == "select" else "none"
 
 
-def _sizes(own: Labels, classes: int = 0) -> tuple[Labels, float]:
-    sizes = np.bincount(own[own >= 0], minlength=classes)
-    return sizes, float(np.median(sizes[sizes > 0])) if sizes.any() else 1
-
-
 def class_weights(labels: Labels, heads: list[Head]) -> NDArray[np.float64]:
-    """The median frequency over each class's own. They multiply the model's odds.
+    """Return, for the classes of all heads, the median class size divided by the class's size.
 
-    That is what a loss with these weights converges to, and it leaves the fit to noise as it was.
+    The weights multiply the trained model's odds. A weighted loss would converge to the same, but
+    it would distort the estimate of label noise.
     """
-    counted = (_sizes(own, len(head.classes)) for own, head in zip(labels.T, heads, strict=True))
-    return np.concatenate([median / np.where(sizes, sizes, median) for sizes, median in counted])
+    weights = []
+    for head_labels, head in zip(labels.T, heads, strict=True):
+        sizes, median = _sizes_and_median(head_labels, len(head.classes))
+        weights.append(median / np.where(sizes, sizes, median))
+    return np.concatenate(weights)
 
 
 def undersampled(labels: Labels) -> Labels:
-    """No class keeps more labels than the median one has, or of two classes the smaller."""
+    """Return the labels with each class cut to the median size, or of two classes the smaller."""
     kept = labels.copy()
-    for own in kept.T:
-        sizes, median = _sizes(own)
-        most = int(sizes[sizes > 0].min() if np.count_nonzero(sizes) == 2 else median)
+    for head_labels in kept.T:
+        sizes, median = _sizes_and_median(head_labels)
+        limit = int(sizes[sizes > 0].min() if np.count_nonzero(sizes) == 2 else median)
         for label in range(len(sizes)):
-            own[np.flatnonzero(own == label)[most:]] = -1
+            head_labels[np.flatnonzero(head_labels == label)[limit:]] = -1
     return kept
 
 
-def lacking(labels: Labels, copies: int) -> list[int]:
-    """The images of classes that would be below the median even with so many copies of each."""
-    rare = np.zeros(len(labels), bool)
-    for own in labels.T:
-        sizes, median = _sizes(own)
-        rare |= np.isin(own, np.flatnonzero(sizes * copies < median))
-    return np.flatnonzero(rare).tolist()
+def rows_to_augment(labels: Labels, copies: int) -> list[int]:
+    """Return the rows whose class stays below the median size with this many copies of each."""
+    is_rare = np.zeros(len(labels), bool)
+    for head_labels in labels.T:
+        sizes, median = _sizes_and_median(head_labels)
+        is_rare |= np.isin(head_labels, np.flatnonzero(sizes * copies < median))
+    return np.flatnonzero(is_rare).tolist()
+
+
+def _sizes_and_median(head_labels: Labels, classes: int = 0) -> tuple[Labels, float]:
+    """Return the size of each class, and the median size of the classes that have labels."""
+    sizes = np.bincount(head_labels[head_labels >= 0], minlength=classes)
+    return sizes, float(np.median(sizes[sizes > 0])) if sizes.any() else 1

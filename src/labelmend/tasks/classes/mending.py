@@ -1,4 +1,4 @@
-"""Which findings become changes, and what the dataset is like with them."""
+"""Decide which class findings become changes, and apply them to the samples."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,74 +8,80 @@ from scipy.special import softmax
 
 from labelmend.core.dataset import Dataset, Finding, Sample, by_image
 from labelmend.core.results import DOUBTFUL, UNSURE, WEAK, Mending, Verdict
-from labelmend.tasks.classes.noise import Floats
+from labelmend.tasks.label_noise import Floats
 
 
 def pseudo_labels(
-    dataset: Dataset, samples: list[Sample], log_probabilities: Floats, verdict: Verdict
+    dataset: Dataset, samples: list[Sample], log_probabilities: Floats, audit: Verdict
 ) -> Iterator[Finding]:
-    """The likeliest class for each label that is lacking.
+    """Yield the most probable class for each label that these samples lack.
 
-    It has no certainty where the model does not know that class, or where a rarer class would win
-    if both were as common: pseudo-labels must not wipe out a rare class.
+    Its certainty is 0 where the audit could not judge that class. It is also 0 where a rarer class
+    would win if both were equally common, so that pseudo-labels cannot wipe out a rare class.
     """
-    for head, scale in zip(dataset.heads, verdict.scales, strict=True):
-        own = slice(head.first, head.first + len(head.classes))
+    for head, scale in zip(dataset.heads, audit.scales, strict=True):
+        columns = slice(head.first, head.first + len(head.classes))
         rows = [row for row, sample in enumerate(samples) if head.given(sample) < 0]
         if not rows:
             continue
-        chances = softmax(scale * log_probabilities[rows, own], 1)
-        qualities = verdict.classes[own]
-        sizes = chances.sum(0) + [quality.labels for quality in qualities]
-        guesses, known = chances.argmax(1), np.array([quality.judged for quality in qualities])
-        safe = known[guesses] & (guesses == (chances / sizes).argmax(1))
-        for row, guess, chance, sure in zip(rows, guesses, chances.max(1), safe, strict=True):
+        probabilities = softmax(scale * log_probabilities[rows, columns], 1)
+        qualities = audit.classes[columns]
+        class_sizes = probabilities.sum(0) + [quality.labels for quality in qualities]
+        is_judged = np.array([quality.judged for quality in qualities])
+        predicted, confidences = probabilities.argmax(1), probabilities.max(1)
+        is_safe = is_judged[predicted] & (predicted == (probabilities / class_sizes).argmax(1))
+        for row, label, confidence, safe in zip(rows, predicted, confidences, is_safe, strict=True):
             yield Finding(
                 image=samples[row].image,
                 kind="pseudo_label",
-                score=chance,
-                certainty=chance * sure,
+                score=confidence,
+                certainty=confidence if safe else 0,
                 where=samples[row].where,
                 head=head.name,
-                proposed_label=head.classes[guess],
-                detail=f"looks like {head.classes[guess]}",
+                proposed_label=head.classes[label],
+                detail=f"looks like {head.classes[label]}",
             )
 
 
-def propose(dataset: Dataset, verdict: Verdict, confidence: float) -> Mending:
-    """A cell of tags is filled whole or not at all, since it says that there are no other tags."""
+def propose(dataset: Dataset, audit: Verdict, confidence: float) -> Mending:
+    """Return the fixes and pseudo-labels above `confidence` as changes, and the rest as doubts.
+
+    An empty cell of tags is filled whole or not at all, since a filled cell also states that the
+    image has no other tag.
+    """
     heads, mending = {head.name: head for head in dataset.heads}, Mending(changes=[], doubts=[])
+    fixes = [[f] for entry in audit.ranking for f in entry.findings if f.score >= DOUBTFUL]
     cells = defaultdict(list)
-    for guess in verdict.pseudo_labels:
-        cells[guess.image, heads[guess.head].column].append(guess)
-    suspects = [[f] for entry in verdict.ranking for f in entry.findings if f.score >= DOUBTFUL]
-    for together in (*suspects, *cells.values()):
-        certainty = min(finding.certainty for finding in together)
-        present = [f for f in together if f.proposed_label == heads[f.head].tag] or together[:1]
-        if certainty > confidence and not verdict.too_weak:
-            mending.changes += [f.model_copy(update={"certainty": certainty}) for f in present]
+    for pseudo_label in audit.pseudo_labels:
+        cells[pseudo_label.image, heads[pseudo_label.head].column].append(pseudo_label)
+    for findings in (*fixes, *cells.values()):
+        certainty = min(finding.certainty for finding in findings)
+        # Absent tags are not written, but a cell with no tag at all still needs one finding.
+        written = [f for f in findings if f.proposed_label == heads[f.head].tag] or findings[:1]
+        if certainty > confidence and not audit.too_weak:
+            mending.changes += [f.model_copy(update={"certainty": certainty}) for f in written]
         else:
-            mending.doubts += [f.because(WEAK if verdict.too_weak else UNSURE) for f in present]
+            mending.doubts += [f.because(WEAK if audit.too_weak else UNSURE) for f in written]
     return mending
 
 
-def applied(dataset: Dataset, mending: Mending) -> list[Sample]:
-    """Labels in doubt are left out, and so are pseudo-labels.
+def samples_to_retrain_on(dataset: Dataset, mending: Mending) -> list[Sample]:
+    """Return the samples with the fixes applied, and without the labels that are in doubt.
 
-    Every method learns from unlabelled images by itself. Given its own surest guesses as labels,
-    it would only come to favour the large and easy classes.
+    Pseudo-labels are left out too. Every method learns from unlabelled images by itself, and
+    training on its most confident predictions would only make it favour large and easy classes.
     """
     changes, doubts = by_image(mending.changes), by_image(mending.doubts)
 
     def mended(sample: Sample) -> Sample:
-        made = {change.head: change.proposed_label for change in changes.get(sample.image, ())}
-        doubted = {doubt.head for doubt in doubts.get(sample.image, ())}
-        if not (made or doubted):
+        fixes = {change.head: change.proposed_label for change in changes.get(sample.image, ())}
+        heads_in_doubt = {finding.head for finding in doubts.get(sample.image, ())}
+        if not (fixes or heads_in_doubt):
             return sample
         labels = [
-            head.first + (head.classes.index(made[head.name]) if head.name in made else given)
+            head.first + (head.classes.index(fixes[head.name]) if head.name in fixes else given)
             for head in dataset.heads
-            if (given := head.given(sample)) >= 0 and head.name not in doubted
+            if (given := head.given(sample)) >= 0 and head.name not in heads_in_doubt
         ]
         return sample.model_copy(update={"labels": labels})
 

@@ -32,13 +32,13 @@ class Judgement:
     prior: Floats
     posterior: Floats
     """[images, classes], before and after seeing the given label."""
-    likelihood: Floats
+    label_probabilities: Floats
     """Of each given label."""
     scale: float
     """Calibrates the model's logits."""
 
 
-def judge(logits: Floats, given: NDArray[np.int64]) -> Judgement:
+def fit_noise_model(logits: Floats, given: NDArray[np.int64]) -> Judgement:
     """Everything is fitted to the likelihood of the given labels."""
     classes, rows = logits.shape[1], np.arange(len(given))
     logits, apart = log_softmax(logits, 1).clip(-40), 1 - np.eye(classes)

@@ -1,14 +1,12 @@
-"""From every fold's predictions to a ranking, a noise matrix, and how far they can be trusted."""
+"""Turn the held-out predictions of all folds into a ranking, findings and noise matrices."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import log_softmax
+from sklearn.metrics import accuracy_score, recall_score
 
-from labelmend.core.dataset import Dataset, Finding, Head, by_image
+from labelmend.core.dataset import Dataset, Finding, by_image
 from labelmend.core.results import (
     LIKELY,
     WORTH_SHOWING,
@@ -18,148 +16,115 @@ from labelmend.core.results import (
     Quality,
     Verdict,
 )
-from labelmend.tasks.calibration import auc
-from labelmend.tasks.classes import noise
-from labelmend.tasks.classes.noise import Floats
+from labelmend.tasks.classes.head_audit import HeadAudit, audit_head
+from labelmend.tasks.label_noise import Floats, Indices, confusion_counts
 
-MIN_LABELS = 3
-SIGNIFICANCE = 2.3
-"""Standard errors by which a class's AUC must pass a half, for the model to know that class."""
-MINORITY = 0.5
-"""Of an even share of the labels."""
-UNCHECKED = 0.02
+UNJUDGED_SCORE = 0.02
+"""The score of an image whose class cannot be judged, which ranks it above the clearly right."""
 TOO_WEAK = "It tells no class from the others in held-out images."
 
 
-@dataclass(frozen=True)
-class Judged:
-    """One head, over the images that have a label for it."""
-
-    head: Head
-    rows: NDArray[np.int64]
-    given: NDArray[np.int64]
-    auc: Floats
-    known: NDArray[np.bool_]
-    """For each class, whether the model can judge it."""
-    guess: NDArray[np.int64]
-    posterior: Floats
-    scale: float
-
-
-def judge(head: Head, dataset: Dataset, log_probabilities: Floats) -> Judged:
-    labels = np.array([head.given(sample) for sample in dataset.samples])
-    rows, classes = np.flatnonzero(labels >= 0), len(head.classes)
-    logits, given = log_softmax(head.own(log_probabilities)[rows], 1), labels[rows]
-    sizes, own = np.bincount(given, minlength=classes), (np.arange(len(rows)), given)
-    areas, errors = _areas(logits, given, sizes)
-    known = (sizes >= MIN_LABELS) & (areas - 0.5 > SIGNIFICANCE * errors)
-    judged = noise.judge(logits, given)
-
-    others = judged.posterior * known
-    others[own] = 0
-    # Noise alone could explain a whole small class, so there the image must speak against it too.
-    share = (sizes / len(given))[given]
-    most = np.where(share < MINORITY / classes, (1 - judged.likelihood / share).clip(0), 1)
-    posterior = others * np.minimum(1, known[given] * most / (others.sum(1) + 1e-300))[:, None]
-    posterior[own] = 1 - posterior.sum(1)
-    return Judged(head, rows, given, areas, known, logits.argmax(1), posterior, judged.scale)
-
-
-def _areas(
-    logits: Floats, given: NDArray[np.int64], sizes: NDArray[np.int64]
-) -> tuple[Floats, Floats]:
-    """Each class's AUC against the rest, and its standard error for a model that knows nothing."""
-    found = [auc(own[given == label], own[given != label]) for label, own in enumerate(logits.T)]
-    pairs = np.maximum(sizes * (len(given) - sizes), 1)
-    return np.array(found), np.sqrt((len(given) + 1) / (12 * pairs))
-
-
 def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> Verdict:
-    heads = [judge(head, dataset, log_probabilities) for head in dataset.heads]
-    suspicions = by_image(sorted(_suspicions(dataset, heads), key=lambda finding: -finding.score))
-    worst, expected = np.zeros((2, len(dataset.samples)))
-    notes = defaultdict(list)
-    for own in heads:
-        wrong = 1 - own.posterior[np.arange(len(own.rows)), own.given]
-        unknown = ~own.known[own.given]
-        worst[own.rows] = np.maximum(worst[own.rows], np.where(unknown, UNCHECKED, wrong))
-        expected[own.rows] += wrong
-        for row, label in zip(own.rows[unknown], own.given[unknown], strict=True):
-            notes[dataset.samples[row].image].append(f"cannot judge {own.head.classes[label]}")
-    twins = by_image(f for f in dataset.lint if f.kind == "conflicting_duplicate")
+    """Rank the labelled images by the probability that one of their labels is wrong.
 
-    ranking = []
-    for sample, score, errors in zip(dataset.samples, worst, expected, strict=True):
-        if sample.labels or sample.damaged:
-            found, image = suspicions.get(sample.image, []), sample.image
-            said = [f"{'' if f.score > LIKELY else 'possibly '}{f.detail}" for f in found[:1]]
-            said += [twin.detail for twin in twins.get(image, ())] + notes.get(image, [])
-            entry = Assessment(
-                image=image,
-                score=max(score, LIKELY * (image in twins)),  # one of the two is wrong
-                reason="; ".join(said)
-                or ("nothing suspect" if sample.labels else "unreadable label"),
-                expected_errors=errors,
-                findings=found,
-            )
-            ranking.append(entry)
-    ranking.sort(key=lambda entry: -entry.score)
+    Args:
+        dataset: The images and their given labels.
+        log_probabilities: [samples, classes of all heads], each from a model that did not train
+            on that sample. A row is not read for a head in which the sample has no label.
+        threshold: The probability above which a suspected error is reported as a finding.
+    """
+    audits = [audit_head(head, dataset, log_probabilities) for head in dataset.heads]
     return Verdict(
-        ranking=ranking,
-        classes=[quality for own in heads for quality in _qualities(dataset, own)],
-        quality=accuracies([(own.guess, own.given) for own in heads]),
-        too_weak="" if any(own.known.any() for own in heads) else TOO_WEAK,
+        ranking=sorted(_image_scores(dataset, audits), key=lambda entry: -entry.score),
+        classes=[quality for audit in audits for quality in _class_qualities(dataset, audit)],
+        quality=accuracies([(audit.predicted, audit.given) for audit in audits]),
+        too_weak="" if any(audit.can_judge.any() for audit in audits) else TOO_WEAK,
         threshold=threshold,
-        noise=[
-            NoiseMatrix.of(h.head.name, h.head.classes, noise.counts(h.posterior, h.given))
-            for h in heads
-        ],
-        scales=[own.scale for own in heads],
+        noise=[_noise_matrix(audit) for audit in audits],
+        scales=[audit.scale for audit in audits],
     )
 
 
-def _suspicions(dataset: Dataset, heads: list[Judged]) -> Iterator[Finding]:
-    for own in heads:
-        head, others = own.head, own.posterior.copy()
-        others[np.arange(len(others)), own.given] = 0
-        for i in np.flatnonzero(others.sum(1) >= WORTH_SHOWING):
-            sample = dataset.samples[own.rows[i]]
-            given, proposed = head.classes[own.given[i]], head.classes[others[i].argmax()]
-            of_what = f"{head.name} " * (len(heads) > 1 and not head.tag)
-            yield Finding(
-                image=sample.image,
-                kind="wrong_class",
-                score=min(1, others[i].sum()),
-                certainty=others[i].max(),
-                file=sample.label_file,
-                where=sample.where,
-                head=head.name,
-                given_label=given,
-                proposed_label=proposed,
-                detail=f"{of_what}labelled {given}, but looks like {proposed}",
-            )
-
-
-def accuracies(heads: list[tuple[NDArray[np.int64], NDArray[np.int64]]]) -> Figures:
-    """The means over heads, each given as its guesses and its labels."""
-    plain = [(guess == given).mean() for guess, given in heads]
+def accuracies(heads: list[tuple[Indices, Indices]]) -> Figures:
+    """Return the mean accuracy and balanced accuracy of heads given as (predicted, labels)."""
+    plain = [accuracy_score(labels, predicted) for predicted, labels in heads]
     balanced = [
-        np.mean([(guess[given == label] == label).mean() for label in np.unique(given)])
-        for guess, given in heads
+        recall_score(labels, predicted, labels=np.unique(labels), average="macro")
+        for predicted, labels in heads
     ]
     return {"accuracy": float(np.mean(plain)), "balanced_accuracy": float(np.mean(balanced))}
 
 
-def _qualities(dataset: Dataset, own: Judged) -> Iterator[Quality]:
-    for label in range(len(own.head.classes)):
-        guesses = own.guess[own.given == label]
+def _image_scores(dataset: Dataset, audits: list[HeadAudit]) -> Iterator[Assessment]:
+    """Yield an entry for each labelled image. Its score is that of its most suspect label."""
+    scores, expected_errors = np.zeros((2, len(dataset.samples)))
+    unjudged_notes = defaultdict(list)
+    for audit in audits:
+        error_probabilities = audit.alternatives().sum(1).clip(max=1)
+        is_unjudged = ~audit.can_judge[audit.given]
+        head_scores = np.where(is_unjudged, UNJUDGED_SCORE, error_probabilities)
+        scores[audit.rows] = np.maximum(scores[audit.rows], head_scores)
+        expected_errors[audit.rows] += error_probabilities
+        for row, label in zip(audit.rows[is_unjudged], audit.given[is_unjudged], strict=True):
+            unjudged_notes[row].append(f"cannot judge {audit.head.classes[label]}")
+    suspected = [finding for audit in audits for finding in _suspected_errors(dataset, audit)]
+    findings_of = by_image(sorted(suspected, key=lambda finding: -finding.score))
+    conflicts_of = by_image(f for f in dataset.lint if f.kind == "conflicting_duplicate")
+
+    for row, sample in enumerate(dataset.samples):
+        if not (sample.labels or sample.damaged):
+            continue
+        findings, conflicts = findings_of.get(sample.image, []), conflicts_of.get(sample.image, [])
+        reasons = [f.detail if f.score > LIKELY else f"possibly {f.detail}" for f in findings[:1]]
+        reasons += [conflict.detail for conflict in conflicts] + unjudged_notes.get(row, [])
+        default_reason = "nothing suspect" if sample.labels else "unreadable label"
+        yield Assessment(
+            image=sample.image,
+            # Of two copies of an image with different labels, at least one is wrong.
+            score=max(scores[row], LIKELY) if conflicts else scores[row],
+            reason="; ".join(reasons) or default_reason,
+            expected_errors=expected_errors[row],
+            findings=findings,
+        )
+
+
+def _suspected_errors(dataset: Dataset, audit: HeadAudit) -> Iterator[Finding]:
+    """Yield a finding for each of a head's labels that is suspect enough to show."""
+    head, alternatives = audit.head, audit.alternatives()
+    prefix = f"{head.name} " if len(dataset.heads) > 1 and not head.tag else ""
+    for index in np.flatnonzero(alternatives.sum(1) >= WORTH_SHOWING):
+        sample, probabilities = dataset.samples[audit.rows[index]], alternatives[index]
+        given, proposed = head.classes[audit.given[index]], head.classes[probabilities.argmax()]
+        yield Finding(
+            image=sample.image,
+            kind="wrong_class",
+            score=min(1, probabilities.sum()),
+            certainty=probabilities.max(),
+            file=sample.label_file,
+            where=sample.where,
+            head=head.name,
+            given_label=given,
+            proposed_label=proposed,
+            detail=f"{prefix}labelled {given}, but looks like {proposed}",
+        )
+
+
+def _noise_matrix(audit: HeadAudit) -> NoiseMatrix:
+    counts = confusion_counts(audit.posterior, audit.given)
+    return NoiseMatrix.of(audit.head.name, audit.head.classes, counts)
+
+
+def _class_qualities(dataset: Dataset, audit: HeadAudit) -> Iterator[Quality]:
+    labels = np.arange(len(audit.head.classes))
+    sizes = np.bincount(audit.given, minlength=len(labels))
+    recalls = recall_score(
+        audit.given, audit.predicted, labels=labels, average=None, zero_division=0
+    )
+    for label, size in enumerate(sizes.tolist()):
         yield Quality(
-            name=dataset.classes[own.head.first + label],
-            labels=len(guesses),
-            images=len(guesses),
-            judged=bool(own.known[label]),
-            figures={
-                "recall": (guesses == label).mean() if len(guesses) else None,
-                "auc": own.auc[label],
-            },
+            name=dataset.classes[audit.head.first + label],
+            labels=size,
+            images=size,
+            judged=bool(audit.can_judge[label]),
+            figures={"recall": recalls[label] if size else None, "auc": audit.class_aucs[label]},
         )

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
-from labelmend.core.dataset import Answer, Dataset, Found, Sample
+from labelmend.core.dataset import Answer, Dataset, Found, Head, Sample
 from labelmend.core.results import Figures, Mending, Verdict
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds
@@ -20,6 +21,8 @@ from labelmend.tasks.protocol import RunContext
 
 
 class ClassTask:
+    """Audits and mends class labels. The folds and the final model use the same learner."""
+
     name = "classes"
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
@@ -31,10 +34,11 @@ class ClassTask:
             settings.method,
             settings.tune_blocks,
             settings.epochs,
-            imbalance=imbalance.chosen(settings),
+            imbalance=imbalance.chosen_remedy(settings),
         )
 
     def check_inputs(self) -> str:
+        """Return an empty digest, since no option for class labels names a file."""
         return ""
 
     def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
@@ -47,7 +51,7 @@ class ClassTask:
         )
 
     def score(self, predictions: bytes) -> bytes:
-        """The noise is estimated from all folds together."""
+        """Return the predictions unchanged. `merge` estimates the noise from all folds at once."""
         return predictions
 
     def merge(self, scores: list[bytes]) -> Verdict:
@@ -61,30 +65,32 @@ class ClassTask:
         return rank(self.dataset, log_probabilities, self.settings.threshold)
 
     def reconsider(self, first: Verdict, folds: Folds, run: RunContext) -> Verdict:
-        """Pseudo-labels come from all the labels, of which a fold lacks some."""
-        samples, heads = self.dataset.samples, len(self.dataset.heads)
-        if lacking := [s for s in samples if len(s.labels) < heads and not s.damaged]:
+        """Add pseudo-labels, from a model that trains on all given labels as no fold does."""
+        samples, head_count = self.dataset.samples, len(self.dataset.heads)
+        if incomplete := [s for s in samples if len(s.labels) < head_count and not s.damaged]:
             model = run.train(self.learner, samples, self.settings.seed, "train on given labels")
-            found = self.learner.run(model, lacking, run.features).astype(float)
-            first.pseudo_labels = list(mending.pseudo_labels(self.dataset, lacking, found, first))
+            predicted = self.learner.run(model, incomplete, run.features).astype(float)
+            pseudo_labels = mending.pseudo_labels(self.dataset, incomplete, predicted, first)
+            first.pseudo_labels = list(pseudo_labels)
         return first
 
     def propose(self, verdict: Verdict, confidence: float) -> Mending:
         return mending.propose(self.dataset, verdict, confidence)
 
     def mended(self, decided: Mending) -> list[Sample]:
-        return mending.applied(self.dataset, decided)
+        return mending.samples_to_retrain_on(self.dataset, decided)
 
     def evaluate(
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> Figures:
         from labelmend.tasks.classes.ranking import accuracies
 
-        found, heads = self.learner.run(model, samples, features), []
+        log_probabilities, heads = self.learner.run(model, samples, features), []
         for head in self.dataset.heads:
             given = np.array([head.given(sample) for sample in samples])
-            if (known := given >= 0).any():
-                heads.append((head.own(found)[known].argmax(1), given[known]))
+            if (is_labelled := given >= 0).any():
+                predicted = head.own(log_probabilities).argmax(1)
+                heads.append((predicted[is_labelled], given[is_labelled]))
         return accuracies(heads)
 
     def auto_labeller(self, light: bool = False) -> Classifier:
@@ -105,18 +111,18 @@ class ClassTask:
 
 
 def class_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[Answer]]:
-    def find(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
+    """Return a function that predicts one class for each head, with a model of this card."""
+
+    def predict(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
         classifier = Classifier(card.heads, Vectors(samples, card.grid), [])
         return [
-            Answer(
-                found=[
-                    Found(
-                        label=head.classes[head.own(row).argmax()], confidence=head.own(row).max()
-                    )
-                    for head in card.heads
-                ]
-            )
+            Answer(found=[_most_probable(head, row) for head in card.heads])
             for row in np.exp(classifier.run(model, samples, features))
         ]
 
-    return find
+    return predict
+
+
+def _most_probable(head: Head, row: NDArray[np.float32]) -> Found:
+    probabilities = head.own(row)
+    return Found(label=head.classes[probabilities.argmax()], confidence=probabilities.max())

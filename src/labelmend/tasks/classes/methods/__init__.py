@@ -5,7 +5,8 @@ labelmend's, so they are reconstructions.
 """
 
 from labelmend.tasks.classes.methods.anti_curriculum import AntiCurriculum
-from labelmend.tasks.classes.methods.base import Distillation, Method
+from labelmend.tasks.classes.methods.base import Method
+from labelmend.tasks.classes.methods.distillation import Distillation
 from labelmend.tasks.classes.methods.dual import Dual
 from labelmend.tasks.classes.methods.negative import Negative
 from labelmend.tasks.classes.methods.teacher_student import TeacherStudent
@@ -16,4 +17,12 @@ METHODS: dict[str, type[Method]] = {
     "teacher-student": TeacherStudent,
     "negative": Negative,
 }
-__all__ = ["METHODS", "Distillation", "Method"]
+__all__ = [
+    "METHODS",
+    "AntiCurriculum",
+    "Distillation",
+    "Dual",
+    "Method",
+    "Negative",
+    "TeacherStudent",
+]

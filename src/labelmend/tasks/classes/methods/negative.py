@@ -1,4 +1,4 @@
-"""For heavy noise: two networks, and of untrusted images only what they are surely not."""
+"""For heavy noise: two networks, and negative learning on the images with untrusted labels."""
 
 from collections import deque
 
@@ -6,53 +6,73 @@ import torch
 from torch import Tensor
 
 from labelmend.tasks.classes import losses
-from labelmend.tasks.classes.methods.base import Losses, Method, Renormalization, trust
+from labelmend.tasks.classes.adapter import Adapter
+from labelmend.tasks.classes.methods.base import Losses, Method
+from labelmend.tasks.classes.methods.loss_mixture import clean_probabilities
+from labelmend.tasks.classes.methods.renormalization import Renormalization
+from labelmend.tasks.classes.training_data import TrainingData
 
-MEMORY = 5
-CONFIDENT = 0.8
+STABLE_STAGES = 5
+STABLE_CONFIDENCE = 0.8
+"""A prediction is stable once it has been the same, and this confident, for STABLE_STAGES."""
 
 
 class Negative(Method):
-    nets_needed = 2
+    """One network trains semi-supervised, the other on labels that both have refined."""
+
+    net_count = 2
     stages = 15
-    parts = ("refined labels", "stable predictions", "negative learning", "FSR")
 
-    def prepare(self) -> None:
-        self.semi, self.plain = self.nets
-        self.helpers.append(Renormalization(self.semi))
-        self.answers: deque[Tensor] = deque(maxlen=MEMORY)
+    def __init__(self, nets: list[Adapter], data: TrainingData) -> None:
+        super().__init__(nets, data)
+        self.semi_supervised_net, self.supervised_net = nets
+        self.renormalization = Renormalization(self.semi_supervised_net)
+        self.auxiliary.append(self.renormalization)
+        self.recent_predictions: deque[Tensor] = deque(maxlen=STABLE_STAGES)
 
-    def begin(self, stage: int) -> None:
-        lessons = self.lessons
-        self.mean = mean = (lessons.survey(self.semi) + lessons.survey(self.plain)) / 2
-        chance, (confidence, answer) = trust(mean, lessons.given), mean.max(-1)
-        self.answers.append(answer.masked_fill(confidence < CONFIDENT, -1))
-        stable = (torch.stack([*self.answers]) == answer).all(0) & (chance <= 0.5)
-        stable &= len(self.answers) == MEMORY and self.without != "stable predictions"
-        self.trusted, self.sizes = (chance > 0.5) | stable, mean.sum(0)
-        self.targets = torch.where(stable[..., None], losses.harden(mean), lessons.labels)
-        self.refined = losses.sharpen(torch.lerp(mean, lessons.labels, chance[..., None]))
-        if self.without == "refined labels":
-            self.refined = lessons.labels
+    def begin_stage(self, stage: int) -> None:
+        data = self.data
+        self.ensemble = torch.stack([data.predict_all(net) for net in self.nets]).mean(0)
+        self.class_sizes = self.ensemble.sum(0)
+        clean = clean_probabilities(self.ensemble, data.given, groups=data.given)
+        is_relabelled = self.track_stability() & (clean <= 0.5)
+        self.is_trusted = (clean > 0.5) | is_relabelled
+        predicted = losses.harden(self.ensemble)
+        self.trusted_labels = torch.where(is_relabelled[..., None], predicted, data.one_hot)
+        self.refined_labels = self.refine_labels(clean)
 
     def losses(self) -> Losses:
-        lessons, untrusted = self.lessons, ~self.trusted
-        rows = lessons.draw(untrusted)
-        strong = self.semi(lessons.strong(rows))
-        ruled_out = self._from_lower_half(self.mean[rows])
-        terms = {
-            "trusted": self.supervised(self.semi, self.targets, self.trusted),
-            "consistency": self.consistency(self.semi, untrusted),
-            "refined": self.supervised(self.plain, self.refined, torch.ones_like(untrusted)),
+        net, data, is_untrusted = self.semi_supervised_net, self.data, ~self.is_trusted
+        rows = data.draw_batch(is_untrusted)
+        strong = net(data.strong(rows))
+        ruled_out = self._draw_unlikely_classes(self.ensemble[rows])
+        everywhere = torch.ones_like(is_untrusted)
+        return {
+            "trusted": self.supervised_loss(net, self.trusted_labels, self.is_trusted),
+            "consistency": self.consistency_loss(net, is_untrusted),
+            "refined": self.supervised_loss(self.supervised_net, self.refined_labels, everywhere),
             "negative learning": losses.negative_learning(
-                strong.logits, ruled_out, untrusted[rows]
+                strong.logits, ruled_out, is_untrusted[rows]
             ),
-            "FSR": self.helpers[0](self.semi, strong.features, lessons.weak(rows)),
+            "FSR": self.renormalization(net, strong.features, data.weak(rows)),
         }
-        return {name: term for name, term in terms.items() if name != self.without}
 
-    def _from_lower_half(self, probabilities: Tensor) -> Tensor:
-        exists = self.lessons.exists
-        order = probabilities.masked_fill(~exists, 2).argsort(-1)
-        chance = torch.rand(order.shape[:2], generator=self.lessons.generator).to(order.device)
-        return order.gather(-1, (chance * (exists.sum(-1) // 2)).long()[..., None])[..., 0]
+    def track_stability(self) -> Tensor:
+        """Record this stage's predictions, and return [rows, heads]: whether each is stable."""
+        confidence, predicted = self.ensemble.max(-1)
+        self.recent_predictions.append(predicted.masked_fill(confidence < STABLE_CONFIDENCE, -1))
+        if len(self.recent_predictions) < STABLE_STAGES:
+            return torch.zeros_like(self.data.is_labelled)
+        return (torch.stack([*self.recent_predictions]) == predicted).all(0)
+
+    def refine_labels(self, clean: Tensor) -> Tensor:
+        """Return each label mixed with the prediction, by the probability that it is right."""
+        return losses.sharpen(torch.lerp(self.ensemble, self.data.one_hot, clean[..., None]))
+
+    def _draw_unlikely_classes(self, probabilities: Tensor) -> Tensor:
+        """Return [rows, heads]: a random class from the less probable half of each head's."""
+        class_exists = self.data.class_exists
+        ascending = probabilities.masked_fill(~class_exists, 2).argsort(-1)
+        uniform = torch.rand(ascending.shape[:2], generator=self.data.generator)
+        position = (uniform.to(ascending.device) * (class_exists.sum(-1) // 2)).long()
+        return ascending.gather(-1, position[..., None])[..., 0]

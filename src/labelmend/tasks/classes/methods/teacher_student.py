@@ -1,48 +1,60 @@
-"""For noisy labels: the student's losses pick the labels that a teacher may trust, by turns."""
+"""For noisy labels: a teacher and a student train in turns.
+
+The student's losses decide which labels the teacher trusts, and the teacher's predictions are the
+student's targets.
+"""
+
+from torch import Tensor
 
 from labelmend.tasks.classes import losses
 from labelmend.tasks.classes.adapter import Adapter
-from labelmend.tasks.classes.methods.base import Losses, Method, Renormalization, trust
+from labelmend.tasks.classes.methods.base import Losses, Method
+from labelmend.tasks.classes.methods.loss_mixture import clean_probabilities
+from labelmend.tasks.classes.methods.renormalization import Renormalization
+from labelmend.tasks.classes.training_data import TrainingData
 
 
 class TeacherStudent(Method):
-    nets_needed = 2
+    net_count = 2
     stages = 11
-    parts = ("mixtures per class", "semi-supervised teacher", "FSR")
 
-    def prepare(self) -> None:
-        self.teacher, self.student = self.nets
-        self.helpers.append(Renormalization(self.student))
+    def __init__(self, nets: list[Adapter], data: TrainingData) -> None:
+        super().__init__(nets, data)
+        self.teacher, self.student = nets
+        self.renormalization = Renormalization(self.student)
+        self.auxiliary.append(self.renormalization)
 
-    def begin(self, stage: int) -> None:
-        self.teachers_turn = stage % 2 == 1
-        if self.teachers_turn:
-            seen = self.lessons.survey(self.student)
-            per_class = self.without != "mixtures per class"
-            self.trusted, self.sizes = trust(seen, self.lessons.given, per_class) > 0.5, seen.sum(0)
+    def begin_stage(self, stage: int) -> None:
+        self.is_teachers_turn = stage % 2 == 1
+        if self.is_teachers_turn:
+            predicted = self.data.predict_all(self.student)
+            self.is_trusted, self.class_sizes = self.trusted(predicted), predicted.sum(0)
         else:
-            self.pseudo_labels = losses.sharpen(self.lessons.survey(self.teacher))
+            self.pseudo_labels = losses.sharpen(self.data.predict_all(self.teacher))
 
     def losses(self) -> Losses:
-        terms = self._of_teacher() if self.teachers_turn else self._of_student()
-        return {name: term for name, term in terms.items() if name != self.without}
+        return self._teacher_losses() if self.is_teachers_turn else self._student_losses()
 
-    def _of_teacher(self) -> Losses:
+    def final_nets(self) -> list[Adapter]:
+        return [self.student]
+
+    def trusted(self, predicted: Tensor) -> Tensor:
+        """Return [rows, heads]: whether a label's loss is among the low ones of its class."""
+        return clean_probabilities(predicted, self.data.given, groups=self.data.given) > 0.5
+
+    def _teacher_losses(self) -> Losses:
         return {
-            "trusted": self.supervised(self.teacher, among=self.trusted),
-            "semi-supervised teacher": self.consistency(self.teacher, ~self.trusted),
+            "trusted": self.supervised_loss(self.teacher, among=self.is_trusted),
+            "consistency": self.consistency_loss(self.teacher, ~self.is_trusted),
         }
 
-    def _of_student(self) -> Losses:
-        rows = self.lessons.draw()
-        target, weak = self.pseudo_labels[rows], self.lessons.weak(rows)
-        strong = self.student(self.lessons.strong(rows))
+    def _student_losses(self) -> Losses:
+        rows = self.data.draw_batch()
+        target, weak = self.pseudo_labels[rows], self.data.weak(rows)
+        strong = self.student(self.data.strong(rows))
         weight = losses.balance_weight(target, self.pseudo_labels.sum(0))
         return {
             "weak": losses.cross_entropy(self.student(weak).logits, target, weight),
             "strong": losses.cross_entropy(strong.logits, target, weight),
-            "FSR": self.helpers[0](self.student, strong.features, weak),
+            "FSR": self.renormalization(self.student, strong.features, weak),
         }
-
-    def result(self) -> list[Adapter]:
-        return [self.student]

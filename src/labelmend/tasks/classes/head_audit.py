@@ -1,0 +1,76 @@
+"""Decide which classes of one head the model can judge, and how probably each label is wrong."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax
+from sklearn.metrics import roc_auc_score
+
+from labelmend.core.dataset import Dataset, Head
+from labelmend.tasks.classes.noise import fit_noise_model
+from labelmend.tasks.label_noise import TINY, Floats, Indices
+
+MIN_LABELS = 3
+MIN_STANDARD_ERRORS = 2.3
+"""A class can be judged if it has MIN_LABELS, and its AUC is this far above one half."""
+SMALL_CLASS = 0.5
+"""A class is small if it has less than this part of an even share of the labels."""
+
+
+@dataclass(frozen=True)
+class HeadAudit:
+    """The result for one head, over the images that have a label for it."""
+
+    head: Head
+    rows: Indices
+    """The positions of those images among the dataset's samples."""
+    given: Indices
+    predicted: Indices
+    posterior: Floats
+    """[images, classes]: the probability of each true class, once the label is seen."""
+    class_aucs: Floats
+    can_judge: NDArray[np.bool_]
+    """For each class. A label is never changed from or to a class that cannot be judged."""
+    scale: float
+    """The factor that calibrates the model's logits."""
+
+    def alternatives(self) -> Floats:
+        """Return the posterior with 0 at each given label. A row sums to the error probability."""
+        return _without_given(self.posterior, self.given)
+
+
+def audit_head(head: Head, dataset: Dataset, log_probabilities: Floats) -> HeadAudit:
+    """Hold a head's labels against held-out predictions, given as [samples, all classes]."""
+    labels = np.array([head.given(sample) for sample in dataset.samples])
+    rows, classes = np.flatnonzero(labels >= 0), len(head.classes)
+    logits, given = log_softmax(head.own(log_probabilities)[rows], 1), labels[rows]
+    class_sizes = np.bincount(given, minlength=classes)
+    aucs = np.zeros(classes)
+    for label in np.flatnonzero((class_sizes > 0) & (class_sizes < len(given))):
+        aucs[label] = roc_auc_score(given == label, logits[:, label])
+    can_judge = (class_sizes >= MIN_LABELS) & _is_above_chance(aucs, class_sizes)
+    fit = fit_noise_model(logits, given)
+
+    # Noise alone could explain away a whole small class. So there, the error probability is at
+    # most the share by which this image makes its label less probable than it is overall.
+    shares = (class_sizes / len(given))[given]
+    evidence = (1 - fit.label_probabilities / shares).clip(0)
+    limits = np.where(shares < SMALL_CLASS / classes, evidence, 1) * can_judge[given]
+    posterior = _without_given(fit.posterior * can_judge, given)
+    posterior *= np.minimum(1, limits / (posterior.sum(1) + TINY))[:, None]
+    posterior[np.arange(len(rows)), given] = 1 - posterior.sum(1)
+    return HeadAudit(head, rows, given, logits.argmax(1), posterior, aucs, can_judge, fit.scale)
+
+
+def _without_given(probabilities: Floats, given: Indices) -> Floats:
+    others = probabilities.copy()
+    others[np.arange(len(given)), given] = 0
+    return others
+
+
+def _is_above_chance(aucs: Floats, class_sizes: Indices) -> NDArray[np.bool_]:
+    """Return whether each class's AUC against the rest passes a Mann-Whitney test."""
+    total = class_sizes.sum()
+    pairs = np.maximum(class_sizes * (total - class_sizes), 1)
+    return np.asarray(aucs - 0.5 > MIN_STANDARD_ERRORS * np.sqrt((total + 1) / (12 * pairs)))
