@@ -1,13 +1,10 @@
-"""The components of the audit pipeline, which mend uses too. All logic is in `labelmend.steps`."""
+"""The components of the audit pipeline, which mend uses too."""
 
 from typing import NamedTuple
 
-from kfp import dsl
 from kfp.dsl import HTML, Artifact, ClassificationMetrics, Input, Markdown, Metrics, Model, Output
 
-from labelmend.cluster.parameters import IMAGE
-
-component = dsl.component(base_image=IMAGE, install_kfp_package=False)
+from labelmend.components.base import component
 
 
 @component
@@ -31,22 +28,17 @@ def ingest(
     secret: str,
     manifest: Output[Artifact],
 ) -> str:
-    """Returns the number of GPUs as text, which alone KFP can put into a pod's limits."""
-    given = dict(locals())
+    """Check the parameters and read the dataset. Return the number of GPUs as text."""
+    arguments = dict(locals())
     from labelmend import steps
-    from labelmend.cluster.tasks import begin
+    from labelmend.cluster.in_pod import run_first_step
 
-    return begin(steps.ingest, given.pop("manifest").path, **given)
-
-
-@component
-def count_to(count: int) -> list[int]:
-    """The items of a loop. KFP's local runner cannot loop over one output among several."""
-    return list(range(count))
+    return run_first_step(steps.ingest, arguments.pop("manifest").path, **arguments)
 
 
 @component
 def embed(manifest: Input[Artifact], shard: int, receipt: Output[Artifact]) -> None:
+    """Store the backbone's features of the images in one shard."""
     from pathlib import Path
 
     from labelmend import steps
@@ -58,11 +50,13 @@ def embed(manifest: Input[Artifact], shard: int, receipt: Output[Artifact]) -> N
 def split_folds(
     manifest: Input[Artifact], receipts: Input[list[Artifact]], folds: Output[Artifact]
 ) -> None:
+    """Assign each image to a fold, once every shard has been embedded."""
     from pathlib import Path
 
     from labelmend import steps
 
-    steps.split_folds(Path(manifest.path), [Path(r.path) for r in receipts], Path(folds.path))
+    receipt_paths = [Path(receipt.path) for receipt in receipts]
+    steps.split_folds(Path(manifest.path), receipt_paths, Path(folds.path))
 
 
 @component
@@ -72,6 +66,7 @@ def train_fold(
     fold: int,
     model: Output[Model],
 ) -> None:
+    """Train a model on the images outside one fold."""
     from pathlib import Path
 
     from labelmend import steps
@@ -87,6 +82,7 @@ def predict(
     model: Input[Model],
     predictions: Output[Artifact],
 ) -> None:
+    """Run a fold's model on the images of that fold, which it has not seen."""
     from pathlib import Path
 
     from labelmend import steps
@@ -100,6 +96,7 @@ def predict(
 def score_fold(
     manifest: Input[Artifact], fold: int, predictions: Input[Artifact], scores: Output[Artifact]
 ) -> None:
+    """Compare a fold's predictions with its labels."""
     from pathlib import Path
 
     from labelmend import steps
@@ -111,44 +108,34 @@ def score_fold(
 def merge_rankings(
     manifest: Input[Artifact],
     scores: Input[list[Artifact]],
-    verdict: Output[Artifact],
+    result: Output[Artifact],
 ) -> None:
+    """Merge the scores of all folds into one ranking."""
     from pathlib import Path
 
     from labelmend import steps
 
-    steps.merge_rankings(Path(manifest.path), [Path(s.path) for s in scores], Path(verdict.path))
+    score_paths = [Path(fold.path) for fold in scores]
+    steps.merge_rankings(Path(manifest.path), score_paths, Path(result.path))
 
 
 @component
 def publish(
     manifest: Input[Artifact],
     folds: Input[Artifact],
-    verdict: Input[Artifact],
+    result: Input[Artifact],
     report: Output[HTML],
     summary: Output[Markdown],
     metrics: Output[Metrics],
     noise: Output[ClassificationMetrics],
 ) -> NamedTuple("Published", results=str, gate=str):
+    """Write the results. Return their address, and the status of the gate."""
     from pathlib import Path
 
     from labelmend import steps
-    from labelmend.cluster.tasks import show
+    from labelmend.cluster.in_pod import gate_status, show_noise, show_summary
 
-    done = steps.publish(*(Path(file.path) for file in (manifest, folds, verdict, report)))
-    return show(done, summary, metrics, noise)
-
-
-@component
-def push_kili(results: str, kili_project: str, options: dict, endpoint: str) -> None:
-    given = dict(locals())
-    from labelmend.cluster.tasks import push
-
-    push(**given)
-
-
-@component
-def gate(verdict: str) -> None:
-    """A task of its own, since KFP keeps no artifact of a task that fails."""
-    if verdict != "passed":
-        raise SystemExit(f"labelmend: {verdict}")
+    run_summary = steps.publish(*(Path(file.path) for file in (manifest, folds, result, report)))
+    show_summary(run_summary, summary, metrics)
+    show_noise(run_summary.noise, noise)
+    return run_summary.settings.out, gate_status(run_summary)

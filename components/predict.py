@@ -2,7 +2,7 @@
 
 from kfp.dsl import Artifact, Input, Markdown, Metrics, Output
 
-from labelmend.components.audit import component
+from labelmend.components.base import component
 
 
 @component
@@ -22,20 +22,22 @@ def find_images(
     secret: str,
     job: Output[Artifact],
 ) -> str:
-    given = dict(locals())
+    """Check the parameters and list the images. Return the number of GPUs as text."""
+    arguments = dict(locals())
     from labelmend import steps
-    from labelmend.cluster.tasks import begin
+    from labelmend.cluster.in_pod import run_first_step
 
-    return begin(steps.find_images, given.pop("job").path, "predict", **given)
+    return run_first_step(steps.find_images, arguments.pop("job").path, "predict", **arguments)
 
 
 @component
-def detect(job: Input[Artifact], shard: int, found: Output[Artifact]) -> None:
+def detect(job: Input[Artifact], shard: int, predictions: Output[Artifact]) -> None:
+    """Run the model on the images of one shard."""
     from pathlib import Path
 
     from labelmend import steps
 
-    steps.detect(Path(job.path), int(shard), Path(found.path))
+    steps.detect(Path(job.path), int(shard), Path(predictions.path))
 
 
 @component
@@ -45,11 +47,12 @@ def publish_predictions(
     summary: Output[Markdown],
     metrics: Output[Metrics],
 ) -> str:
-    """Returns the address of the results."""
+    """Write the predictions of all shards, and return their address."""
     from pathlib import Path
 
     from labelmend import steps
-    from labelmend.cluster.tasks import show
+    from labelmend.cluster.in_pod import show_summary
 
-    done = steps.publish_predictions(Path(job.path), [Path(s.path) for s in shards])
-    return show(done, summary, metrics)[0]
+    run_summary = steps.publish_predictions(Path(job.path), [Path(shard.path) for shard in shards])
+    show_summary(run_summary, summary, metrics)
+    return run_summary.settings.out

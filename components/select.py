@@ -1,8 +1,8 @@
-"""The components of the select pipeline, beside the audit's `embed`."""
+"""The components of the select pipeline, which also uses the audit's `embed`."""
 
 from kfp.dsl import HTML, Artifact, Input, Markdown, Metrics, Model, Output
 
-from labelmend.components.audit import component
+from labelmend.components.base import component
 
 
 @component
@@ -25,11 +25,12 @@ def ingest_pool(
     secret: str,
     manifest: Output[Artifact],
 ) -> str:
-    given = dict(locals())
+    """Check the parameters and read the dataset. Return the number of GPUs as text."""
+    arguments = dict(locals())
     from labelmend import steps
-    from labelmend.cluster.tasks import begin
+    from labelmend.cluster.in_pod import run_first_step
 
-    return begin(steps.ingest, given.pop("manifest").path, "select", **given)
+    return run_first_step(steps.ingest, arguments.pop("manifest").path, "select", **arguments)
 
 
 @component
@@ -39,12 +40,13 @@ def choose(
     outcome: Output[Artifact],
     model: Output[Model],
 ) -> None:
+    """Train on the labels so far, choose what to label next, and auto-label."""
     from pathlib import Path
 
     from labelmend import steps
 
-    stored = [Path(receipt.path) for receipt in receipts]
-    steps.choose(Path(manifest.path), stored, Path(outcome.path), Path(model.path))
+    receipt_paths = [Path(receipt.path) for receipt in receipts]
+    steps.choose(Path(manifest.path), receipt_paths, Path(outcome.path), Path(model.path))
 
 
 @component
@@ -56,11 +58,13 @@ def publish_selection(
     summary: Output[Markdown],
     metrics: Output[Metrics],
 ) -> str:
-    """Returns the address of the results."""
+    """Write the results, and return their address."""
     from pathlib import Path
 
     from labelmend import steps
-    from labelmend.cluster.tasks import show
+    from labelmend.cluster.in_pod import show_summary
 
-    done = steps.publish_selection(*(Path(f.path) for f in (manifest, outcome, model, report)))
-    return show(done, summary, metrics)[0]
+    files = manifest, outcome, model, report
+    run_summary = steps.publish_selection(*(Path(file.path) for file in files))
+    show_summary(run_summary, summary, metrics)
+    return run_summary.settings.out

@@ -1,1 +1,1 @@
-"""KFP pipelines: wiring only. `python -m labelmend.pipelines FOLDER` compiles them."""
+"""The graphs of the KFP pipelines. `python -m labelmend.pipelines FOLDER` compiles them."""

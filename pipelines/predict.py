@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from labelmend.cluster.parameters import PredictForm
+from labelmend.cluster.parameters import PredictParameters
 from labelmend.components import predict as components
-from labelmend.pipelines.wiring import Pods, loop_body, pipeline
+from labelmend.pipelines.pods import Pods, loop_body
+from labelmend.pipelines.signatures import pipeline
 
 
 @loop_body
@@ -12,11 +13,13 @@ def one_shard(pods: Pods, shard: int, job: Any) -> Any:
     return pods.heavy(components.detect(job=job, shard=shard), "Predict").output
 
 
-@pipeline(PredictForm)
-def predict(**given: Any) -> str:
+@pipeline(PredictParameters)
+def predict(**parameters: Any) -> str:
     """Label new images with a model that mend saved."""
-    listed = components.find_images(**given)
-    pods, job = Pods.begin(listed, "Check and find images", given), listed.outputs["job"]
-    shards = pods.each(pods.numbers(given["shards"], "shards", listed), one_shard, "Shard", job=job)
-    published = components.publish_predictions(job=job, shards=shards)
-    return pods.light(published, "Publish").outputs["Output"]
+    find_images = components.find_images(**parameters)
+    pods = Pods.from_first_task(find_images, "Check and find images", parameters)
+    job = find_images.outputs["job"]
+    shard_numbers = pods.add_range(parameters["shards"], "Count shards", after=find_images)
+    predictions = pods.parallel_for(shard_numbers, one_shard, "Shard", job=job)
+    publish = components.publish_predictions(job=job, shards=predictions)
+    return pods.light(publish, "Publish").outputs["Output"]

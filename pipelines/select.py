@@ -2,20 +2,23 @@
 
 from typing import Any
 
-from labelmend.cluster.parameters import SelectForm
+from labelmend.cluster.parameters import SelectParameters
 from labelmend.components import select as components
 from labelmend.pipelines.audit import one_shard
-from labelmend.pipelines.wiring import Pods, pipeline
+from labelmend.pipelines.pods import Pods
+from labelmend.pipelines.signatures import pipeline
 
 
-@pipeline(SelectForm)
-def select(**given: Any) -> str:
-    """Choose what to label next, and auto-label what can be within an error bound."""
-    ingested = components.ingest_pool(**given)
-    pods, manifest = Pods.begin(ingested, "Check and ingest", given), ingested.outputs["manifest"]
-    shards = pods.numbers(given["shards"], "shards", ingested)
-    receipts = pods.each(shards, one_shard, "Shard", manifest=manifest)
-    chosen = pods.heavy(components.choose(manifest=manifest, receipts=receipts), "Train and choose")
-    published = components.publish_selection(manifest=manifest, **chosen.outputs)
-    pods.push(results := pods.light(published, "Publish").outputs["Output"], given)
+@pipeline(SelectParameters)
+def select(**parameters: Any) -> str:
+    """Choose what to label next, and auto-label as much as an error bound allows."""
+    ingest = components.ingest_pool(**parameters)
+    pods = Pods.from_first_task(ingest, "Check and ingest", parameters)
+    manifest = ingest.outputs["manifest"]
+    shard_numbers = pods.add_range(parameters["shards"], "Count shards", after=ingest)
+    receipts = pods.parallel_for(shard_numbers, one_shard, "Shard", manifest=manifest)
+    choose = pods.heavy(components.choose(manifest=manifest, receipts=receipts), "Train and choose")
+    publish = components.publish_selection(manifest=manifest, **choose.outputs)
+    results = pods.light(publish, "Publish").outputs["Output"]
+    pods.add_kili_push(results, parameters)
     return results

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import servers
-from labelmend.cluster.parameters import Site
+from labelmend.cluster.parameters import ClusterParameters
 from labelmend.storage.stores import open_store
 from support import ROOT
 
@@ -62,12 +62,12 @@ def test_the_accounts_may_do_their_work_and_no_more(cluster):
         }
         return cluster.must("create", "-f-", "-ojsonpath={.status.allowed}", given=review) == "true"
 
-    assert may("runner", "get", "secrets", name=Site().secret)
+    assert may("runner", "get", "secrets", name=ClusterParameters().secret)
     assert may("runner", "create", "workflowtaskresults", "argoproj.io")
     assert may("ci", "create", "runs", "pipelines.kubeflow.org")
     assert not may("runner", "get", "secrets", name="another")
     assert not may("runner", "create", "pods")
-    assert not may("ci", "get", "secrets", name=Site().secret)
+    assert not may("ci", "get", "secrets", name=ClusterParameters().secret)
 
 
 def test_minio_starts_with_the_buckets_that_all_else_names(cluster, tmp_path, monkeypatch):
@@ -83,8 +83,8 @@ def test_minio_starts_with_the_buckets_that_all_else_names(cluster, tmp_path, mo
 
     launcher = objects["ConfigMap", "kfp-launcher"]["data"]
     provider = yaml.safe_load(launcher["providers"])["minio"]["default"]
-    assert provider["credentials"]["secretRef"]["secretName"] == Site().secret
-    assert f"http://{provider['endpoint']}".replace(".kubeflow", "") == Site().endpoint
+    assert provider["credentials"]["secretRef"]["secretName"] == ClusterParameters().secret
+    assert f"http://{provider['endpoint']}".replace(".kubeflow", "") == ClusterParameters().endpoint
     env |= {"MINIO_ROOT_USER": server.key, "MINIO_ROOT_PASSWORD": server.secret}
     with servers.running(minio["command"], server.client.list_buckets, tmp_path, env):
         server.new_bucket(monkeypatch)

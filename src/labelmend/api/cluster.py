@@ -8,7 +8,7 @@ from labelmend.api.keywords import Address
 
 if TYPE_CHECKING:
     from labelmend.cluster.doctor import Check
-    from labelmend.cluster.submit import Submitted
+    from labelmend.cluster.submit import SubmittedRun
 
 
 def submit(
@@ -22,7 +22,7 @@ def submit(
     namespace: str = "kubeflow",
     experiment: str = "labelmend",
     service_account: str = "",
-) -> "list[Submitted]":
+) -> "list[SubmittedRun]":
     """Upload a pipeline to Kubeflow if this version is new, and start a run for each file.
 
     Args:
@@ -47,10 +47,10 @@ def submit(
         >>> [run] = labelmend.submit("audit", ["forklifts.yaml"], wait=True)
         >>> run.state
     """
-    from labelmend.cluster.submit import Order, submit
+    from labelmend.cluster.submit import SubmitOptions, submit
 
-    order = Order(pipeline, wait, cron, experiment, service_account)
-    return submit(order, [Path(file) for file in params], defaults, host, namespace)
+    options = SubmitOptions(pipeline, wait, cron, experiment, service_account)
+    return submit(options, [Path(file) for file in params], defaults, host, namespace)
 
 
 def doctor(
@@ -80,6 +80,6 @@ def doctor(
     Example:
         >>> [check.fix for check in labelmend.doctor(["forklifts.yaml"]) if check.fix]
     """
-    from labelmend.cluster.doctor import examine
+    from labelmend.cluster.doctor import run_checks
 
-    return examine([Path(file) for file in params], defaults, namespace, kfp_namespace, endpoint)
+    return run_checks([Path(file) for file in params], defaults, namespace, kfp_namespace, endpoint)

@@ -1,1 +1,1 @@
-"""Kubeflow from the outside: the parameters of a run, and the commands that need a cluster."""
+"""The parameters of a Kubeflow run, what its pods do with them, and `submit` and `doctor`."""

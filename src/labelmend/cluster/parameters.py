@@ -1,15 +1,16 @@
-"""Each pipeline's form. Its signature, its first task, `submit` and `doctor` all read it here."""
+"""The parameters of each pipeline, and how they become the settings of a run.
+
+A pipeline's signature, its first task, `submit` and `doctor` all use these classes.
+"""
 
 import os
 import re
 import uuid
-from collections import Counter
+from abc import abstractmethod
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-import yaml
 from pydantic import AfterValidator, Field, model_validator
 
 from labelmend.core.errors import InputError
@@ -24,20 +25,26 @@ from labelmend.core.settings import (
 )
 from labelmend.data.formats.registry import formats_for
 
-IMAGE = f"labelmend:{version('labelmend')}"
-SECRET_KEYS = {
+DEFAULT_IMAGE = f"labelmend:{version('labelmend')}"
+S3_SECRET_VARIABLES = {
     "accesskey": "AWS_ACCESS_KEY_ID",
     "secretkey": "AWS_SECRET_ACCESS_KEY",
     "ca.crt": "LABELMEND_CA",
 }
-KILI_SECRET = "labelmend-kili", {"api-key": "KILI_API_KEY"}
-LEAST_MEMORY = "1Gi"
-UNITS = {"M": 10**6, "G": 10**9, "T": 10**12, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
-NAME = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
-DOMAIN = r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?"
+"""The environment variable in which a pod gets each key of the S3 Secret."""
+REQUIRED_S3_KEYS = ("accesskey", "secretkey")
+KILI_SECRET = "labelmend-kili"
+KILI_SECRET_KEY = "api-key"
+MIN_MEMORY = "1Gi"
+BYTES_PER_UNIT = {"M": 10**6, "G": 10**9, "T": 10**12, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+NAME_PATTERN = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
+DOMAIN_PATTERN = r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?"
+OUT_HELP = "Where results go. Default: a new folder under labelmend/ in the bucket of the images."
 
 
-def _like(pattern: str, example: str) -> AfterValidator:
+def _matching(pattern: str, example: str) -> AfterValidator:
+    """Return a validator whose message shows an example in place of the pattern."""
+
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value, re.ASCII):
             raise ValueError(f"must look like {example}")
@@ -46,222 +53,207 @@ def _like(pattern: str, example: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def in_bytes(memory: str) -> float:
-    amount = re.fullmatch(rf"(\d+(?:\.\d+)?)({'|'.join(UNITS)})", memory, re.ASCII)
-    return float(amount[1]) * UNITS[amount[2]] if amount else 0
+def memory_in_bytes(memory: str) -> float:
+    """Return the size of a quantity such as `8Gi`, or 0 if the text is not such a quantity."""
+    match = re.fullmatch(rf"(\d+(?:\.\d+)?)({'|'.join(BYTES_PER_UNIT)})", memory, re.ASCII)
+    return float(match[1]) * BYTES_PER_UNIT[match[2]] if match else 0
 
 
-def _enough(memory: str) -> str:
-    if in_bytes(memory) < in_bytes(LEAST_MEMORY):
-        raise ValueError(f"must look like 8Gi, and be at least {LEAST_MEMORY}")
+def _check_memory(memory: str) -> str:
+    if memory_in_bytes(memory) < memory_in_bytes(MIN_MEMORY):
+        raise ValueError(f"must look like 8Gi, and be at least {MIN_MEMORY}")
     return memory
 
 
-def _as_on_a_laptop(settings: type[Places], name: str) -> Any:
+def _same_as_option(settings: type[Places], name: str) -> Any:
+    """Return the field of a command's option, so that both have one default and one help text."""
     return settings.model_fields[name]
 
 
-Key = Annotated[str, _like(rf"({DOMAIN}/)?{NAME}", "pool or example.com/pool")]
-Value = Annotated[str, _like(rf"({NAME})?", "gpu or a100-80gb")]
+LabelKey = Annotated[
+    str, _matching(rf"({DOMAIN_PATTERN}/)?{NAME_PATTERN}", "pool or example.com/pool")
+]
+LabelValue = Annotated[str, _matching(rf"({NAME_PATTERN})?", "gpu or a100-80gb")]
+ImageName = Annotated[str, _matching(r"[\w][\w./:@-]*", "registry/labelmend:TAG")]
+ResourceName = Annotated[str, _matching(rf"{DOMAIN_PATTERN}/{NAME_PATTERN}", "nvidia.com/gpu")]
+SecretName = Annotated[str, _matching(DOMAIN_PATTERN, "labelmend-s3")]
+Memory = Annotated[str, AfterValidator(_check_memory)]
 
 
 class Toleration(Checked):
-    """Kubernetes would ignore a misspelt field, and the pod would wait for ever."""
+    """A pod's toleration of a taint.
 
-    key: Key = ""
+    It is checked here because Kubernetes ignores a misspelt field, and the pod then waits for ever.
+    """
+
+    key: LabelKey = ""
     operator: Literal["Equal", "Exists"] = "Equal"
-    value: Value = ""
+    value: LabelValue = ""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
     tolerationSeconds: int | None = None
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.value if self.operator == "Exists" else not self.key:
-            raise ValueError("Equal needs a key, and Exists takes no value")
+    def _check_combination(self) -> Self:
+        if self.operator == "Equal" and not self.key:
+            raise ValueError("the operator Equal needs a key")
+        if self.operator == "Exists" and self.value:
+            raise ValueError("the operator Exists takes no value")
         if self.tolerationSeconds is not None and self.effect != "NoExecute":
             raise ValueError("tolerationSeconds needs the effect NoExecute")
         return self
 
     def tolerates(self, key: str, value: str, effect: str) -> bool:
-        fits = self.operator == "Exists" or self.value == value
-        return fits and self.key in ("", key) and self.effect in ("", effect)
+        """Return whether it matches a taint. An empty key or effect matches any."""
+        matches_value = self.operator == "Exists" or self.value == value
+        return matches_value and self.key in ("", key) and self.effect in ("", effect)
 
 
-class Site(Checked):
-    """What belongs to a cluster, and not to a dataset."""
+class ClusterParameters(Checked):
+    """The parameters that depend on the cluster, and not on the dataset."""
 
-    image: Annotated[str, _like(r"[\w][\w./:@-]*", "registry/labelmend:TAG")] = option(
-        IMAGE, "The image of every task."
-    )
+    image: ImageName = option(DEFAULT_IMAGE, "The image of every task.")
     gpus: int = option(0, "GPUs for each task that embeds, trains or predicts.", ge=0, le=64)
-    gpu_type: Annotated[str, _like(rf"{DOMAIN}/{NAME}", "nvidia.com/gpu")] = option(
+    gpu_type: ResourceName = option(
         "nvidia.com/gpu", "The GPU resource. Choose the model of card with node_selector."
     )
-    node_selector: dict[Key, Value] = option(
+    node_selector: dict[LabelKey, LabelValue] = option(
         {}, 'Nodes for the tasks that embed, train or predict, as {"pool": "gpu"}.'
     )
     tolerations: list[Toleration] = option(
         [], 'For the GPU nodes, as [{"key": "nvidia.com/gpu", "operator": "Exists"}].'
     )
-    memory: Annotated[str, AfterValidator(_enough)] = option("8Gi", "The memory limit of a task.")
+    memory: Memory = option("8Gi", "The memory limit of a task.")
     shards: int = option(2, "Tasks that share the backbone pass.", ge=1, le=500)
     endpoint: Endpoint = option("http://labelmend-minio:9000", "The URL of the S3 server.")
-    secret: Annotated[str, _like(DOMAIN, "labelmend-s3")] = option(
-        "labelmend-s3", "The Secret with the S3 accesskey and secretkey."
-    )
+    secret: SecretName = option("labelmend-s3", "The Secret with the S3 accesskey and secretkey.")
 
-    def require_served(self, *addresses: str) -> None:
-        """In a run's first pod: whether it was given what the others will need."""
+    def require_usable_pod(self, *addresses: str) -> None:
+        """Check in a run's first pod what the later pods, which are set up alike, will need.
+
+        Raises:
+            InputError: GPUs are asked for and the image cannot use them, or one of the addresses
+                is in a bucket and the pod has no credentials.
+        """
         if self.gpus and version("torch").endswith("+cpu"):
             raise InputError(f"gpus is {self.gpus}, but {self.image} has PyTorch for the CPU only")
-        remote = any(address.startswith("s3://") for address in addresses)
-        for key in ("accesskey", "secretkey") * remote:
-            if not os.environ.get(SECRET_KEYS[key]):
+        if not any(address.startswith("s3://") for address in addresses):
+            return
+        for key in REQUIRED_S3_KEYS:
+            if not os.environ.get(S3_SECRET_VARIABLES[key]):
                 raise InputError(
                     f"the run's namespace has no Secret {self.secret} with the key {key}"
                 )
 
 
-class Form(Site):
-    """Pods share no disk, so the default places are in a bucket."""
+class RunParameters(ClusterParameters):
+    """All parameters of one pipeline. Pods share no disk, so default addresses are in a bucket."""
 
     verb: ClassVar[str]
 
     @classmethod
-    def in_order(cls) -> list[str]:
-        """Those without a default come first."""
-        return sorted(
-            cls.model_fields,
-            key=lambda name: (not cls.model_fields[name].is_required(), name in Site.model_fields),
-        )
+    def names_in_order(cls) -> list[str]:
+        """Return the names of the parameters, with the required first and the cluster's last."""
+        fields, of_cluster = cls.model_fields, ClusterParameters.model_fields
+        return sorted(fields, key=lambda name: (not fields[name].is_required(), name in of_cluster))
 
+    @abstractmethod
     def settings(self) -> Places:
-        raise NotImplementedError
+        """Return the settings of a run. Each call makes up a new `out` unless one was given.
 
-    def _out(self, out: str, data: str, kind: str) -> str:
-        """A folder for each run, so that none writes over another."""
-        if out:
-            return out
-        if not data.startswith("s3://"):
-            raise InputError(f"the images need an s3:// address unless out is set: {data}")
-        bucket, _, prefix = data.removeprefix("s3://").strip("/").partition("/")
-        if not prefix:
-            raise InputError(f"the images fill the bucket {bucket}, so set out to another")
-        run = f"{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}"
-        return f"s3://{bucket}/labelmend/{kind}/{prefix}/{run}"
+        Raises:
+            InputError: An option or an address cannot be used.
+        """
 
 
-OUT = "Where results go. Default: a new folder under labelmend/ in the bucket of the images."
+def _new_results_address(data: str, folder: str) -> str:
+    """Return an address in the bucket of the images that no other run will write to."""
+    if not data.startswith("s3://"):
+        raise InputError(f"the images need an s3:// address unless out is set: {data}")
+    bucket, _, prefix = data.removeprefix("s3://").strip("/").partition("/")
+    if not prefix:
+        raise InputError(f"the images fill the bucket {bucket}, so set out to another")
+    run = f"{datetime.now(UTC):%Y-%m-%dT%H%M%SZ}-{uuid.uuid4().hex[:6]}"
+    return f"s3://{bucket}/labelmend/{folder}/{prefix}/{run}"
 
 
-class DatasetForm(Form):
+class DatasetParameters(RunParameters):
+    """The parameters that audit, mend and select share."""
+
     data: str = Field(description="The dataset, as s3://bucket/prefix.")
-    out: str = option("", OUT)
+    out: str = option("", OUT_HELP)
     options: dict[str, Any] = option({}, 'Other options of the command, as {"tune_blocks": 2}.')
     cache: str = option(
         "", "Where features are kept. Default: labelmend/cache in the bucket of out."
     )
     kili_project: str = option("", "At the end, set priorities in this Kili project.")
 
-    def _options(self, of_kili: bool) -> dict[str, Any]:
-        named = {name.replace("-", "_"): value for name, value in self.options.items()}
-        return {
-            n.removeprefix("kili_"): v for n, v in named.items() if n.startswith("kili_") == of_kili
-        }
+    def _split_options(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the options of the verb, and those of the push to Kili without their `kili_`."""
+        of_verb, of_kili = {}, {}
+        for spelling, value in self.options.items():
+            name = spelling.replace("-", "_")
+            if name.startswith("kili_"):
+                of_kili[name.removeprefix("kili_")] = value
+            else:
+                of_verb[name] = value
+        return of_verb, of_kili
 
-    def kili(self, results: str) -> KiliSettings:
-        own = {"results": results, "project": self.kili_project, "endpoint": self.endpoint}
-        return KiliSettings.checked(**self._options(of_kili=True) | own)
+    def kili_settings(self, results: str) -> KiliSettings:
+        """Return the settings with which the results at this address are pushed to Kili."""
+        _, options = self._split_options()
+        fixed = {"results": results, "project": self.kili_project, "endpoint": self.endpoint}
+        return KiliSettings.checked(**options | fixed)
 
     def settings(self) -> Settings:
-        if self.kili_project or self._options(of_kili=True):
-            self.kili("")
-        out = self._out(self.out, self.data, f"{self.verb}s")
+        options, kili_options = self._split_options()
+        if self.kili_project or kili_options:
+            self.kili_settings("")  # a mistake in them should stop the run now, not at its end
+        out = self.out or _new_results_address(self.data, f"{self.verb}s")
         if not (self.cache or (out.startswith("s3://") and self.data.startswith("s3://"))):
             raise InputError("data and out need s3:// addresses unless cache is set")
-        own = self.model_dump(include=Settings.model_fields.keys() - {"out", "cache"})
-        own |= {"verb": self.verb, "out": out}
-        own["cache"] = self.cache or f"s3://{out.split('/')[2]}/labelmend/cache"
-        options = self._options(of_kili=False)
-        if misplaced := sorted(own.keys() & options.keys()):
+        cache = self.cache or f"s3://{out.split('/')[2]}/labelmend/cache"
+        from_parameters = self.model_dump(include=set(Settings.model_fields))
+        from_parameters |= {"verb": self.verb, "out": out, "cache": cache}
+        if misplaced := sorted(from_parameters.keys() & options.keys()):
             raise InputError(f"{misplaced[0]} does not belong in options")
-        settings = Settings.checked(**own, **options)
-        formats_for(settings.format, settings.task)
+        settings = Settings.checked(**from_parameters, **options)
+        formats_for(settings.format, settings.task)  # it refuses a format that does not fit
         return settings
 
 
-class AuditForm(DatasetForm):
+class AuditParameters(DatasetParameters):
     verb = "audit"
 
-    fail_above: float = _as_on_a_laptop(Settings, "fail_above")
-    folds: int = _as_on_a_laptop(Settings, "folds")
+    fail_above: float = _same_as_option(Settings, "fail_above")
+    folds: int = _same_as_option(Settings, "folds")
 
 
-class SelectForm(DatasetForm):
-    verb = "select"
-
-    budget: int = Field(ge=0, description=Settings.model_fields["budget"].description)
-    max_error: float = _as_on_a_laptop(Settings, "max_error")
-
-
-class MendForm(AuditForm):
+class MendParameters(AuditParameters):
     verb = "mend"
 
 
-class PredictForm(Form):
+class SelectParameters(DatasetParameters):
+    verb = "select"
+
+    budget: int = Field(ge=0, description=Settings.model_fields["budget"].description)
+    max_error: float = _same_as_option(Settings, "max_error")
+
+
+class PredictParameters(RunParameters):
     verb = "predict"
 
     model: str = Field(description="The model/ that mend wrote, as s3://bucket/prefix.")
     images: str = Field(description="The images, as s3://bucket/prefix.")
-    out: str = option("", OUT)
-    min_confidence: float = _as_on_a_laptop(PredictSettings, "min_confidence")
+    out: str = option("", OUT_HELP)
+    min_confidence: float = _same_as_option(PredictSettings, "min_confidence")
 
     def settings(self) -> PredictSettings:
-        own = self.model_dump(include={"model", "min_confidence", "shards", "endpoint"})
-        out = self._out(self.out, self.images, "predictions")
-        return PredictSettings.checked(data=self.images, out=out, **own)
+        options = self.model_dump(include={"model", "min_confidence", "shards", "endpoint"})
+        out = self.out or _new_results_address(self.images, "predictions")
+        return PredictSettings.checked(data=self.images, out=out, **options)
 
 
-FORMS: dict[str, type[Form]] = {
-    form.verb: form for form in (AuditForm, MendForm, SelectForm, PredictForm)
+PARAMETERS_BY_VERB: dict[str, type[RunParameters]] = {
+    schema.verb: schema
+    for schema in (AuditParameters, MendParameters, SelectParameters, PredictParameters)
 }
-
-
-def form_for(stated: dict[str, Any]) -> type[Form]:
-    """The form that a file of parameters is for, as far as it tells."""
-    return PredictForm if "model" in stated else SelectForm if "budget" in stated else AuditForm
-
-
-def read_parameters(file: str | os.PathLike[str]) -> dict[str, Any]:
-    try:
-        content = Path(file).read_bytes()
-        stated, tree = yaml.safe_load(content), yaml.compose(content, yaml.SafeLoader)
-    except (OSError, yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"cannot read {file}: {error}") from error
-    if not (tree and isinstance(stated, dict) and all(isinstance(name, str) for name in stated)):
-        raise InputError(f"{file} must hold lines such as `data: s3://bucket/prefix`")
-    for name, count in Counter(key.value for key, _ in tree.value).items():
-        if count > 1:  # YAML would silently take the last
-            raise InputError(f"{file}: {name} is given twice")
-    return {name: value for name, value in stated.items() if value is not None}
-
-
-def read_defaults(file: str | os.PathLike[str]) -> dict[str, Any]:
-    stated = read_parameters(file)
-    try:
-        return Site.checked(**stated).model_dump(exclude_unset=True)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
-
-
-def read_form(kind: type[Form], file: Path, defaults: dict[str, Any]) -> Form:
-    """Refuses all that the run's first task could refuse without looking at the dataset."""
-    stated = read_parameters(file)
-    try:
-        if misplaced := sorted(stated.keys() - kind.model_fields.keys() & {*Settings.model_fields}):
-            raise InputError(f"{misplaced[0]} belongs under options")
-        form = kind.checked(**defaults | stated)
-        form.settings()
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
-    return form

@@ -6,21 +6,21 @@ import pytest
 
 from labelmend import InputError, steps
 from labelmend.cluster import parameters
-from labelmend.cluster.parameters import AuditForm, MendForm, PredictForm
-from labelmend.cluster.tasks import begin
+from labelmend.cluster.parameters import AuditParameters, MendParameters, PredictParameters
+from labelmend.cluster.in_pod import run_first_step
 
 
 def test_each_run_has_a_folder_of_its_own_and_all_share_the_cache():
-    first, second = (AuditForm(data="s3://sets/cats/v2/").settings() for _ in range(2))
+    first, second = (AuditParameters(data="s3://sets/cats/v2/").settings() for _ in range(2))
     assert re.fullmatch(r"s3://sets/labelmend/audits/cats/v2/20[\d-]+T\d+Z-\w+", first.out)
     assert first.out != second.out and first.cache == second.cache == "s3://sets/labelmend/cache"
-    assert MendForm(data="s3://sets", out="s3://work/a").settings().cache.startswith("s3://work/")
-    assert "/predictions/new/" in PredictForm(model="m", images="s3://sets/new").settings().out
+    assert MendParameters(data="s3://sets", out="s3://work/a").settings().cache.startswith("s3://work/")
+    assert "/predictions/new/" in PredictParameters(model="m", images="s3://sets/new").settings().out
 
 
 def test_whole_numbers_may_arrive_as_floats():
-    form = AuditForm.checked(data="s3://a/b", gpus=2.0, options={"tune-blocks": 2.0})
-    assert repr((form.gpus, form.settings().tune_blocks)) == "(2, 2)"
+    checked = AuditParameters.checked(data="s3://a/b", gpus=2.0, options={"tune-blocks": 2.0})
+    assert repr((checked.gpus, checked.settings().tune_blocks)) == "(2, 2)"
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_whole_numbers_may_arrive_as_floats():
 )
 def test_a_wrong_parameter_ends_the_first_task_in_one_line(wrong, message, tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
-        begin(steps.ingest, tmp_path / "manifest", "audit", **{"data": "s3://sets/cats"} | wrong)
+        run_first_step(steps.ingest, tmp_path / "manifest", "audit", **{"data": "s3://sets/cats"} | wrong)
     [line] = capsys.readouterr().err.splitlines()
     assert message in line and "hunter2" not in line
 
@@ -60,12 +60,12 @@ def test_a_wrong_parameter_ends_the_first_task_in_one_line(wrong, message, tmp_p
 def test_so_does_a_network_that_cannot_be_loaded(drawn, tmp_path, capsys, options, message):
     places = {"data": str(drawn[0]), "out": str(tmp_path / "out"), "cache": str(tmp_path / "cache")}
     with pytest.raises(SystemExit, match="2"):
-        begin(steps.ingest, tmp_path / "manifest", "audit", options=options, **places)
+        run_first_step(steps.ingest, tmp_path / "manifest", "audit", options=options, **places)
     assert message in capsys.readouterr().err and not (tmp_path / "manifest").exists()
 
 
 def test_no_gpu_is_taken_for_an_image_that_cannot_use_it(monkeypatch):
     monkeypatch.setattr(parameters, "version", lambda _: "2.14.1+cpu")
-    AuditForm(data="/a").require_served()
+    AuditParameters(data="/a").require_usable_pod()
     with pytest.raises(InputError, match="has PyTorch for the CPU only"):
-        AuditForm(data="/a", gpus=1).require_served()
+        AuditParameters(data="/a", gpus=1).require_usable_pod()
