@@ -28,8 +28,8 @@ SHARED_MEMORY = "2Gi"
 class Pods:
     """The parameters of a run that shape its pods.
 
-    While a pipeline is compiled, the fields hold KFP's placeholders for those parameters. `minimal`,
-    `light` and `heavy` each set up a task, give it the name that the UI shows, and return it.
+    While a pipeline is compiled, the fields hold KFP's placeholders for those parameters.
+    `minimal`, `light` and `heavy` each set up a task, name it for the UI, and return it.
     """
 
     image: str

@@ -1,7 +1,7 @@
 """`make image-test`: build the CPU image, and run the compiled audit's own commands in it.
 
-It needs root and buildah. Without BASE it also needs debootstrap, to make a base that is pulled
-from nowhere. BUILD_FLAGS go to `buildah bud`. With IMAGE, that image is checked and none is built.
+It needs root and buildah. Without BASE it also needs debootstrap, to make a base image without
+a registry. BUILD_FLAGS go to `buildah bud`. With IMAGE, that image is checked and none is built.
 """
 
 import json
@@ -20,24 +20,24 @@ from servers import program
 from support import ROOT, table, upload
 
 CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
-TRUSTED = "/etc/ssl/certs/ca-certificates.crt"
+CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 
 
 def buildah(*arguments):
     return subprocess.check_output([program("buildah"), *map(str, arguments)], text=True).strip()
 
 
-def debian(folder):
-    """With this machine's pip settings and authorities, so that it reaches what this one does."""
-    wanted = ["--variant=minbase", "--include=python3-venv,ca-certificates"]
-    subprocess.run([program("debootstrap"), *wanted, "bookworm", folder], check=True)
-    shutil.copy(TRUSTED, f"{folder}{TRUSTED}")
+def debian_base(folder):
+    """Build a base image with the host's pip settings and CAs, and return its id."""
+    flags = ["--variant=minbase", "--include=python3-venv,ca-certificates"]
+    subprocess.run([program("debootstrap"), *flags, "bookworm", folder], check=True)
+    shutil.copy(CA_BUNDLE, f"{folder}{CA_BUNDLE}")
     container = buildah("from", "scratch")
     buildah("copy", container, folder, "/")
     variables = {
         "PATH": "/usr/local/bin:/usr/bin:/bin",
-        "PIP_CERT": TRUSTED,
-        "SSL_CERT_FILE": TRUSTED,
+        "PIP_CERT": CA_BUNDLE,
+        "SSL_CERT_FILE": CA_BUNDLE,
     }
     passed = ("PIP_INDEX_URL", "HF_HUB_DISABLE_XET", "HF_ENDPOINT")
     variables |= {name: os.environ[name] for name in passed if name in os.environ}
@@ -46,7 +46,7 @@ def debian(folder):
 
 
 def build(folder):
-    base = os.environ.get("BASE") or debian(folder)
+    base = os.environ.get("BASE") or debian_base(folder)
     flags = [
         "--isolation=chroot",
         "--file=docker/Dockerfile",
@@ -74,17 +74,21 @@ def test_its_user_is_a_number_and_not_root(container):
 
 def test_the_compiled_audit_runs_in_it(container, drawn, bucket):
     upload(drawn[0], f"{bucket}/shapes")
-    given = {"data": f"{bucket}/shapes", "out": f"{bucket}/out", "folds": 3, "shards": 1}
-    given["endpoint"] = os.environ["AWS_ENDPOINT_URL"]
+    parameters = {"data": f"{bucket}/shapes", "out": f"{bucket}/out", "folds": 3, "shards": 1}
+    parameters["endpoint"] = os.environ["AWS_ENDPOINT_URL"]
     with TemporaryDirectory() as root:
         Path(root).chmod(0o777)
         inside = ["buildah", "run", "--isolation=chroot", f"--volume={root}:{root}"]
         inside += [f"--env={name}={os.environ[name]}" for name in CREDENTIALS] + [container, "--"]
-        runner = [sys.executable, ROOT / "benchmarks/run_pipeline.py", json.dumps(given), "audit"]
+        runner = [
+            sys.executable,
+            ROOT / "benchmarks/run_pipeline.py",
+            json.dumps(parameters),
+            "audit",
+        ]
         subprocess.run([*runner, root, *inside], check=True, umask=0)
         [manifest] = Path(root).rglob("manifest")
         assert manifest.stat().st_uid == 10001
-        (ranking := Path(root) / "ranking.csv").write_bytes(
-            open_store(given["out"]).read(ranking.name)
-        )
+        ranking = Path(root) / "ranking.csv"
+        ranking.write_bytes(open_store(parameters["out"]).read(ranking.name))
         assert {row["image"] for row in table(ranking)[:6]} == set(drawn[1])

@@ -1,4 +1,4 @@
-"""The three GraphQL calls of Kili that labelmend makes, on loopback."""
+"""A stand-in for Kili, which answers the three GraphQL calls that labelmend makes."""
 
 import json
 import threading
@@ -9,14 +9,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @dataclass
 class Project:
+    """The server's state, which tests set up and inspect."""
+
     url: str = ""
     key: str = "not-a-real-key"
     assets: dict = field(default_factory=dict)
-    """External ids by id."""
+    """The external id of each asset, by its id."""
     finished: set = field(default_factory=set)
+    """The assets that decline a priority until they are sent to review."""
     failing: list = field(default_factory=list)
     """An asset's write fails once for each time that it is listed."""
     overloaded: int = 0
+    """How many more requests are refused with the status 429."""
     priorities: dict = field(default_factory=dict)
     calls: list = field(default_factory=list)
 
@@ -47,6 +51,7 @@ class Project:
 
 @contextmanager
 def serve():
+    """Serve one project on loopback for the length of the block, and yield it."""
     project = Project()
 
     class Handler(BaseHTTPRequestHandler):

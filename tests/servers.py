@@ -19,9 +19,10 @@ from support import require
 
 
 def program(name):
-    found = shutil.which(name)
-    require(found, f"no {name} program; `make test` installs it where there is a conda tool")
-    return found
+    """Return the path of a program. If it is absent, the test skips, or fails in CI."""
+    path = shutil.which(name)
+    require(path, f"no {name} program; `make test` installs it where there is a conda tool")
+    return path
 
 
 def free_port():
@@ -32,6 +33,7 @@ def free_port():
 
 @contextmanager
 def running(command, ready, folder, env=None):
+    """Run a server for the length of the block, which starts once `ready()` raises nothing."""
     log = folder / f"{Path(command[0]).name}.log"
     with log.open("w") as file:
         variables = {"HOME": str(folder)} | (env or {})
@@ -58,7 +60,7 @@ def succeeds(attempt):
 
 
 def certificate(folder):
-    """Writes a server's key and certificate, and returns the private CA that signed them."""
+    """Write a server's key and certificate, and return the private CA that signed them."""
     authority = trustme.CA()
     issued = authority.issue_cert("127.0.0.1")
     issued.private_key_pem.write_to_path(folder / "private.key")
@@ -68,6 +70,8 @@ def certificate(folder):
 
 @dataclass
 class S3:
+    """The address and credentials of an S3 server. `authority` is its CA, if it uses TLS."""
+
     address: str
     authority: str = ""
     key: str = "tester"
@@ -84,6 +88,7 @@ class S3:
         return Minio(self.address, self.key, self.secret, secure=bool(tls), http_client=pool)
 
     def new_bucket(self, patch):
+        """Make a bucket, set the environment to reach it, and return its address."""
         patch.setenv("AWS_ENDPOINT_URL", self.endpoint)
         patch.setenv("AWS_ACCESS_KEY_ID", self.key)
         patch.setenv("AWS_SECRET_ACCESS_KEY", self.secret)
@@ -93,6 +98,7 @@ class S3:
 
 @contextmanager
 def minio(folder, tls=False, address=None):
+    """Run a MinIO server that keeps its data in the folder, and yield its `S3`."""
     server = S3(address or f"127.0.0.1:{free_port()}", certificate(folder) if tls else "")
     command = [program("minio"), "server", folder / "data", "--address", server.address]
     command += ["--console-address", f"127.0.0.1:{free_port()}", "--certs-dir", folder]
@@ -104,7 +110,12 @@ def minio(folder, tls=False, address=None):
 
 @contextmanager
 def seaweedfs(folder):
-    ports = {f"{p}.port{k}": free_port() for p in ("master", "volume", "filer", "s3") for k in GRPC}
+    """Run a SeaweedFS server with its S3 gateway, and yield its `S3`."""
+    ports = {
+        f"{service}.{kind}": free_port()
+        for service in ("master", "volume", "filer", "s3")
+        for kind in ("port", "port.grpc")
+    }
     server = S3(f"127.0.0.1:{ports['s3.port']}")
     keys = [{"accessKey": server.key, "secretKey": server.secret}]
     identity = {"name": "tester", "credentials": keys, "actions": ["Admin", "Read", "Write"]}
@@ -117,28 +128,29 @@ def seaweedfs(folder):
         yield server
 
 
-GRPC = ("", ".grpc")
-
-
 @dataclass
 class Kubernetes:
+    """An API server, reached as its administrator through the kubeconfig `config`."""
+
     config: Path
 
-    def kubectl(self, *arguments, given=None):
+    def kubectl(self, *arguments, stdin=None):
+        """Run kubectl and return the finished process. A dict as `stdin` is sent as JSON."""
         command = [program("kubectl"), "--kubeconfig", self.config, *arguments]
         command += ["--cache-dir", self.config.parent / "cache"]
-        text = given if isinstance(given, str | None) else json.dumps(given)
+        text = stdin if isinstance(stdin, str | None) else json.dumps(stdin)
         return subprocess.run(command, input=text, capture_output=True, text=True, check=False)
 
-    def must(self, *arguments, given=None):
-        done = self.kubectl(*arguments, given=given)
+    def check_output(self, *arguments, stdin=None):
+        """Run kubectl, require it to succeed, and return what it printed."""
+        done = self.kubectl(*arguments, stdin=stdin)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
 
 @contextmanager
 def kubernetes(folder):
-    """An API server with RBAC, and no node or controller. Its `nobody` may read nothing."""
+    """Run an API server with RBAC, but no node or controller. Its user `nobody` has no rights."""
     store, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     port, tokens = free_port(), {user: uuid.uuid4().hex for user in ("admin", "nobody")}
     (folder / "ca.crt").write_text(certificate(folder))
@@ -166,7 +178,7 @@ def kubernetes(folder):
     with ExitStack() as stack:
         for name, flags, ready in (
             ("etcd", etcd, lambda: urllib3.request("GET", f"{store}/health")),
-            ("kube-apiserver", api, lambda: cluster.must("get", "--raw=/readyz")),
+            ("kube-apiserver", api, lambda: cluster.check_output("get", "--raw=/readyz")),
         ):
             stack.enter_context(running([program(name), *flags.split()], ready, folder))
         yield cluster

@@ -247,7 +247,7 @@ components:
     executorLabel: exec-gate
     inputDefinitions:
       parameters:
-        verdict:
+        status:
           parameterType: STRING
   comp-ingest:
     executorLabel: exec-ingest
@@ -311,7 +311,7 @@ components:
           isArtifactList: true
     outputDefinitions:
       artifacts:
-        verdict:
+        result:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
@@ -595,7 +595,7 @@ components:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
-        verdict:
+        result:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
@@ -629,7 +629,7 @@ components:
           artifactType:
             schemaTitle: system.Model
             schemaVersion: 0.0.1
-        verdict:
+        result:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
@@ -702,13 +702,13 @@ components:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
-        verdict:
+        result:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
     outputDefinitions:
       artifacts:
-        second:
+        rescored:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
@@ -794,9 +794,10 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef count_to(count: int) -> list[int]:\n    \"\"\"The items of a\
-          \ loop. KFP's local runner cannot loop over one output among several.\"\"\
-          \"\n    return list(range(count))\n\n"
+          \ *\n\ndef count_to(count: int) -> list[int]:\n    \"\"\"Return the items\
+          \ of a loop.\n\n    It is a separate task because KFP's local runner cannot\
+          \ loop over one output among several.\n    \"\"\"\n    return list(range(count))\n\
+          \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -823,9 +824,10 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef count_to(count: int) -> list[int]:\n    \"\"\"The items of a\
-          \ loop. KFP's local runner cannot loop over one output among several.\"\"\
-          \"\n    return list(range(count))\n\n"
+          \ *\n\ndef count_to(count: int) -> list[int]:\n    \"\"\"Return the items\
+          \ of a loop.\n\n    It is a separate task because KFP's local runner cannot\
+          \ loop over one output among several.\n    \"\"\"\n    return list(range(count))\n\
+          \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -853,8 +855,9 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef embed(manifest: Input[Artifact], shard: int, receipt: Output[Artifact])\
-          \ -> None:\n    from pathlib import Path\n\n    from labelmend import steps\n\
-          \n    steps.embed(Path(manifest.path), int(shard), Path(receipt.path))\n\
+          \ -> None:\n    \"\"\"Store the backbone's features of the images in one\
+          \ shard.\"\"\"\n    from pathlib import Path\n\n    from labelmend import\
+          \ steps\n\n    steps.embed(Path(manifest.path), int(shard), Path(receipt.path))\n\
           \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
@@ -884,9 +887,10 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef gate(verdict: str) -> None:\n    \"\"\"A task of its own, since\
-          \ KFP keeps no artifact of a task that fails.\"\"\"\n    if verdict != \"\
-          passed\":\n        raise SystemExit(f\"labelmend: {verdict}\")\n\n"
+          \ *\n\ndef gate(status: str) -> None:\n    \"\"\"Fail the run unless it\
+          \ has passed its gate.\n\n    It is a separate task because KFP keeps no\
+          \ artifact of a task that fails.\n    \"\"\"\n    if status != \"passed\"\
+          :\n        raise SystemExit(f\"labelmend: {status}\")\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -917,11 +921,11 @@ deploymentSpec:
           \ str,\n    image: str,\n    gpus: int,\n    gpu_type: str,\n    node_selector:\
           \ dict,\n    tolerations: list,\n    memory: str,\n    shards: int,\n  \
           \  endpoint: str,\n    secret: str,\n    manifest: Output[Artifact],\n)\
-          \ -> str:\n    \"\"\"Returns the number of GPUs as text, which alone KFP\
-          \ can put into a pod's limits.\"\"\"\n    given = dict(locals())\n    from\
-          \ labelmend import steps\n    from labelmend.cluster.tasks import begin\n\
-          \n    return begin(steps.ingest, given.pop(\"manifest\").path, **given)\n\
-          \n"
+          \ -> str:\n    \"\"\"Check the parameters and read the dataset. Return the\
+          \ number of GPUs as text.\"\"\"\n    arguments = dict(locals())\n    from\
+          \ labelmend import steps\n    from labelmend.cluster.in_pod import run_first_step\n\
+          \n    return run_first_step(steps.ingest, arguments.pop(\"manifest\").path,\
+          \ **arguments)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -948,9 +952,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef merge_rankings(\n    manifest: Input[Artifact],\n    scores:\
-          \ Input[list[Artifact]],\n    verdict: Output[Artifact],\n) -> None:\n \
-          \   from pathlib import Path\n\n    from labelmend import steps\n\n    steps.merge_rankings(Path(manifest.path),\
-          \ [Path(s.path) for s in scores], Path(verdict.path))\n\n"
+          \ Input[list[Artifact]],\n    result: Output[Artifact],\n) -> None:\n  \
+          \  \"\"\"Merge the scores of all folds into one ranking.\"\"\"\n    from\
+          \ pathlib import Path\n\n    from labelmend import steps\n\n    score_paths\
+          \ = [Path(fold.path) for fold in scores]\n    steps.merge_rankings(Path(manifest.path),\
+          \ score_paths, Path(result.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -979,9 +985,10 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef predict(\n    manifest: Input[Artifact],\n    folds: Input[Artifact],\n\
           \    fold: int,\n    model: Input[Model],\n    predictions: Output[Artifact],\n\
-          ) -> None:\n    from pathlib import Path\n\n    from labelmend import steps\n\
-          \n    steps.predict(\n        Path(manifest.path), Path(folds.path), int(fold),\
-          \ Path(model.path), Path(predictions.path)\n    )\n\n"
+          ) -> None:\n    \"\"\"Run a fold's model on the images of that fold, which\
+          \ it has not seen.\"\"\"\n    from pathlib import Path\n\n    from labelmend\
+          \ import steps\n\n    steps.predict(\n        Path(manifest.path), Path(folds.path),\
+          \ int(fold), Path(model.path), Path(predictions.path)\n    )\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
@@ -1010,10 +1017,11 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef pseudo_label(\n    manifest: Input[Artifact], verdict: Input[Artifact],\
-          \ mending: Output[Artifact]\n) -> None:\n    from pathlib import Path\n\n\
-          \    from labelmend import steps\n\n    steps.pseudo_label(*(Path(file.path)\
-          \ for file in (manifest, verdict, mending)))\n\n"
+          \ *\n\ndef pseudo_label(\n    manifest: Input[Artifact], result: Input[Artifact],\
+          \ mending: Output[Artifact]\n) -> None:\n    \"\"\"Decide which labels to\
+          \ change or add, and which to leave for review.\"\"\"\n    from pathlib\
+          \ import Path\n\n    from labelmend import steps\n\n    steps.pseudo_label(*(Path(file.path)\
+          \ for file in (manifest, result, mending)))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -1041,14 +1049,18 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef publish_mended(\n    manifest: Input[Artifact],\n    folds: Input[Artifact],\n\
-          \    verdict: Input[Artifact],\n    mending: Input[Artifact],\n    model:\
+          \    result: Input[Artifact],\n    mending: Input[Artifact],\n    model:\
           \ Input[Model],\n    comparisons: Input[Artifact],\n    report: Output[HTML],\n\
           \    summary: Output[Markdown],\n    metrics: Output[Metrics],\n    noise:\
           \ Output[ClassificationMetrics],\n) -> NamedTuple(\"Published\", results=str,\
-          \ gate=str):\n    from pathlib import Path\n\n    from labelmend import\
-          \ steps\n    from labelmend.cluster.tasks import show\n\n    files = manifest,\
-          \ folds, verdict, mending, model, comparisons, report\n    return show(steps.publish_mended(*(Path(file.path)\
-          \ for file in files)), summary, metrics, noise)\n\n"
+          \ gate=str):\n    \"\"\"Write the results and the dataset. Return their\
+          \ address, and the status of the gate.\"\"\"\n    from pathlib import Path\n\
+          \n    from labelmend import steps\n    from labelmend.cluster.in_pod import\
+          \ gate_status, show_noise, show_summary\n\n    files = manifest, folds,\
+          \ result, mending, model, comparisons, report\n    run_summary = steps.publish_mended(*(Path(file.path)\
+          \ for file in files))\n    show_summary(run_summary, summary, metrics)\n\
+          \    show_noise(run_summary.noise, noise)\n    return run_summary.settings.out,\
+          \ gate_status(run_summary)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -1076,8 +1088,10 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef push_kili(results: str, kili_project: str, options: dict, endpoint:\
-          \ str) -> None:\n    given = dict(locals())\n    from labelmend.cluster.tasks\
-          \ import push\n\n    push(**given)\n\n"
+          \ str) -> None:\n    \"\"\"Set the priorities of a Kili project's assets\
+          \ from the results.\"\"\"\n    from labelmend.cluster.in_pod import push_to_kili\n\
+          \n    push_to_kili(results, kili_project=kili_project, options=options,\
+          \ endpoint=endpoint)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -1105,9 +1119,10 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef retrain(\n    manifest: Input[Artifact],\n    mending: Input[Artifact],\n\
           \    model: Output[Model],\n    comparisons: Output[Artifact],\n) -> None:\n\
-          \    from pathlib import Path\n\n    from labelmend import steps\n\n   \
-          \ steps.retrain(*(Path(file.path) for file in (manifest, mending, model,\
-          \ comparisons)))\n\n"
+          \    \"\"\"Train a model on the mended labels, and compare it with one trained\
+          \ on the given labels.\"\"\"\n    from pathlib import Path\n\n    from labelmend\
+          \ import steps\n\n    steps.retrain(*(Path(file.path) for file in (manifest,\
+          \ mending, model, comparisons)))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
@@ -1137,10 +1152,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef retrain_folds(\n    manifest: Input[Artifact],\n    folds: Input[Artifact],\n\
-          \    verdict: Input[Artifact],\n    second: Output[Artifact],\n) -> None:\n\
-          \    from pathlib import Path\n\n    from labelmend import steps\n\n   \
-          \ steps.retrain_folds(*(Path(file.path) for file in (manifest, folds, verdict,\
-          \ second)))\n\n"
+          \    result: Input[Artifact],\n    rescored: Output[Artifact],\n) -> None:\n\
+          \    \"\"\"Retrain each fold on the first corrections, and score the given\
+          \ labels again.\"\"\"\n    from pathlib import Path\n\n    from labelmend\
+          \ import steps\n\n    steps.retrain_folds(*(Path(file.path) for file in\
+          \ (manifest, folds, result, rescored)))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
@@ -1170,8 +1186,9 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef score_fold(\n    manifest: Input[Artifact], fold: int, predictions:\
-          \ Input[Artifact], scores: Output[Artifact]\n) -> None:\n    from pathlib\
-          \ import Path\n\n    from labelmend import steps\n\n    steps.score(Path(manifest.path),\
+          \ Input[Artifact], scores: Output[Artifact]\n) -> None:\n    \"\"\"Compare\
+          \ a fold's predictions with its labels.\"\"\"\n    from pathlib import Path\n\
+          \n    from labelmend import steps\n\n    steps.score(Path(manifest.path),\
           \ int(fold), Path(predictions.path), Path(scores.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
@@ -1200,9 +1217,11 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef split_folds(\n    manifest: Input[Artifact], receipts: Input[list[Artifact]],\
-          \ folds: Output[Artifact]\n) -> None:\n    from pathlib import Path\n\n\
-          \    from labelmend import steps\n\n    steps.split_folds(Path(manifest.path),\
-          \ [Path(r.path) for r in receipts], Path(folds.path))\n\n"
+          \ folds: Output[Artifact]\n) -> None:\n    \"\"\"Assign each image to a\
+          \ fold, once every shard has been embedded.\"\"\"\n    from pathlib import\
+          \ Path\n\n    from labelmend import steps\n\n    receipt_paths = [Path(receipt.path)\
+          \ for receipt in receipts]\n    steps.split_folds(Path(manifest.path), receipt_paths,\
+          \ Path(folds.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -1230,8 +1249,9 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train_fold(\n    manifest: Input[Artifact],\n    folds: Input[Artifact],\n\
-          \    fold: int,\n    model: Output[Model],\n) -> None:\n    from pathlib\
-          \ import Path\n\n    from labelmend import steps\n\n    steps.train_fold(Path(manifest.path),\
+          \    fold: int,\n    model: Output[Model],\n) -> None:\n    \"\"\"Train\
+          \ a model on the images outside one fold.\"\"\"\n    from pathlib import\
+          \ Path\n\n    from labelmend import steps\n\n    steps.train_fold(Path(manifest.path),\
           \ Path(folds.path), int(fold), Path(model.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
@@ -1430,7 +1450,7 @@ root:
                 constant: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
             pipelinechannel--image:
               componentInputParameter: image
-            verdict:
+            status:
               taskOutputParameter:
                 outputParameterKey: gate
                 producerTask: publish-mended
@@ -1532,9 +1552,9 @@ root:
               taskOutputArtifact:
                 outputArtifactKey: manifest
                 producerTask: ingest
-            verdict:
+            result:
               taskOutputArtifact:
-                outputArtifactKey: second
+                outputArtifactKey: rescored
                 producerTask: retrain-folds
           parameters:
             base_image:
@@ -1586,9 +1606,9 @@ root:
               taskOutputArtifact:
                 outputArtifactKey: model
                 producerTask: retrain
-            verdict:
+            result:
               taskOutputArtifact:
-                outputArtifactKey: verdict
+                outputArtifactKey: result
                 producerTask: merge-rankings
           parameters:
             base_image:
@@ -1676,9 +1696,9 @@ root:
               taskOutputArtifact:
                 outputArtifactKey: manifest
                 producerTask: ingest
-            verdict:
+            result:
               taskOutputArtifact:
-                outputArtifactKey: verdict
+                outputArtifactKey: result
                 producerTask: merge-rankings
           parameters:
             accelerator_count:

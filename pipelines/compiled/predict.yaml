@@ -41,7 +41,7 @@ components:
           parameterType: NUMBER_INTEGER
     outputDefinitions:
       artifacts:
-        found:
+        predictions:
           artifactType:
             schemaTitle: system.Artifact
             schemaVersion: 0.0.1
@@ -158,7 +158,7 @@ components:
         artifacts:
           Output:
             artifactSelectors:
-            - outputArtifactKey: found
+            - outputArtifactKey: predictions
               producerSubtask: detect
       tasks:
         detect:
@@ -278,9 +278,10 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef count_to(count: int) -> list[int]:\n    \"\"\"The items of a\
-          \ loop. KFP's local runner cannot loop over one output among several.\"\"\
-          \"\n    return list(range(count))\n\n"
+          \ *\n\ndef count_to(count: int) -> list[int]:\n    \"\"\"Return the items\
+          \ of a loop.\n\n    It is a separate task because KFP's local runner cannot\
+          \ loop over one output among several.\n    \"\"\"\n    return list(range(count))\n\
+          \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -307,9 +308,10 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef detect(job: Input[Artifact], shard: int, found: Output[Artifact])\
-          \ -> None:\n    from pathlib import Path\n\n    from labelmend import steps\n\
-          \n    steps.detect(Path(job.path), int(shard), Path(found.path))\n\n"
+          \ *\n\ndef detect(job: Input[Artifact], shard: int, predictions: Output[Artifact])\
+          \ -> None:\n    \"\"\"Run the model on the images of one shard.\"\"\"\n\
+          \    from pathlib import Path\n\n    from labelmend import steps\n\n   \
+          \ steps.detect(Path(job.path), int(shard), Path(predictions.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
@@ -342,9 +344,11 @@ deploymentSpec:
           \    min_confidence: float,\n    image: str,\n    gpus: int,\n    gpu_type:\
           \ str,\n    node_selector: dict,\n    tolerations: list,\n    memory: str,\n\
           \    shards: int,\n    endpoint: str,\n    secret: str,\n    job: Output[Artifact],\n\
-          ) -> str:\n    given = dict(locals())\n    from labelmend import steps\n\
-          \    from labelmend.cluster.tasks import begin\n\n    return begin(steps.find_images,\
-          \ given.pop(\"job\").path, \"predict\", **given)\n\n"
+          ) -> str:\n    \"\"\"Check the parameters and list the images. Return the\
+          \ number of GPUs as text.\"\"\"\n    arguments = dict(locals())\n    from\
+          \ labelmend import steps\n    from labelmend.cluster.in_pod import run_first_step\n\
+          \n    return run_first_step(steps.find_images, arguments.pop(\"job\").path,\
+          \ \"predict\", **arguments)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -372,10 +376,12 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef publish_predictions(\n    job: Input[Artifact],\n    shards:\
           \ Input[list[Artifact]],\n    summary: Output[Markdown],\n    metrics: Output[Metrics],\n\
-          ) -> str:\n    \"\"\"Returns the address of the results.\"\"\"\n    from\
-          \ pathlib import Path\n\n    from labelmend import steps\n    from labelmend.cluster.tasks\
-          \ import show\n\n    done = steps.publish_predictions(Path(job.path), [Path(s.path)\
-          \ for s in shards])\n    return show(done, summary, metrics)[0]\n\n"
+          ) -> str:\n    \"\"\"Write the predictions of all shards, and return their\
+          \ address.\"\"\"\n    from pathlib import Path\n\n    from labelmend import\
+          \ steps\n    from labelmend.cluster.in_pod import show_summary\n\n    run_summary\
+          \ = steps.publish_predictions(Path(job.path), [Path(shard.path) for shard\
+          \ in shards])\n    show_summary(run_summary, summary, metrics)\n    return\
+          \ run_summary.settings.out\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25

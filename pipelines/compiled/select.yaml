@@ -1,6 +1,6 @@
 # PIPELINE DEFINITION
 # Name: labelmend-select
-# Description: Choose what to label next, and auto-label what can be within an error bound.
+# Description: Choose what to label next, and auto-label as much as an error bound allows.
 # Inputs:
 #    budget: int
 #    cache: str [Default: '']
@@ -374,9 +374,10 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef choose(\n    manifest: Input[Artifact],\n    receipts: Input[list[Artifact]],\n\
           \    outcome: Output[Artifact],\n    model: Output[Model],\n) -> None:\n\
-          \    from pathlib import Path\n\n    from labelmend import steps\n\n   \
-          \ stored = [Path(receipt.path) for receipt in receipts]\n    steps.choose(Path(manifest.path),\
-          \ stored, Path(outcome.path), Path(model.path))\n\n"
+          \    \"\"\"Train on the labels so far, choose what to label next, and auto-label.\"\
+          \"\"\n    from pathlib import Path\n\n    from labelmend import steps\n\n\
+          \    receipt_paths = [Path(receipt.path) for receipt in receipts]\n    steps.choose(Path(manifest.path),\
+          \ receipt_paths, Path(outcome.path), Path(model.path))\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           accelerator:
@@ -405,9 +406,10 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef count_to(count: int) -> list[int]:\n    \"\"\"The items of a\
-          \ loop. KFP's local runner cannot loop over one output among several.\"\"\
-          \"\n    return list(range(count))\n\n"
+          \ *\n\ndef count_to(count: int) -> list[int]:\n    \"\"\"Return the items\
+          \ of a loop.\n\n    It is a separate task because KFP's local runner cannot\
+          \ loop over one output among several.\n    \"\"\"\n    return list(range(count))\n\
+          \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -435,8 +437,9 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef embed(manifest: Input[Artifact], shard: int, receipt: Output[Artifact])\
-          \ -> None:\n    from pathlib import Path\n\n    from labelmend import steps\n\
-          \n    steps.embed(Path(manifest.path), int(shard), Path(receipt.path))\n\
+          \ -> None:\n    \"\"\"Store the backbone's features of the images in one\
+          \ shard.\"\"\"\n    from pathlib import Path\n\n    from labelmend import\
+          \ steps\n\n    steps.embed(Path(manifest.path), int(shard), Path(receipt.path))\n\
           \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
@@ -471,9 +474,11 @@ deploymentSpec:
           \ str,\n    image: str,\n    gpus: int,\n    gpu_type: str,\n    node_selector:\
           \ dict,\n    tolerations: list,\n    memory: str,\n    shards: int,\n  \
           \  endpoint: str,\n    secret: str,\n    manifest: Output[Artifact],\n)\
-          \ -> str:\n    given = dict(locals())\n    from labelmend import steps\n\
-          \    from labelmend.cluster.tasks import begin\n\n    return begin(steps.ingest,\
-          \ given.pop(\"manifest\").path, \"select\", **given)\n\n"
+          \ -> str:\n    \"\"\"Check the parameters and read the dataset. Return the\
+          \ number of GPUs as text.\"\"\"\n    arguments = dict(locals())\n    from\
+          \ labelmend import steps\n    from labelmend.cluster.in_pod import run_first_step\n\
+          \n    return run_first_step(steps.ingest, arguments.pop(\"manifest\").path,\
+          \ \"select\", **arguments)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -502,11 +507,12 @@ deploymentSpec:
           \ *\n\ndef publish_selection(\n    manifest: Input[Artifact],\n    outcome:\
           \ Input[Artifact],\n    model: Input[Model],\n    report: Output[HTML],\n\
           \    summary: Output[Markdown],\n    metrics: Output[Metrics],\n) -> str:\n\
-          \    \"\"\"Returns the address of the results.\"\"\"\n    from pathlib import\
-          \ Path\n\n    from labelmend import steps\n    from labelmend.cluster.tasks\
-          \ import show\n\n    done = steps.publish_selection(*(Path(f.path) for f\
-          \ in (manifest, outcome, model, report)))\n    return show(done, summary,\
-          \ metrics)[0]\n\n"
+          \    \"\"\"Write the results, and return their address.\"\"\"\n    from\
+          \ pathlib import Path\n\n    from labelmend import steps\n    from labelmend.cluster.in_pod\
+          \ import show_summary\n\n    files = manifest, outcome, model, report\n\
+          \    run_summary = steps.publish_selection(*(Path(file.path) for file in\
+          \ files))\n    show_summary(run_summary, summary, metrics)\n    return run_summary.settings.out\n\
+          \n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -534,8 +540,10 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef push_kili(results: str, kili_project: str, options: dict, endpoint:\
-          \ str) -> None:\n    given = dict(locals())\n    from labelmend.cluster.tasks\
-          \ import push\n\n    push(**given)\n\n"
+          \ str) -> None:\n    \"\"\"Set the priorities of a Kili project's assets\
+          \ from the results.\"\"\"\n    from labelmend.cluster.in_pod import push_to_kili\n\
+          \n    push_to_kili(results, kili_project=kili_project, options=options,\
+          \ endpoint=endpoint)\n\n"
         image: '{{$.inputs.parameters[''pipelinechannel--image'']}}'
         resources:
           cpuRequest: 0.25
@@ -543,8 +551,8 @@ deploymentSpec:
           resourceCpuRequest: 250m
           resourceMemoryRequest: 256Mi
 pipelineInfo:
-  description: Choose what to label next, and auto-label what can be within an error
-    bound.
+  description: Choose what to label next, and auto-label as much as an error bound
+    allows.
   name: labelmend-select
 root:
   dag:

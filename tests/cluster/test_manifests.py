@@ -11,6 +11,7 @@ from labelmend.cluster.parameters import ClusterParameters
 from labelmend.storage.stores import open_store
 from support import ROOT
 
+pytestmark = pytest.mark.slow
 OVERLAYS = sorted((ROOT / "k8s/overlays").iterdir())
 DRY_RUN = ("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors")
 
@@ -19,18 +20,20 @@ DRY_RUN = ("apply", "--dry-run=server", "--validate=strict", "--warnings-as-erro
 def restricted(cluster):
     levels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
     for name in ("kubeflow", "labelmend"):
-        space = {"kind": "Namespace", "metadata": {"name": name, "labels": levels}}
-        cluster.must("apply", "-f-", given=space | {"apiVersion": "v1"})
+        namespace = {"kind": "Namespace", "metadata": {"name": name, "labels": levels}}
+        cluster.check_output("apply", "-f-", stdin=namespace | {"apiVersion": "v1"})
 
 
-def built(cluster, overlay):
-    made = yaml.safe_load_all(cluster.must("kustomize", ROOT / "k8s/overlays" / overlay))
-    return {(one["kind"], one["metadata"]["name"]): one for one in made}
+def kustomized(cluster, overlay):
+    manifests = yaml.safe_load_all(
+        cluster.check_output("kustomize", ROOT / "k8s/overlays" / overlay)
+    )
+    return {(item["kind"], item["metadata"]["name"]): item for item in manifests}
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS, ids=lambda path: path.name)
 def test_the_api_server_accepts_each_overlay_and_none_holds_a_secret(cluster, overlay):
-    applied = cluster.must(*DRY_RUN, "-k", overlay)
+    applied = cluster.check_output(*DRY_RUN, "-k", overlay)
     assert "deployment.apps/labelmend-minio" in applied and "secret/" not in applied
 
 
@@ -42,25 +45,28 @@ def test_the_api_server_accepts_each_overlay_and_none_holds_a_secret(cluster, ov
     ],
 )
 def test_it_would_refuse_a_fault(cluster, right, wrong, cause):
-    text = cluster.must("kustomize", OVERLAYS[0]).replace(right, wrong)
-    done = cluster.kubectl(*DRY_RUN, "-f-", given=text)
+    text = cluster.check_output("kustomize", OVERLAYS[0]).replace(right, wrong)
+    done = cluster.kubectl(*DRY_RUN, "-f-", stdin=text)
     assert done.returncode != 0 and cause in done.stderr
 
 
 def test_the_accounts_may_do_their_work_and_no_more(cluster):
-    cluster.must("apply", "-k", ROOT / "k8s/overlays/multi-user")
+    cluster.check_output("apply", "-k", ROOT / "k8s/overlays/multi-user")
 
     def may(account, verb, resource, group="", name=""):
-        asked = {"namespace": "labelmend", "verb": verb, "resource": resource}
+        attributes = {"namespace": "labelmend", "verb": verb, "resource": resource}
         review = {
             "apiVersion": "authorization.k8s.io/v1",
             "kind": "SubjectAccessReview",
             "spec": {
                 "user": f"system:serviceaccount:labelmend:labelmend-{account}",
-                "resourceAttributes": asked | {"group": group, "name": name},
+                "resourceAttributes": attributes | {"group": group, "name": name},
             },
         }
-        return cluster.must("create", "-f-", "-ojsonpath={.status.allowed}", given=review) == "true"
+        allowed = cluster.check_output(
+            "create", "-f-", "-ojsonpath={.status.allowed}", stdin=review
+        )
+        return allowed == "true"
 
     assert may("runner", "get", "secrets", name=ClusterParameters().secret)
     assert may("runner", "create", "workflowtaskresults", "argoproj.io")
@@ -71,9 +77,10 @@ def test_the_accounts_may_do_their_work_and_no_more(cluster):
 
 
 def test_minio_starts_with_the_buckets_that_all_else_names(cluster, tmp_path, monkeypatch):
-    objects, server = built(cluster, "standalone"), servers.S3(f"127.0.0.1:{servers.free_port()}")
+    objects = kustomized(cluster, "standalone")
+    server = servers.S3(f"127.0.0.1:{servers.free_port()}")
     [minio] = objects["Deployment", "labelmend-minio"]["spec"]["template"]["spec"]["containers"]
-    env = {one["name"]: one.get("value", "") for one in minio["env"]}
+    env = {item["name"]: item.get("value", "") for item in minio["env"]}
     env |= {"DATA": str(tmp_path / "data"), "ADDRESS": server.address, "HOME": str(tmp_path)}
     env["PATH"] = os.environ["PATH"]
     keyless = subprocess.run(

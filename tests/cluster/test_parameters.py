@@ -6,16 +6,22 @@ import pytest
 
 from labelmend import InputError, steps
 from labelmend.cluster import parameters
-from labelmend.cluster.parameters import AuditParameters, MendParameters, PredictParameters
 from labelmend.cluster.in_pod import run_first_step
+from labelmend.cluster.parameters import AuditParameters, MendParameters, PredictParameters
 
 
 def test_each_run_has_a_folder_of_its_own_and_all_share_the_cache():
     first, second = (AuditParameters(data="s3://sets/cats/v2/").settings() for _ in range(2))
     assert re.fullmatch(r"s3://sets/labelmend/audits/cats/v2/20[\d-]+T\d+Z-\w+", first.out)
     assert first.out != second.out and first.cache == second.cache == "s3://sets/labelmend/cache"
-    assert MendParameters(data="s3://sets", out="s3://work/a").settings().cache.startswith("s3://work/")
-    assert "/predictions/new/" in PredictParameters(model="m", images="s3://sets/new").settings().out
+    assert (
+        MendParameters(data="s3://sets", out="s3://work/a")
+        .settings()
+        .cache.startswith("s3://work/")
+    )
+    assert (
+        "/predictions/new/" in PredictParameters(model="m", images="s3://sets/new").settings().out
+    )
 
 
 def test_whole_numbers_may_arrive_as_floats():
@@ -45,11 +51,14 @@ def test_whole_numbers_may_arrive_as_floats():
 )
 def test_a_wrong_parameter_ends_the_first_task_in_one_line(wrong, message, tmp_path, capsys):
     with pytest.raises(SystemExit, match="2"):
-        run_first_step(steps.ingest, tmp_path / "manifest", "audit", **{"data": "s3://sets/cats"} | wrong)
+        run_first_step(
+            steps.ingest, tmp_path / "manifest", "audit", **{"data": "s3://sets/cats"} | wrong
+        )
     [line] = capsys.readouterr().err.splitlines()
     assert message in line and "hunter2" not in line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -57,10 +66,16 @@ def test_a_wrong_parameter_ends_the_first_task_in_one_line(wrong, message, tmp_p
         ({"detector": "no.yaml"}, "cannot use"),
     ],
 )
-def test_so_does_a_network_that_cannot_be_loaded(drawn, tmp_path, capsys, options, message):
-    places = {"data": str(drawn[0]), "out": str(tmp_path / "out"), "cache": str(tmp_path / "cache")}
+def test_a_network_that_cannot_be_loaded_ends_the_first_task(
+    drawn, tmp_path, capsys, options, message
+):
+    addresses = {
+        "data": str(drawn[0]),
+        "out": str(tmp_path / "out"),
+        "cache": str(tmp_path / "cache"),
+    }
     with pytest.raises(SystemExit, match="2"):
-        run_first_step(steps.ingest, tmp_path / "manifest", "audit", options=options, **places)
+        run_first_step(steps.ingest, tmp_path / "manifest", "audit", options=options, **addresses)
     assert message in capsys.readouterr().err and not (tmp_path / "manifest").exists()
 
 

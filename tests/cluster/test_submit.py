@@ -16,17 +16,18 @@ EXAMPLES = sorted((ROOT / "examples/datasets").iterdir())
 POOL = ROOT / "k8s/overlays/gpu-pool/defaults.yaml"
 
 
+@pytest.mark.slow
 def test_a_version_is_uploaded_once_and_each_file_starts_a_run(pipelines_api, monkeypatch):
     monkeypatch.setenv("KFP_EXISTING_TOKEN", "a-private-token")
     done = run("submit", "audit", "--params", *EXAMPLES, "--wait", "--service-account", "mine")
     assert done.returncode == 0, done.stderr
     assert run("submit", "audit", "--params", EXAMPLES[0]).returncode == 0
     [version], runs = pipelines_api.stored["versions"], pipelines_api.stored["runs"]
-    assert [r["runtime_config"]["parameters"] for r in runs] == [
+    assert [started["runtime_config"]["parameters"] for started in runs] == [
         yaml.safe_load(file.read_text()) for file in (*EXAMPLES, EXAMPLES[0])
     ]
     assert runs[0]["service_account"] == "mine" and runs[0]["display_name"] == "audit cameras"
-    used = {r["pipeline_version_reference"]["pipeline_version_id"] for r in runs}
+    used = {started["pipeline_version_reference"]["pipeline_version_id"] for started in runs}
     assert used == {version["pipeline_version_id"]}
     assert pipelines_api.tokens == {"Bearer a-private-token"}
     assert "a-private-token" not in done.stdout + done.stderr
@@ -36,12 +37,13 @@ def test_the_clusters_defaults_fill_the_form_and_outlive_later_submissions(pipel
     labelmend.submit("mend", host=pipelines_api.address)
     labelmend.submit("mend", defaults=POOL, host=pipelines_api.address)
     labelmend.submit("mend", EXAMPLES[:1], host=pipelines_api.address)
-    stock, own = pipelines_api.forms.values()
+    stock, customised = pipelines_api.forms.values()
     assert stock["gpus"]["defaultValue"] == 0
     for name, value in yaml.safe_load(POOL.read_text()).items():
-        assert own[name]["defaultValue"] == value
+        assert customised[name]["defaultValue"] == value
 
 
+@pytest.mark.slow
 def test_waiting_outlasts_an_outage_and_fails_when_one_run_does(pipelines_api, tmp_path):
     write(tmp_path, {"a.yaml": "data: s3://sets/bad", "b.json": {"data": "s3://sets/good"}})
     pipelines_api.outages = 2
@@ -79,7 +81,7 @@ def test_a_schedule_replaces_its_own_earlier_one_and_no_other(pipelines_api, tmp
         ("data: s3://a/b", {"cron": "@daily", "wait": True}, "cannot go with --wait"),
     ],
 )
-def test_one_wrong_file_and_nothing_is_sent(pipelines_api, tmp_path, text, options, message):
+def test_nothing_is_sent_if_one_file_is_wrong(pipelines_api, tmp_path, text, options, message):
     write(tmp_path, {"wrong.yaml": text})
     with pytest.raises(InputError, match=message) as raised:
         files = [*EXAMPLES, tmp_path / "wrong.yaml"]
@@ -88,11 +90,12 @@ def test_one_wrong_file_and_nothing_is_sent(pipelines_api, tmp_path, text, optio
 
 
 def test_a_refusal_is_passed_on(pipelines_api):
-    pipelines_api.check = lambda *_: {}["not this account"]
+    pipelines_api.check_parameters = lambda *_: {}["not this account"]
     with pytest.raises(LabelmendError, match=r"answered 400 .*not this account"):
         labelmend.submit("audit", EXAMPLES, host=pipelines_api.address)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("commit", "passes"), [("good", True), ("bad", False)])
 def test_the_example_workflow_follows_its_run(pipelines_api, tmp_path, commit, passes):
     labelmend.submit("audit", defaults=POOL, host=pipelines_api.address)
@@ -102,6 +105,6 @@ def test_the_example_workflow_follows_its_run(pipelines_api, tmp_path, commit, p
     env = os.environ | {"PATH": path, "GITHUB_SHA": commit, "KFP_EXISTING_TOKEN": ""}
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, check=False)
     [started] = pipelines_api.stored["runs"]
-    given = {"data": "s3://datasets/forklifts", "fail_above": 0.05, "gpus": 1}
-    assert started["runtime_config"]["parameters"] == given
+    expected = {"data": "s3://datasets/forklifts", "fail_above": 0.05, "gpus": 1}
+    assert started["runtime_config"]["parameters"] == expected
     assert (done.returncode == 0) == passes == (started["state"] == "SUCCEEDED")

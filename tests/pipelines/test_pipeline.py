@@ -3,17 +3,21 @@
 import json
 import shutil
 
+import pytest
+
 import labelmend
 from labelmend.storage.stores import open_store
 from support import run_pipeline, upload
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_audit_ranks_as_on_a_laptop_and_fails_its_gate_last(drawn, audited, bucket, tmp_path):
     source, remote = upload(drawn[0], f"{bucket}/shapes")
-    log, shown = run_pipeline("audit", tmp_path, data=remote.address, folds=3, fail_above=0.01)
+    log, artifacts = run_pipeline("audit", tmp_path, data=remote.address, folds=3, fail_above=0.01)
     assert "of the labels are wrong, which is above the limit of 1.00%" in log
 
-    outputs = json.loads(shown["executor_output.json"])
+    outputs = json.loads(artifacts["executor_output.json"])
     results = open_store(outputs["parameterValues"]["results"])
     assert results.address.startswith(f"{bucket}/labelmend/audits/shapes/")
     assert set(results.sizes()) == {
@@ -27,8 +31,8 @@ def test_an_audit_ranks_as_on_a_laptop_and_fails_its_gate_last(drawn, audited, b
         assert results.read(name) == (audited[0] / name).read_bytes()
     assert remote.sizes() == source.sizes()
 
-    assert shown["report"].encode() == results.read("report.html")
-    assert "The gate fails" in shown["summary"] and results.address[3:] in shown["summary"]
+    assert artifacts["report"].encode() == results.read("report.html")
+    assert "The gate fails" in artifacts["summary"] and results.address[3:] in artifacts["summary"]
     metrics = outputs["artifacts"]["metrics"]["artifacts"][0]["metadata"]
     assert metrics["flagged_images"] == audited[1].counts.flagged_images
 
@@ -44,16 +48,20 @@ def test_mend_and_predict_give_what_python_does(partly_labelled, mended, bucket,
     upload(data, f"{bucket}/shapes")
     options = {"seed": 0, "held_out": "keep"}
     features = shutil.copytree(f"{mended[1].settings.cache}/features", tmp_path / "cache/features")
-    places = {"data": f"{bucket}/shapes", "out": out, "cache": str(features.parent)}
-    run_pipeline("mend", tmp_path, folds=2, shards=1, options=options, **places)
+    addresses = {"data": f"{bucket}/shapes", "out": out, "cache": str(features.parent)}
+    run_pipeline("mend", tmp_path, folds=2, shards=1, options=options, **addresses)
     local, remote = open_store(str(mended[0])), open_store(out)
     assert set(remote.sizes()) == set(local.sizes())
     for name in set(local.sizes()) - {"summary.json", "report.html"}:
         assert remote.read(name) == local.read(name), name
 
-    places = {"model": f"{out}/model", "images": f"{bucket}/shapes/val", "out": f"{bucket}/found"}
-    _, shown = run_pipeline("predict", tmp_path, **places)
+    addresses = {
+        "model": f"{out}/model",
+        "images": f"{bucket}/shapes/val",
+        "out": f"{bucket}/predictions",
+    }
+    _, artifacts = run_pipeline("predict", tmp_path, **addresses)
     labelmend.predict(mended[0] / "model", data / "val", tmp_path / "out")
-    found = open_store(places["out"]).read("predictions.csv")
-    assert found == (tmp_path / "out/predictions.csv").read_bytes()
-    assert "| crate |" in shown["summary"]
+    predictions = open_store(addresses["out"]).read("predictions.csv")
+    assert predictions == (tmp_path / "out/predictions.csv").read_bytes()
+    assert "| crate |" in artifacts["summary"]

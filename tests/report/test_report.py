@@ -20,14 +20,14 @@ IMAGE = "=<b>a.jpg"
 
 
 @pytest.fixture
-def awkward(tmp_path):
-    """The results of a weak model, on a dataset whose names are a formula and markup."""
+def publish_awkward_names(tmp_path):
+    """Return a function that writes a weak model's results, for names with formulas and markup."""
     files = {IMAGE: jpeg(), IMAGE.replace("jpg", "txt"): ROW, "b.jpg": jpeg(1), "classes.txt": NAME}
     dataset = read(tmp_path / "data", files)
     finding = Finding(
         image=IMAGE, kind="spurious", score=0.9, given_label=NAME, given_xyxy=MIDDLE, detail=NAME
     )
-    verdict = Verdict(
+    result = Verdict(
         ranking=[
             Assessment(
                 image=IMAGE, score=0.9, reason=NAME, expected_errors=0.9, findings=[finding]
@@ -41,60 +41,58 @@ def awkward(tmp_path):
 
     def publish():
         settings = Settings(data=NAME, out="out")
-        summary = summarise("boxes", settings, dataset, Folds(fold=[0, 1], groups=2), verdict)
+        summary = summarise("boxes", settings, dataset, Folds(fold=[0, 1], groups=2), result)
         pictures = Pictures(open_store(str(tmp_path / "data")), 255)
         return write(
             tmp_path / "out",
-            result_files(summary, dataset, verdict, pictures, open_store(str(tmp_path / "cache"))),
+            result_files(summary, dataset, result, pictures, open_store(str(tmp_path / "cache"))),
         )
 
     return publish
 
 
-def visible(browser):
+def visible_images(browser):
     return [name.text for name in find(browser, "article:not([hidden]) .name")]
 
 
-def test_cells_are_no_formulas_and_paths_still_join(awkward):
-    out = awkward()
+def test_cells_are_no_formulas_and_paths_still_join(publish_awkward_names):
+    out = publish_awkward_names()
     [first, _], [finding] = table(out / "ranking.csv"), table(out / "findings.csv")
     assert first["image"] == finding["image"] == f"./{IMAGE}"
     assert first["reason"] == finding["given_label"] == finding["detail"] == f"'{NAME}"
-    assert [finding[f"given_{e}"] for e in ("x1", "y1", "x2", "y2")] == [
-        "10.0",
-        "5.0",
-        "30.0",
-        "15.0",
-    ]
+    corners = [finding[f"given_{edge}"] for edge in ("x1", "y1", "x2", "y2")]
+    assert corners == ["10.0", "5.0", "30.0", "15.0"]
 
 
-def test_the_page_is_bounded(awkward, monkeypatch):
+def test_the_page_is_bounded(publish_awkward_names, monkeypatch):
     monkeypatch.setattr(page, "MAX_CARDS", 1)
-    text = (awkward() / "report.html").read_text()
+    text = (publish_awkward_names() / "report.html").read_text()
     assert text.count("<article") == 1 and "the first 1 of 2 images" in text
 
 
-def test_a_weak_model_is_said_first_and_names_stay_text(browser, awkward):
-    browser.get((awkward() / "report.html").as_uri())
+@pytest.mark.slow
+def test_a_weak_model_is_announced_first_and_names_stay_text(browser, publish_awkward_names):
+    browser.get((publish_awkward_names() / "report.html").as_uri())
     assert find(browser, "body")[0].text.startswith("The model is too weak to judge")
     assert browser.title == "labelmend audit" and len(find(browser, "img")) == 2
     assert find(browser, "#classes tbody tr")[0].text == f"{NAME} 1 1 cannot judge"
     Select(find(browser, "#class")[0]).select_by_index(1)
-    assert visible(browser) == [IMAGE]
+    assert visible_images(browser) == [IMAGE]
 
 
+@pytest.mark.slow
 def test_worst_first_with_filters_and_errors_remaining(browser, audited):
     out, _ = audited
     ranking, findings = table(out / "ranking.csv"), table(out / "findings.csv")
     browser.get_log("browser")
     browser.get((out / "report.html").as_uri())
-    assert visible(browser) == [row["image"] for row in ranking]
+    assert visible_images(browser) == [row["image"] for row in ranking]
     assert not find(browser, "#too-weak")
     assert "images/broken.jpg" in find(browser, "#lint")[0].text
 
     [misplaced] = [row for row in findings if row["kind"] == "misplaced"]
     Select(find(browser, "#kind")[0]).select_by_visible_text("misplaced")
-    assert visible(browser)[0] == misplaced["image"] and len(visible(browser)) < 6
+    assert visible_images(browser)[0] == misplaced["image"] and len(visible_images(browser)) < 6
     card = find(browser, "article:not([hidden])")[0]
     frame = find(card, "img")[0].rect
     for style, column in (("suspect", "given"), ("proposed", "proposed")):
@@ -104,7 +102,7 @@ def test_worst_first_with_filters_and_errors_remaining(browser, audited):
         assert [x1, y1] == pytest.approx(expected, abs=1.5)
     other = next(name for name in ("ball", "cone") if name != misplaced["given_label"])
     Select(find(browser, "#class")[0]).select_by_visible_text(other)
-    assert misplaced["image"] not in visible(browser)
+    assert misplaced["image"] not in visible_images(browser)
 
     find(browser, "#reviewed")[0].send_keys(Keys.HOME, Keys.RIGHT, Keys.RIGHT)
     assert find(browser, "#rank")[0].text == "2"
@@ -114,6 +112,7 @@ def test_worst_first_with_filters_and_errors_remaining(browser, audited):
     assert browser.get_log("browser") == []
 
 
+@pytest.mark.slow
 def test_a_mend_shows_before_and_after_and_compares_the_models(browser, mended):
     out, summary = mended
     browser.get_log("browser")
@@ -121,10 +120,10 @@ def test_a_mend_shows_before_and_after_and_compares_the_models(browser, mended):
     changed = list(dict.fromkeys(row["image"] for row in table(out / "changes.csv")))
     assert [name.text for name in find(browser, "#changed .name")] == changed
     assert len(find(browser, "#for-review article")) == summary.mended.images_to_review
-    [compared] = summary.mended.comparisons
+    [comparison] = summary.mended.comparisons
     rows = [row.text for row in find(browser, "#comparison tbody tr")]
-    assert f"given labels {compared.given['map50']:.2f}" in rows[0]
-    assert f"mended labels {compared.mended['map50']:.2f}" in rows[1]
+    assert f"given labels {comparison.given['map50']:.2f}" in rows[0]
+    assert f"mended labels {comparison.mended['map50']:.2f}" in rows[1]
     Select(find(browser, "#kind")[0]).select_by_visible_text("misplaced")
     before, after = find(browser, "#changed article:not([hidden]) .picture")[:2]
     drawn = [[len(find(side, s)) for s in (".suspect", ".proposed")] for side in (before, after)]
@@ -132,6 +131,7 @@ def test_a_mend_shows_before_and_after_and_compares_the_models(browser, mended):
     assert browser.get_log("browser") == []
 
 
+@pytest.mark.slow
 def test_class_labels_are_shown_in_a_gallery_for_each_pair(browser, classes_mended):
     browser.get((classes_mended[0] / "report.html").as_uri())
     titles = [title.text for title in find(browser, ".gallery .name:has(b)")]
@@ -143,6 +143,7 @@ def test_class_labels_are_shown_in_a_gallery_for_each_pair(browser, classes_mend
     assert browser.get_log("browser") == []
 
 
+@pytest.mark.slow
 def test_the_pages_work_in_a_sandboxed_frame(browser, audited, mended, tmp_path):
     framed(browser, audited[0], tmp_path)
     assert find(browser, "#visible-count")[0].text == "64 images"

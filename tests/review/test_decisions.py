@@ -1,4 +1,4 @@
-"""Several reviewers' files, and labels that must be written whole."""
+"""Apply decisions: from several files, to changed datasets, and to labels with several parts."""
 
 import pytest
 
@@ -18,7 +18,7 @@ def decide(dataset, decision, finding, source="a.json"):
     return Decision(decision=decision, source=source, **vars(subject))
 
 
-def renamed(label):
+def relabelling(label):
     boxes = {"given_xyxy": MIDDLE, "proposed_xyxy": MIDDLE, "where": "line 1"}
     return Finding(
         image="a.jpg", kind="wrong_class", given_label="nut", proposed_label=label, **boxes
@@ -37,11 +37,11 @@ def renamed(label):
 def test_files_that_disagree_change_nothing(tmp_path, second, label, source, changed_to, conflicts):
     dataset = read(tmp_path, BOXES)
     decisions = [
-        decide(dataset, "accept", renamed("bolt")),
-        decide(dataset, second, renamed(label), source),
+        decide(dataset, "accept", relabelling("bolt")),
+        decide(dataset, second, relabelling(label), source),
     ]
     review = Review(decisions, dataset)
-    result = review.apply_to(Mending(changes=[renamed("bolt")], doubts=[]))
+    result = review.apply_to(Mending(changes=[relabelling("bolt")], doubts=[]))
     assert [change.proposed_label for change in result.changes] == changed_to
     assert len(list(review.conflicts())) == len(result.doubts) == conflicts
     assert review.rejections_file() == b""
@@ -50,12 +50,13 @@ def test_files_that_disagree_change_nothing(tmp_path, second, label, source, cha
 def test_a_given_file_overrules_the_rejection_that_the_dataset_carries(tmp_path):
     dataset = read(tmp_path, BOXES)
     decisions = [
-        decide(dataset, "reject", renamed("bolt"), source=""),
-        decide(dataset, "accept", renamed("bolt")),
+        decide(dataset, "reject", relabelling("bolt"), source=""),
+        decide(dataset, "accept", relabelling("bolt")),
     ]
     assert len(Review(decisions, dataset).apply_to(Mending(changes=[], doubts=[])).changes) == 1
 
 
+@pytest.mark.slow
 def test_the_command_line_merges_every_file_and_lists_the_conflicts(tmp_path):
     files = {f"{n}.jpg": jpeg(n) for n in range(4)} | {f"{n}.txt": ROW for n in range(4)}
     dataset = read(tmp_path / "data", files)
@@ -127,7 +128,7 @@ def test_an_accepted_box_overrules_the_models_empty_image(tmp_path):
 
 
 def test_a_decision_reaches_a_renamed_image_that_has_a_copy(tmp_path):
-    accept = decide(read(tmp_path / "before", BOXES), "accept", renamed("bolt"))
+    accept = decide(read(tmp_path / "before", BOXES), "accept", relabelling("bolt"))
     files = {"classes.txt": BOXES["classes.txt"]}
     for name in ("moved", "z_copy"):
         files |= {f"{name}.jpg": jpeg(), f"{name}.txt": ROW}
@@ -138,5 +139,23 @@ def test_a_decision_reaches_a_renamed_image_that_has_a_copy(tmp_path):
         return {change.image for change in result.changes}
 
     assert changed_images(accept) == {"moved.jpg", "z_copy.jpg"}
-    reject = decide(dataset, "reject", renamed("bolt").model_copy(update={"image": "z_copy.jpg"}))
+    reject = decide(
+        dataset, "reject", relabelling("bolt").model_copy(update={"image": "z_copy.jpg"})
+    )
     assert changed_images(reject, accept) == {"moved.jpg"}
+
+
+def test_a_decision_follows_its_label_and_lapses_with_it(tmp_path):
+    dataset = read(tmp_path, {"a.jpg": jpeg(), "a.txt": ROW})
+    fix = Finding(
+        image="a.jpg", kind="spurious", where="line 1", given_label="0", given_xyxy=MIDDLE
+    )
+    accept = Decision(decision="accept", **vars(FindingSnapshot.of(fix, dataset.samples[0], ["0"])))
+
+    def changed_lines(labels, *decisions):
+        review = Review(list(decisions), read(tmp_path, {"a.txt": labels}))
+        return [change.where for change in review.apply_to(Mending(changes=[], doubts=[])).changes]
+
+    assert changed_lines("0 .1 .1 .1 .1\n" + ROW, accept) == ["line 2"]
+    assert changed_lines("0 .5 .5 .4 .4\n", accept) == []
+    assert changed_lines(ROW, accept, accept.model_copy(update={"decision": "reject"})) == []

@@ -1,3 +1,5 @@
+"""`labelmend push kili`, against a stand-in for Kili's API."""
+
 import json
 import os
 import re
@@ -23,7 +25,7 @@ kili.graphql_client.execute(
 
 @pytest.fixture
 def results(tmp_path, kili):
-    """A ranking of 250 images. Assets go by path, name or stem, and the last image has none."""
+    """Return a ranking of 250 images. Assets are named by path, name or stem; the last has none."""
     rows = "".join(f"{n + 1},images/{n}.jpg,0.5,why\n" for n in range(250))
     summary = {"settings": {"data": "d", "out": "o"}, "dataset_digest": ""}
     kili.assets = {f"id{n}": (f"images/{n}.jpg", f"{n}.jpg", f"{n}")[n % 3] for n in range(249)}
@@ -43,6 +45,11 @@ def test_the_worst_get_the_highest_priority_despite_a_busy_server(results, kili)
     values = [kili.priorities[f"id{n}"] for n in range(249) if n != 3]
     assert values == sorted(values, reverse=True) and (values[0], values[-1]) == (10, 1)
     assert kili.finished == {"id3"} and len(kili.calls) < 20
+
+
+def test_an_image_with_no_asset_is_not_matched_with_an_empty_external_id(results, kili):
+    kili.assets["unnamed"] = ""
+    assert push(results, kili, dry_run=True).unknown == ["images/249.jpg"]
 
 
 def test_a_dry_run_only_reads(results, kili):
@@ -72,17 +79,18 @@ def test_failures_are_named_and_the_key_is_not(results, kili, monkeypatch):
 
 @pytest.mark.skipif("SDK_PYTHON" not in os.environ, reason="SDK_PYTHON names no Python with kili")
 def test_our_calls_are_those_of_kilis_own_sdk(results, kili):
-    def calls():
-        made, kili.calls = kili.calls, []
-        heads = (re.findall(r"[\w$!]+", call["query"].partition("data:")[0]) for call in made)
-        fields = (re.search(r"data:\s*(.*?\))", call["query"], re.S)[1].split() for call in made)
-        return {
-            json.dumps([h, f, c["variables"]], sort_keys=True)
-            for h, f, c in zip(heads, fields, made, strict=True)
-        }
+    def normalised(call):
+        declarations = re.findall(r"[\w$!]+", call["query"].partition("data:")[0])
+        field = re.search(r"data:\s*(.*?\))", call["query"], re.S)[1].split()
+        return json.dumps([declarations, field, call["variables"]], sort_keys=True)
+
+    def take_calls():
+        calls, kili.calls = kili.calls, []
+        return set(map(normalised, calls))
 
     environment = os.environ | {"KILI_SDK_SKIP_CHECKS": "1"}
     subprocess.run([os.environ["SDK_PYTHON"], "-c", SDK, kili.url], env=environment, check=True)
-    theirs, kili.finished, kili.assets = calls(), {"id0"}, {"id0": "0.jpg"}
+    sdk_calls = take_calls()
+    kili.finished, kili.assets = {"id0"}, {"id0": "0.jpg"}
     push(results, kili, top=1, add_to_review=True)
-    assert calls() == theirs
+    assert take_calls() == sdk_calls

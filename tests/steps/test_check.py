@@ -24,7 +24,7 @@ FILES = {
     "val/small.png": encoded(BIG.resize((200, 150)), "PNG"),
     "val/small.txt": "1 0.5 0.5 0.5 0.5\n",
 }
-FOUND = {
+EXPECTED_FINDINGS = {
     ("duplicate", "train/0.jpg"),
     ("malformed_label", "train/1.jpg"),
     ("unreadable_image", "train/cut.jpg"),
@@ -36,14 +36,14 @@ FOUND = {
 }
 
 
-def found(out):
+def findings_in(out):
     return {(row["kind"], row["image"]) for row in table(out / "findings.csv")}
 
 
 def zipped(files):
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, own in files.items():
-            archive.writestr(name, own)
+        for name, file_content in files.items():
+            archive.writestr(name, file_content)
     return content.getvalue()
 
 
@@ -52,20 +52,26 @@ def test_check_finds_all_that_needs_no_model_and_imports_no_torch(tmp_path):
     code = (
         "import sys, labelmend as l; print(l.check(*sys.argv[1:]).classes, 'torch' in sys.modules)"
     )
-    said = subprocess.check_output([sys.executable, "-c", code, data, tmp_path / "out"], text=True)
-    assert said == "{'0': {'train': 5}, '1': {'val': 1}} False\n"
-    assert found(tmp_path / "out") == FOUND and snapshot(data) == before
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code, data, tmp_path / "out"], text=True
+    )
+    assert printed == "{'0': {'train': 5}, '1': {'val': 1}} False\n"
+    assert findings_in(tmp_path / "out") == EXPECTED_FINDINGS and snapshot(data) == before
 
 
+@pytest.mark.slow
 def test_a_zip_reads_like_its_folder_and_names_nothing_outside(tmp_path, bucket):
-    strays = dict.fromkeys(
+    stray_entries = dict.fromkeys(
         ["../x.jpg", "/x.jpg", "C:/x.jpg", "__MACOSX/train/._0.jpg", "empty/"], b""
     )
-    content = zipped({name.replace("val/", "val\\"): own for name, own in FILES.items()} | strays)
+    content = zipped(
+        {name.replace("val/", "val\\"): file_content for name, file_content in FILES.items()}
+        | stray_entries
+    )
     open_store(bucket).write("data.zip", content)
     for data in (write(tmp_path, {"data.zip": content}) / "data.zip", f"{bucket}/data.zip"):
         assert labelmend.check(data, tmp_path / "out").images == 7
-        assert found(tmp_path / "out") == FOUND
+        assert findings_in(tmp_path / "out") == EXPECTED_FINDINGS
 
 
 def test_bad_zips_are_refused(tmp_path, monkeypatch):
@@ -87,7 +93,7 @@ def test_a_lone_export_takes_its_images_from_elsewhere_and_writes_nothing_there(
             "photos/b.jpg": jpeg(1),
         },
     )
-    done = labelmend.check(tmp_path / "x.csv", tmp_path / "out", images=tmp_path / "photos")
-    assert (done.images, list(done.classes)) == (2, ["cat", "dog"])
+    summary = labelmend.check(tmp_path / "x.csv", tmp_path / "out", images=tmp_path / "photos")
+    assert (summary.images, list(summary.classes)) == (2, ["cat", "dog"])
     with pytest.raises(labelmend.InputError, match="inside the dataset"):
         labelmend.check(tmp_path / "x.csv", tmp_path / "photos/out", images=tmp_path / "photos")

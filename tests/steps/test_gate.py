@@ -20,13 +20,14 @@ def test_a_model_that_is_too_weak_cannot_pass_the_gate(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("judged", "gate"), [(4, ""), (2, "about 20.00% of the labels"), (1, "only 25% of the labels")]
+    ("scored", "failure"),
+    [(4, ""), (2, "about 20.00% of the labels"), (1, "only 25% of the labels")],
 )
-def test_labels_that_cannot_be_judged_do_not_count_as_right(tmp_path, judged, gate):
+def test_labels_that_cannot_be_judged_do_not_count_as_right(tmp_path, scored, failure):
     entry = Assessment(image="0.jpg", score=0.4, reason="", expected_errors=0.4, findings=[])
     classes = [
         Quality(name=str(known), labels=count, images=count, judged=known, figures={})
-        for known, count in ((True, judged), (False, 4 - judged))
+        for known, count in ((True, scored), (False, 4 - scored))
     ]
     summary = summarise(
         "boxes",
@@ -35,10 +36,11 @@ def test_labels_that_cannot_be_judged_do_not_count_as_right(tmp_path, judged, ga
         Folds(fold=[0, 1, 2, 3], groups=4),
         Verdict(ranking=[entry], classes=classes, quality={}),
     )
-    assert gate in summary.gate_failure and bool(gate) == bool(summary.gate_failure)
-    assert ("cannot be estimated" in " ".join(summary.sentences())) == (judged == 1)
+    assert failure in summary.gate_failure and bool(failure) == bool(summary.gate_failure)
+    assert ("cannot be estimated" in " ".join(summary.sentences())) == (scored == 1)
 
 
+@pytest.mark.slow
 def test_the_objects_in_unlabelled_images_are_no_errors(mended):
     summary = mended[1]
     assert summary.counts.unlabelled_images == 8

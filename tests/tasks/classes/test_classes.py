@@ -5,7 +5,7 @@ from kfp import dsl
 from safetensors.torch import load_file
 
 import labelmend
-from labelmend.cluster.tasks import show
+from labelmend.cluster.in_pod import show_noise, show_summary
 from support import (
     ROOT,
     SHAPES,
@@ -111,7 +111,8 @@ def test_a_method_tunes_the_backbone_itself(sorted_into_folders, new_images, tmp
 
 def test_kubeflow_gets_the_noisiest_head_as_a_confusion_matrix(classes_mended, tmp_path):
     metrics, confusion = dsl.Metrics(), dsl.ClassificationMetrics()
-    show(classes_mended[1], dsl.Markdown(uri=str(tmp_path / "summary")), metrics, confusion)
+    show_summary(classes_mended[1], dsl.Markdown(uri=str(tmp_path / "summary")), metrics)
+    show_noise(classes_mended[1].noise, confusion)
     matrix = confusion.metadata["confusionMatrix"]
     assert [spec["displayName"] for spec in matrix["annotationSpecs"]] == sorted(SHAPES)
     assert matrix["rows"][0]["row"][1:] == [1, 0]  # a ball, labelled as a cone
