@@ -31,7 +31,7 @@ STRENGTHS = (1, 10, 100)
 
 def tokens(folder: Path, samples: list, grid: int, cache: str) -> np.ndarray:
     features = Features(open_store(cache), Pictures(open_store(str(folder)), 255))
-    last = Vectors(samples, grid).of(samples, features)[:, 1].astype(np.float32)
+    last = Vectors(samples, grid).load(samples, features)[:, 1].astype(np.float32)
     return last / np.linalg.norm(last, axis=1, keepdims=True)
 
 

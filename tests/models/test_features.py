@@ -96,9 +96,9 @@ def test_vectors_come_in_the_order_asked_from_any_stacks_and_shards(tmp_path, mo
     samples = [sample(f"{n}.jpg", n) for n in range(9)]
     backbone = find_backbone(str(tiny_backbone(tmp_path)))
     features = Features(open_store(str(tmp_path)), Pictures(open_store(str(data)), 255), backbone)
-    whole = Vectors(samples, 4).of(samples, features)
+    whole = Vectors(samples, 4).load(samples, features)
     monkeypatch.setattr("labelmend.models.vectors.STACK", 2)
-    some = Vectors(samples, 4, shards=2).of([samples[n] for n in (7, 0, 7, 3)], features)
+    some = Vectors(samples, 4, shards=2).load([samples[n] for n in (7, 0, 7, 3)], features)
     assert np.array_equal(some, whole[[7, 0, 7, 3]]) and features.embedded == 9
 
 

@@ -56,7 +56,7 @@ def vectors_of(run: RunContext) -> Vectors:
 def score_pool(run: RunContext, state: PoolState) -> PoolScores:
     """Train on people's labels, and score every image."""
     samples, settings = run.dataset.samples, run.settings
-    vectors = vectors_of(run).of(samples, run.features)
+    vectors = vectors_of(run).load(samples, run.features)
     by_key = [row for row in np.argsort(state.keys).tolist() if not samples[row].held_out]
     points = _reduce(vectors, vectors[by_key[:PCA_IMAGES]])
     scores = PoolScores(points, np.zeros(len(points), "f"), np.ones(len(points), "f"))

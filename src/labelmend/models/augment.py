@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageEnhance
 
 from labelmend.core.dataset import Xyxy
-from labelmend.models.views import Views, crop, squared
+from labelmend.models.views import Views, crop, pad_to_square
 
 ENHANCEMENTS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
 MAX_CUTOUT = 0.3
@@ -13,14 +13,14 @@ MAX_CUTOUT = 0.3
 MAX_DEGREES = 12
 
 
-def window(smallest: float, rng: np.random.Generator) -> Xyxy:
+def random_window(smallest: float, rng: np.random.Generator) -> Xyxy:
     """Return a window whose sides each cover at least the fraction `smallest` of the image's."""
     size = rng.uniform(smallest, 1, 2)
     (x1, y1), (width, height) = rng.uniform(0, 1 - size).tolist(), size.tolist()
     return x1, y1, x1 + width, y1 + height
 
 
-def relit(image: Image.Image, strength: float, rng: np.random.Generator) -> Image.Image:
+def jitter_colours(image: Image.Image, strength: float, rng: np.random.Generator) -> Image.Image:
     """Scale brightness, contrast and saturation, each by a factor within `strength` of 1."""
     for enhancement in ENHANCEMENTS:
         image = enhancement(image).enhance(rng.uniform(1 - strength, 1 + strength))
@@ -29,12 +29,12 @@ def relit(image: Image.Image, strength: float, rng: np.random.Generator) -> Imag
 
 def weak(image: Image.Image, grid: int, rng: np.random.Generator) -> NDArray[np.uint8]:
     """Return a random crop that covers most of the image."""
-    return crop(image, window(0.9, rng), grid)
+    return crop(image, random_window(0.9, rng), grid)
 
 
 def strong(image: Image.Image, grid: int, rng: np.random.Generator) -> NDArray[np.uint8]:
     """Return a random crop with colour jitter, a rotation, and a grey square cut out of it."""
-    part = relit(Image.fromarray(crop(image, window(0.65, rng), grid)), 0.3, rng)
+    part = jitter_colours(Image.fromarray(crop(image, random_window(0.65, rng), grid)), 0.3, rng)
     angle = rng.uniform(-MAX_DEGREES, MAX_DEGREES)
     pixels = np.array(part.rotate(angle, Image.Resampling.BICUBIC, fillcolor="grey"))
     side = round(len(pixels) * rng.uniform(0, MAX_CUTOUT))
@@ -45,7 +45,7 @@ def strong(image: Image.Image, grid: int, rng: np.random.Generator) -> NDArray[n
 
 def crop_views(image: Image.Image, views: Views) -> list[NDArray[np.uint8]]:
     """Return the pixels that the backbone sees for these views of the image."""
-    image = squared(image) if views.pooled else image
+    image = pad_to_square(image) if views.pooled else image
     if not views.augmentation:
         return [crop(image, part, views.grid) for part in views.windows]
     rng = np.random.default_rng([int(views.sample.digest, 16), views.augmentation])

@@ -137,7 +137,7 @@ class Features:
             yield features
             self.embedded += features.embedded
 
-    def context(self) -> list[object]:
+    def key_parts(self) -> list[object]:
         """Return all that decides features, apart from the image and the view, for cache keys."""
         parts: list[object] = [self._folder(self.numerics), self.pictures.deep_white]
         others = {shard: key for shard, key in self.shard_numerics.items() if key != self.numerics}
@@ -159,7 +159,7 @@ class Features:
         jobs = chain.from_iterable(track(missing, name, total) if name else missing)
         self.embedded += sum(prefetch(self._write, self._embed(jobs)))
 
-    def complete(self, wanted: Iterable[list[Views]], name: str) -> None:
+    def fill_gaps(self, wanted: Iterable[list[Views]], name: str) -> None:
         """Do as `ensure` does, but show progress only for the images that lack features."""
         if missing := [views for views in prefetch(self._missing, wanted, TRANSFERS) if views]:
             self.ensure(missing, name, len(missing))

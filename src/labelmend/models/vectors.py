@@ -46,7 +46,7 @@ class Vectors:
         """Store the vectors of all the images of one shard."""
         deque(self._read(self._stacks(shard), features, view), maxlen=0)
 
-    def of(self, wanted: list[Sample], features: Features, view: int = 0) -> Tokens:
+    def load(self, wanted: list[Sample], features: Features, view: int = 0) -> Tokens:
         """Return the vectors of these images as [images, 4, width]. View 0 is not augmented."""
         digests, by_digest = {sample.digest for sample in wanted}, dict[str, Tokens]()
         stacks = [

@@ -25,12 +25,12 @@ class Views:
     grid: int
     windows: tuple[Xyxy, ...] = (WHOLE,)
     pooled: bool = False
-    """Whether to embed the `squared` image, and keep only the first token and the mean patch."""
+    """Whether to pad the image to a square, and keep only the first token and the mean patch."""
     augmentation: int = 0
     """0 for none. Any other number seeds a strong augmentation, together with the image."""
 
 
-def squared(image: Image.Image) -> Image.Image:
+def pad_to_square(image: Image.Image) -> Image.Image:
     """Pad the image with grey towards a square, so that only very long images get stretched."""
     side = max(image.size)
     size = [min(side, round(length * MAX_PADDING)) for length in image.size]

@@ -86,7 +86,7 @@ def _read_decisions(data: Store, settings: Settings) -> list[decisions.Decision]
 def embed(manifest: Path, shard: int, receipt: Path) -> None:
     """Store the features of every image in one shard. The receipt says that they are there."""
     step = Step(f"embed {shard}")
-    run = step.join(manifest)
+    run = step.open_run(manifest)
     samples = [s for s in run.dataset.samples if s.shard(run.settings.shards) == shard]
     run.embed(samples)
     if run.settings.verb == "select":
@@ -97,7 +97,7 @@ def embed(manifest: Path, shard: int, receipt: Path) -> None:
 def split_folds(manifest: Path, receipts: Iterable[Path], folds: Path) -> None:
     """Assign the images to folds, once every shard has been embedded."""
     step = Step("split_folds")
-    run = step.join(manifest)
+    run = step.open_run(manifest)
     step.gather(receipts, run.settings.shards)
     step.write(folds, assign_folds(run.dataset, run.settings))
 
@@ -105,7 +105,7 @@ def split_folds(manifest: Path, receipts: Iterable[Path], folds: Path) -> None:
 def train_fold(manifest: Path, folds: Path, fold: int, model: Path) -> None:
     """Train a model on the images outside one fold."""
     step = Step(f"train_fold {fold}")
-    run = step.join(manifest)
+    run = step.open_run(manifest)
     samples = step.parse(folds, Folds).outside(fold, run.dataset.samples)
     step.write(model, run.train_fold(samples, fold))
 
@@ -113,7 +113,7 @@ def train_fold(manifest: Path, folds: Path, fold: int, model: Path) -> None:
 def predict(manifest: Path, folds: Path, fold: int, model: Path, predictions: Path) -> None:
     """Run a fold's model on the images of that fold, which it has never seen."""
     step = Step(f"predict {fold}")
-    run = step.join(manifest)
+    run = step.open_run(manifest)
     samples = step.parse(folds, Folds).within(fold, run.dataset.samples)
     step.write(predictions, run.predict(step.read(model), samples, f"predict fold {fold + 1}"))
 
@@ -121,13 +121,13 @@ def predict(manifest: Path, folds: Path, fold: int, model: Path, predictions: Pa
 def score(manifest: Path, fold: int, predictions: Path, scores: Path) -> None:
     """Compare one fold's predictions with its labels."""
     step = Step(f"score {fold}")
-    step.write(scores, step.join(manifest).task.score(step.read(predictions)))
+    step.write(scores, step.open_run(manifest).task.score(step.read(predictions)))
 
 
 def merge_rankings(manifest: Path, scores: Iterable[Path], result: Path) -> None:
     """Rank the scores of all folds together, without the findings that people have rejected."""
     step = Step("merge_rankings")
-    run = step.join(manifest)
+    run = step.open_run(manifest)
     merged = run.task.merge(step.gather(scores, run.settings.folds))
     step.write(result, run.review.remove_rejected(merged))
 
@@ -135,8 +135,8 @@ def merge_rankings(manifest: Path, scores: Iterable[Path], result: Path) -> None
 def publish(manifest: Path, folds: Path, result: Path, page: Path | None = None) -> Summary:
     """Write an audit's results to `--out`, and a copy of the report to `page` if that is given."""
     step = Step("publish")
-    run, audit = step.join(manifest), step.parse(result, Verdict)
-    with summarised(run, step.parse(folds, Folds), audit) as summary:
+    run, audit = step.open_run(manifest), step.parse(result, Verdict)
+    with summary_with_history(run, step.parse(folds, Folds), audit) as summary:
         features = run.features
         files = result_files(summary, run.dataset, audit, features.pictures, features.store)
         step.publish(run.out, files, summary, page)
@@ -144,7 +144,7 @@ def publish(manifest: Path, folds: Path, result: Path, page: Path | None = None)
 
 
 @contextmanager
-def summarised(run: Run, folds: Folds, audit: Verdict) -> Iterator[Summary]:
+def summary_with_history(run: Run, folds: Folds, audit: Verdict) -> Iterator[Summary]:
     """Yield the run's summary, which includes what has changed since the last run on this dataset.
 
     The block should publish the results. Only if it succeeds does this run become the last one.

@@ -72,7 +72,7 @@ class Step:
         """Read an earlier step's file as a pydantic model."""
         return model.model_validate_json(self.read(path))
 
-    def join(self, manifest: Path) -> Run:
+    def open_run(self, manifest: Path) -> Run:
         """Return the run that the manifest describes. Its work counts towards this step's cost."""
         self.run = Run(_parse_manifest(self.read(manifest)), self.stores, self.shard_numerics)
         return self.run

@@ -21,7 +21,7 @@ from labelmend.report.summary import Summary, summarise_mending
 from labelmend.report.tables import changes_csv
 from labelmend.review import decisions
 from labelmend.steps import mirror
-from labelmend.steps.audit import summarised
+from labelmend.steps.audit import summary_with_history
 from labelmend.steps.files import Step
 from labelmend.steps.run import Run
 
@@ -46,14 +46,14 @@ def retrain_folds(manifest: Path, folds: Path, verdict: Path, second: Path) -> N
     That result is the one that `mend` acts on. All folds are one step, since they take seconds.
     """
     step = Step("retrain_folds")
-    run, audit = step.join(manifest), step.parse(verdict, Verdict)
+    run, audit = step.open_run(manifest), step.parse(verdict, Verdict)
     step.write(second, run.task.reconsider(audit, step.parse(folds, Folds), run))
 
 
 def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
     """Decide which labels to change or add, and which to leave to a person."""
     step = Step("pseudo_label")
-    run, audit = step.join(manifest), step.parse(verdict, Verdict)
+    run, audit = step.open_run(manifest), step.parse(verdict, Verdict)
     settings = run.settings
     proposed = run.review.apply_to(run.task.propose(audit, settings.confidence))
     samples = {sample.image: sample for sample in run.dataset.samples}
@@ -95,7 +95,7 @@ def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> No
     compared on it.
     """
     step = Step("retrain")
-    run = step.join(manifest)
+    run = step.open_run(manifest)
     task, settings, compared = run.task, run.settings, []
     decided = step.parse(mending, Mending).for_training(settings.threshold)
     labels = {"mended": task.mended(decided)}
@@ -127,7 +127,7 @@ def publish_mended(
 ) -> Summary:
     """Write the corrected copy of the dataset, the model, the tables and the report to `--out`."""
     step = Step("publish")
-    run = step.join(manifest)
+    run = step.open_run(manifest)
     settings, dataset, source = run.settings, run.dataset, _open_source(run)
     audit, decided = step.parse(verdict, Verdict), step.parse(mending, Mending)
     compared = step.parse(comparisons, _Comparisons).splits
@@ -139,7 +139,7 @@ def publish_mended(
         rewritten.files[decisions.FILE] = rejections
     write_copy = partial(mirror.write, source, dataset, rewritten, settings)
 
-    with summarised(run, step.parse(folds, Folds), audit) as summary:
+    with summary_with_history(run, step.parse(folds, Folds), audit) as summary:
         summary.mended = summarise_mending(decided, compared)
         files = result_files(
             summary, dataset, audit, run.features.pictures, run.features.store, decided

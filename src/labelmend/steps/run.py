@@ -161,7 +161,7 @@ class Run:
     def _key(self, kind: str, *parts: object) -> str:
         """Return a cache key. The threshold and the score apply later, so they are left out."""
         inputs = [self.manifest.start_model_digest, self.manifest.inputs_digest]
-        return cache_key(kind, [self.features.context(), inputs, self.dataset.classes, *parts])
+        return cache_key(kind, [self.features.key_parts(), inputs, self.dataset.classes, *parts])
 
     def _require_same_inputs(self) -> None:
         """Raise if training may have read other files than those that its cache key stands for."""

@@ -29,7 +29,7 @@ def _records(run: Run) -> list[tuple[Store, str]]:
 def choose(manifest: Path, receipts: Iterable[Path], outcome: Path, model: Path) -> None:
     """Run one round, and write its outcome and its model."""
     step = Step("choose")
-    run = step.join(manifest)
+    run = step.open_run(manifest)
     step.gather(receipts, run.settings.shards)
     samples = dict(zip(record.keys(run.dataset.samples), run.dataset.samples, strict=True))
     labelled = {key for key, sample in samples.items() if sample.label_file}
@@ -46,7 +46,7 @@ def publish_selection(
 ) -> SelectionSummary:
     """Write a round's results to `--out`. `page` gets a copy of the report."""
     step = Step("publish")
-    run, result = step.join(manifest), step.parse(outcome, Outcome)
+    run, result = step.open_run(manifest), step.parse(outcome, Outcome)
     summary = SelectionSummary.of(run.settings, run.dataset, result)
     files = selection_files(summary, run.dataset, result, run.features.pictures, run.features.store)
     if result.has_model:

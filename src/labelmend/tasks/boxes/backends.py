@@ -57,7 +57,7 @@ class BackboneHead:
         from labelmend.tasks.boxes.tune import tune
 
         samples = [sample for sample in samples if sample.trainable]
-        features.complete(map(self.plan.views, samples), f"{name}, embed")
+        features.fill_gaps(map(self.plan.views, samples), f"{name}, embed")
         model = train(samples, self.classes, self.plan, features, seed, name)
         if self.tune_blocks:
             tuning = Tuning(features, self.tune_blocks, self.epochs, seed, name)
@@ -72,7 +72,7 @@ class BackboneHead:
 
         detector = Detector.from_bytes(model)
         with features.with_tuned(detector.tuned) as tuned_features:
-            tuned_features.complete(map(self.plan.views, samples), f"{name}, embed")
+            tuned_features.fill_gaps(map(self.plan.views, samples), f"{name}, embed")
             return predict(detector, samples, self.plan, tuned_features, name)
 
     def detect(

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from labelmend.core.dataset import Sample
 from labelmend.core.geometry import as_array, as_xyxy, extent
-from labelmend.models.augment import relit, window
+from labelmend.models.augment import jitter_colours, random_window
 from labelmend.models.device import device
 from labelmend.models.features import Features
 from labelmend.models.network import Network
@@ -70,7 +70,7 @@ def _example(
     """A part of the image, and close views of some labels and decoys, under other lighting."""
     image = features.pictures.load(sample)
     taught = sample.model_copy(update={"boxes": level.taught(sample)})
-    wide = Views(taught, level.grid, (window(SMALLEST_WINDOW, rng),))
+    wide = Views(taught, level.grid, (random_window(SMALLEST_WINDOW, rng),))
     options = plan.queries(sample, rng)
     if not options:  # a background image that drew no decoy
         options = [Query(role="spurious", label=0, xyxy=wide.windows[0])]
@@ -78,7 +78,7 @@ def _example(
     xyxy = as_array([query.xyxy for query in queries])
     xyxy += rng.uniform(-JITTER, JITTER, xyxy.shape) * np.tile(extent(xyxy), 2)
     near = close(sample, map(as_xyxy, xyxy))
-    image = relit(image, LIGHTING, rng)
+    image = jitter_colours(image, LIGHTING, rng)
     pixels = {
         name: np.stack([crop(image, part, views.grid) for part in views.windows])
         for name, views in (("wide", wide), ("near", near))

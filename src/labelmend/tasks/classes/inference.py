@@ -43,7 +43,7 @@ def _regression_logits(
     state: dict[str, Tensor], vectors: Vectors, samples: list[Sample], features: Features
 ) -> Tensor:
     regressions = Regressions.from_state(state)
-    batches = torch.from_numpy(vectors.of(samples, features)).split(ROWS_AT_ONCE)
+    batches = torch.from_numpy(vectors.load(samples, features)).split(ROWS_AT_ONCE)
     return torch.cat([regressions.logits(batch.float()) for batch in batches])
 
 
@@ -72,6 +72,6 @@ def _adapter_logits(
     if tuned_weights:  # No stored vector is of any use, so embed only these samples.
         vectors = Vectors(samples, vectors.grid)
     with features.with_tuned(tuned_weights) as tuned_features:
-        inputs = torch.from_numpy(vectors.of(samples, tuned_features)).float()
+        inputs = torch.from_numpy(vectors.load(samples, tuned_features)).float()
     logits = net.classify(project(inputs, net.mean, net.axes)).logits
     return logits.log_softmax(-1)[:, net.exists]

@@ -81,7 +81,7 @@ def _limited(samples: list[Sample]) -> list[Sample]:
 def _load_vectors(
     vectors: Vectors, samples: list[Sample], features: Features, view: int = 0
 ) -> Tensor:
-    return torch.from_numpy(vectors.of(samples, features, view)).float()
+    return torch.from_numpy(vectors.load(samples, features, view)).float()
 
 
 def _fit_regressions(
@@ -120,7 +120,7 @@ class _PoolSpace:
     def of(cls, spec: ClassifierSpec, features: Features) -> "_PoolSpace":
         """Return the space of the spec's pool, fitting it unless it is the latest one."""
         digests = image_digests(spec.pool)[:MAX_REFERENCES]
-        key = cache_key("space", [features.context(), spec.vectors, digests])
+        key = cache_key("space", [features.key_parts(), spec.vectors, digests])
         with cls.lock:
             if cls.latest is None or cls.latest.key != key:
                 by_digest = {sample.digest: sample for sample in spec.pool}
@@ -139,7 +139,7 @@ class _PoolSpace:
             key: tensor.new_empty(len(samples), tensor.shape[1])
             for key, tensor in self.representations.items()
         }
-        inputs = torch.from_numpy(vectors.of(samples, features))
+        inputs = torch.from_numpy(vectors.load(samples, features))
         for rows in torch.arange(len(samples)).split(ROWS_AT_ONCE):
             for key, tensor in self.space.represent(inputs[rows].float()).items():
                 representations[key][rows] = tensor

@@ -15,7 +15,7 @@ from labelmend.data.images import Pictures, room_for
 from labelmend.models import augment
 from labelmend.models.device import autocast, device
 from labelmend.models.vectors import strong_grid
-from labelmend.models.views import squared
+from labelmend.models.views import pad_to_square
 from labelmend.tasks.classes.adapter import Adapter
 
 BATCHES_PER_PREDICTION = 8
@@ -110,7 +110,7 @@ class LiveViews(TrainingData):
         def load_view(numbered_row: tuple[int, int]) -> np.ndarray:
             position, row = numbered_row
             with room_for(sample := self.samples[row]):
-                image = squared(self.pictures.load(sample))
+                image = pad_to_square(self.pictures.load(sample))
                 return augmentation(image, grid, np.random.default_rng([seed, position]))
 
         views = list(prefetch(load_view, enumerate(rows.tolist())))

@@ -93,7 +93,7 @@ def read_each(
 
     with features.with_tuned(model.tuned) as own:
         views = [Views(sample, grid) for sample in samples]
-        own.complete(([view] for view in views), f"{name}, embed")
+        own.fill_gaps(([view] for view in views), f"{name}, embed")
         with on_threads(1):
             pairs = zip(samples, own.load(views), strict=True)
             return list(track(prefetch(work, pairs), name, len(samples)))

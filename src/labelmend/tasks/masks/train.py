@@ -15,7 +15,7 @@ from labelmend.core.parallel import prefetch
 from labelmend.data import mask_files
 from labelmend.data.images import rgb_array, room_for
 from labelmend.data.large_images import row_bands
-from labelmend.models.augment import relit, window
+from labelmend.models.augment import jitter_colours, random_window
 from labelmend.models.device import device, on_threads
 from labelmend.models.features import Features
 from labelmend.models.network import Network
@@ -191,10 +191,10 @@ def _tune(model: Segmenter, learner: Learner, samples: list[Sample], tuning: Tun
 
     def example(sample: Sample, _: int, rng: np.random.Generator) -> tuple[Example, Tensor]:
         mask, image = learner.mask(sample, features), features.pictures.load(sample)
-        x1, y1, x2, y2 = map(round, sample.in_pixels(window(SMALLEST_WINDOW, rng)))
+        x1, y1, x2, y2 = map(round, sample.in_pixels(random_window(SMALLEST_WINDOW, rng)))
         if (mask[y1:y2, x1:x2] != UNLABELLED).any():
             image, mask = image.crop((x1, y1, x2, y2)), mask[y1:y2, x1:x2]
-        image = relit(image, LIGHTING, rng)
+        image = jitter_colours(image, LIGHTING, rng)
         return Example.of(image, mask, learner.grid, rng), torch.tensor(
             crop(image, WHOLE, learner.grid)
         )
