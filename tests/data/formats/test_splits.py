@@ -110,6 +110,7 @@ def test_a_split_is_held_out_under_any_name(tmp_path, layout, name, split):
         (table("is_valid", "True", "True"), "train train"),
         (table("is_train", "1", "0"), "train test"),
         (table("set", "march", "march"), "train train"),
+        (yolo("train/a.jpg", "val/b.jpg") | {"s.csv": "image,set\na,may\nb,may"}, "train val"),
         (table("split", "", "val"), "train val"),
         ({"a.jpg": jpeg(), "b.jpg": jpeg(1), "x.xml": cvat("default", "Test")}, "train test"),
         (

@@ -73,9 +73,7 @@ def find_splits(
         _by_yaml(source),
     ]
     for subsets in evidence:  # Later evidence outranks earlier.
-        training = {
-            image for subset in subsets if subset.split == "train" for image in subset.images
-        }
+        training = _images_of("train", subsets)
         for subset in (subset for subset in subsets if not subset.split):
             is_labelled = len(subset.images & labelled) >= FULLY_LABELLED * len(subset.images)
             if subset.declared or (is_labelled and training and training.isdisjoint(subset.images)):
@@ -117,6 +115,10 @@ def _notes(splits: dict[str, Split], unknown: dict[str, str], labelled: set[str]
     return notes
 
 
+def _images_of(split: Split, subsets: list[Subset]) -> set[str]:
+    return {image for subset in subsets if subset.split == split for image in subset.images}
+
+
 def _combine(subsets: list[Subset], training: set[str]) -> dict[str, Split]:
     """Return the splits that the subsets of one kind of evidence agree on.
 
@@ -125,7 +127,7 @@ def _combine(subsets: list[Subset], training: set[str]) -> dict[str, Split]:
     """
     splits: dict[str, Split] = dict.fromkeys(training, "train")
     for split in ("test", "val"):
-        images = {image for subset in subsets if subset.split == split for image in subset.images}
+        images = _images_of(split, subsets)
         splits |= dict.fromkeys(images - training if images >= training else images, split)
     return splits
 
@@ -138,15 +140,12 @@ def _by_stated_names(labels: Labels, metadata: Metadata) -> list[Subset]:
         for name in (name for name in names if name and not names_no_split(name)):
             by_name[name].add(image)
     subsets = [
-        Subset(name, split_mentioned(name), images, True) for name, images in by_name.items()
+        Subset(name, split_mentioned(name), images, declared=True)
+        for name, images in by_name.items()
     ]
-    # One name for everything divides nothing.
-    if (
-        len(subsets) == 1
-        and not subsets[0].split
-        and subsets[0].images >= labels.annotations.keys()
-    ):
-        subsets[0].split = "train"
+    is_one_unknown_name = len(subsets) == 1 and not subsets[0].split
+    if is_one_unknown_name and subsets[0].images >= labels.annotations.keys():
+        return []  # One name for everything divides nothing.
     return subsets
 
 
