@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from labelmend.tasks.masks.affinity import Affinity, dense_crf
-from labelmend.tasks.masks.train import BANDWIDTHS, COLUMNS
+from labelmend.tasks.masks.losses import BANDWIDTHS, COLUMNS
 
 CLASSES = 11
 
@@ -37,9 +37,9 @@ if __name__ == "__main__":
         if side < 512:
             exact, true_value, true_gradient = timed(side, side**2)
             cosine = F.cosine_similarity(gradient, true_gradient, 0)
-            said = f"value off by {value / true_value - 1:+.1%}, gradient's cosine {cosine:.3f}"
+            note = f"value off by {value / true_value - 1:+.1%}, gradient's cosine {cosine:.3f}"
         else:
-            exact, said = exact * 4**4, "exact time extrapolated"
+            exact, note = exact * 4**4, "exact time extrapolated"
         print(
-            f"{side}: {seconds * 1000:.0f} ms, exact {exact:.2f} s, {exact / seconds:.0f}x; {said}"
+            f"{side}: {seconds * 1000:.0f} ms, exact {exact:.2f} s, {exact / seconds:.0f}x; {note}"
         )

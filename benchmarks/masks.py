@@ -14,12 +14,12 @@ from run import FIRST_SEED, HERE, labelmend, python
 
 
 def mend(cases: dict, work: Path, cache: str, name: str, regularizer: str) -> dict:
-    case, out, found = work / "case", work / f"{name}-{regularizer}", work / "found"
+    case, out, predicted = work / "case", work / f"{name}-{regularizer}", work / "predicted"
     cases["make"](name, case, FIRST_SEED)
     options = "--cache", cache, "--regularizer", regularizer, "--seed", FIRST_SEED
     labelmend("mend", case / "data", "--out", out, *options)
-    labelmend("predict", out / "model", case / "test", "--out", found, "--cache", cache)
-    print(name, regularizer, figures := cases["grade"](case, out, found))
+    labelmend("predict", out / "model", case / "test", "--out", predicted, "--cache", cache)
+    print(name, regularizer, figures := cases["grade"](case, out, predicted))
     return figures
 
 
@@ -28,8 +28,8 @@ def losses(cases: dict, work: Path, cache: str) -> None:
         full = mend(cases, work, cache, f"{name}-full", "none")["test_miou"]
         none = mend(cases, work, cache, f"{name}-scribbles", "none")["test_miou"]
         for regularizer in ("crf", "kernel-cut", "ncut"):
-            own = mend(cases, work, cache, f"{name}-scribbles", regularizer)["test_miou"]
-            print(f"  closes {(own - none) / (full - none):.0%} of the gap")
+            miou = mend(cases, work, cache, f"{name}-scribbles", regularizer)["test_miou"]
+            print(f"  closes {(miou - none) / (full - none):.0%} of the gap")
 
 
 def lengths(cases: dict, work: Path, cache: str) -> None:

@@ -398,7 +398,7 @@ def test_masks_change_only_as_listed_and_read_back(tmp_path, extension, mode):
             Finding(
                 image=f"images/{n}.jpg",
                 kind="completed",
-                layers=[mask_files.keep(cache, predicted[n])],
+                layers=[mask_files.write_layer(cache, predicted[n])],
             )
             for n in rng.choice(IMAGES, 3, replace=False)
         ]

@@ -25,18 +25,20 @@ TRUE_SIZE = (0, 0)
 
 
 class UnreadableImageError(Exception):
-    pass
+    """A file cannot be used as an image or a mask. The message says why."""
 
 
 @dataclass(frozen=True)
 class Probe:
-    """What one decoding tells of an image file."""
+    """The facts about an image file that are gathered when a dataset is read."""
 
     digest: str
     width: int
     height: int
     fingerprint: str
+    """A tiny grey thumbnail in base64, for finding near-duplicates."""
     deep_peak: int
+    """The brightest value of an image of more than 8 bits, and 0 for any other."""
 
 
 @contextmanager
@@ -51,23 +53,23 @@ def _reported_as_unreadable(content: bytes) -> Iterator[None]:
         raise UnreadableImageError(str(error)) from error
 
 
-def _open(content: bytes, enough: int) -> Image.Image:
+def _open(content: bytes, min_side: int) -> Image.Image:
     """Read the file's header, but none of its pixels."""
     with _reported_as_unreadable(content):
         image = Image.open(io.BytesIO(content), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"more than {MAX_PIXELS:,} pixels")
         size = image.size
-        if enough and image.draft(None, (enough, enough)):
-            turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            image.info[TRUE_SIZE] = size[::-1] if turned else size
+        if min_side and image.draft(None, (min_side, min_side)):
+            is_rotated = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            image.info[TRUE_SIZE] = size[::-1] if is_rotated else size
     return image
 
 
 @contextmanager
-def decoded(content: bytes, enough: int = 0) -> Iterator[Image.Image]:
+def decoded(content: bytes, min_side: int = 0) -> Iterator[Image.Image]:
     """Decode as `decode` does, and count the pixels against the memory budget for the block."""
-    image = _open(content, enough)
+    image = _open(content, min_side)
     with DECODED_PIXELS.reserve(image.width * image.height):
         with _reported_as_unreadable(content):
             image.load()
@@ -75,13 +77,16 @@ def decoded(content: bytes, enough: int = 0) -> Iterator[Image.Image]:
         yield image
 
 
-def decode(content: bytes, enough: int = 0) -> Image.Image:
+def decode(content: bytes, min_side: int = 0) -> Image.Image:
     """Return the upright image.
 
-    With `enough`, a JPEG may be shrunk to no less than that many pixels a side, which is quicker.
+    With `min_side`, a JPEG may be shrunk to no less than that many pixels a side, which is quicker.
     Its full size is then in `info[TRUE_SIZE]`.
+
+    Raises:
+        UnreadableImageError: The file is damaged, too large, or not of a supported format.
     """
-    with decoded(content, enough) as image:
+    with decoded(content, min_side) as image:
         return image
 
 
@@ -128,6 +133,7 @@ def _to_rgb(image: Image.Image, deep_white: int) -> Image.Image:
 
 
 def probe(content: bytes) -> Probe:
+    """Decode an image once and describe it. Raises UnreadableImageError as `decode` does."""
     with decoded(content, 8 * FINGERPRINT_SIDE) as image:
         peak, (width, height) = _deep_peak(image), image.info.get(TRUE_SIZE, image.size)
         small = _to_rgb(image, peak).resize((FINGERPRINT_SIDE,) * 2, Image.Resampling.BOX)
@@ -150,10 +156,16 @@ class Pictures:
 
     store: Store
     deep_white: int
+    """The value that is shown as white in images of more than 8 bits."""
 
-    def load(self, sample: Sample, enough: int = 0) -> Image.Image:
+    def load(self, sample: Sample, min_side: int = 0) -> Image.Image:
+        """Return the sample's image. `min_side` is as for `decode`.
+
+        Raises:
+            LabelmendError: The file has changed since the dataset was read.
+        """
         with room_for(sample):
             content = self.store.read(sample.image)
             if digest(content) != sample.digest:
                 raise LabelmendError(f"{sample.image} changed during the run; start it again")
-            return _to_rgb(decode(content, enough), self.deep_white)
+            return _to_rgb(decode(content, min_side), self.deep_white)

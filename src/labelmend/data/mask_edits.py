@@ -14,20 +14,22 @@ def labelled_share(sample: Sample) -> float:
     return sum(sample.mask.pixels.values() if sample.mask else ()) / (sample.width * sample.height)
 
 
-def completed(given: Indices, predicted: Indices) -> Indices:
+def fill_unlabelled(given: Indices, predicted: Indices) -> Indices:
     """Return the given mask with its unlabelled pixels taken from the predicted one."""
     return np.where(given == UNLABELLED, predicted, given)
 
 
-def edited(
-    sample: Sample, classes: list[str], fixes: list[Finding], doubts: list[Finding]
+def with_edits(
+    sample: Sample, classes: list[str], fixes: list[Finding], suspects: list[Finding]
 ) -> Sample:
-    """Return the sample with fixed regions relabelled, and doubted regions unlabelled."""
-    wanted = [(fix, classes.index(fix.proposed_label)) for fix in fixes if fix.region]
-    wanted += [(doubt, UNLABELLED) for doubt in doubts if doubt.region]
-    if not (wanted and sample.mask):
+    """Return the sample with fixed regions relabelled, and suspect regions unlabelled."""
+    relabelled = [(fix, classes.index(fix.proposed_label)) for fix in fixes if fix.region]
+    relabelled += [(suspect, UNLABELLED) for suspect in suspects if suspect.region]
+    if not (relabelled and sample.mask):
         return sample
-    edits = [Edit(region=f.region, given=classes.index(f.given_label), label=k) for f, k in wanted]
-    pixels = {label: 0 for _, label in wanted if label != UNLABELLED} | sample.mask.pixels
+    edits = [
+        Edit(region=f.region, given=classes.index(f.given_label), label=k) for f, k in relabelled
+    ]
+    pixels = {label: 0 for _, label in relabelled if label != UNLABELLED} | sample.mask.pixels
     mask = sample.mask.model_copy(update={"edits": edits, "pixels": pixels})
     return sample.model_copy(update={"mask": mask})

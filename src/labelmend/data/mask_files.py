@@ -26,10 +26,12 @@ IGNORED = 254
 
 
 def colour(red: int, green: int, blue: int) -> int:
+    """Return the value that stands for a colour. It is larger than any class index."""
     return COLOURED | red << 16 | green << 8 | blue
 
 
 def rgb(value: int) -> tuple[int, int, int]:
+    """Return the red, green and blue of a value that `colour` made."""
     return value >> 16 & 255, value >> 8 & 255, value & 255
 
 
@@ -38,6 +40,9 @@ def values_of(content: bytes, coloured: bool) -> Values:
 
     An RGB file whose visible pixels are all grey holds numbers, unless the dataset has a colour
     map (`coloured`).
+
+    Raises:
+        UnreadableImageError: The file is no image, is a JPEG, or holds no whole numbers.
     """
     with decoded(content) as image:
         if image.format in ("JPEG", "MPO"):
@@ -73,7 +78,7 @@ def _is_grey(colours: Values) -> bool:
     return bool(((colours == TRANSPARENT) | (colours >> 8 & 0xFFFF == colours & 0xFFFF)).all())
 
 
-def counted(values: Values | Indices) -> dict[int, int]:
+def count_values(values: Values | Indices) -> dict[int, int]:
     """Return the number of pixels of each value. Masks are long runs, so only runs are sorted."""
     counts = Counter[int]()
     for rows in row_bands(*values.shape):
@@ -97,12 +102,16 @@ def indices_of(values: Values, coding: Coding) -> Indices:
 
 
 def load(store: Store, coding: Coding, sample: Sample) -> Indices:
-    """Return the sample's mask with its edits applied."""
+    """Return the sample's mask with its edits applied. With no mask, all is UNLABELLED.
+
+    Raises:
+        LabelmendError: The mask file has changed since the dataset was read.
+    """
     if not (mask := sample.mask):
         return np.full((sample.height, sample.width), UNLABELLED, np.uint8)
     with room_for(sample):
         if mask.drawn:
-            indices = pixels_of(unpacked(mask.drawn))
+            indices = pixels_of(from_base64(mask.drawn))
             indices[indices == IGNORED] = UNLABELLED
         elif digest(content := store.read(sample.label_file)) == mask.digest:
             indices = indices_of(values_of(content, coding.coloured), coding)
@@ -118,10 +127,10 @@ def load(store: Store, coding: Coding, sample: Sample) -> Indices:
 def clear_ignored(indices: Indices, sample: Sample) -> None:
     """Unlabel the pixels that a person marked as ignored in the sample's labelling tool."""
     if sample.mask and sample.mask.drawn:
-        indices[pixels_of(unpacked(sample.mask.drawn)) == IGNORED] = UNLABELLED
+        indices[pixels_of(from_base64(sample.mask.drawn)) == IGNORED] = UNLABELLED
 
 
-def shrunk(mask: Indices, side: int) -> Indices:
+def shrink(mask: Indices, side: int) -> Indices:
     """Shrink a mask to at most `side` pixels across without losing thin strokes.
 
     Each block of pixels takes its lowest class, so it is labelled if any pixel in it is.
@@ -133,29 +142,32 @@ def shrunk(mask: Indices, side: int) -> Indices:
 
 
 def png(pixels: NDArray[np.uint8] | NDArray[np.bool_]) -> bytes:
+    """Return the pixels as a PNG file."""
     Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
 
 
 def pixels_of(content: bytes) -> Indices:
+    """Return the pixels of a PNG file that `png` made."""
     return np.array(decode(content))
 
 
-def packed(pixels: Indices | NDArray[np.bool_]) -> str:
+def to_base64(pixels: Indices | NDArray[np.bool_]) -> str:
     """Return a mask or a coarse region as a base64 PNG, which can be stored in JSON."""
     return base64.b64encode(png(pixels)).decode()
 
 
-def unpacked(text: str) -> bytes:
+def from_base64(text: str) -> bytes:
+    """Return the PNG file in a base64 text."""
     return base64.b64decode(text)
 
 
 def region_of(text: str, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    """Return a packed coarse region, enlarged to a mask's shape."""
-    return np.asarray(decode(unpacked(text)).resize((shape[1], shape[0])), bool)
+    """Return a coarse region from its base64 PNG, enlarged to a mask's shape."""
+    return np.asarray(decode(from_base64(text)).resize((shape[1], shape[0])), bool)
 
 
-def keep(cache: Store, pixels: Indices) -> str:
+def write_layer(cache: Store, pixels: Indices) -> str:
     """Write a completed mask to the cache for a later step, and return its name there."""
     content = png(pixels)
     cache.write(name := f"layers/{digest(content)}.png", content)

@@ -15,7 +15,7 @@ WARM_UP = 0.15
 STEPS_PER_CHECK = {"cpu": 1, "cuda": 50}
 """Reading a loss makes the CPU wait for the GPU, so losses are read in groups there."""
 STEPS_PER_SCALED_CHECK = 50
-LEAST_GRADIENT_SCALE = 2**-10
+MIN_GRADIENT_SCALE = 2**-10
 """The scaler halves its scale at each skipped step. This low, overflow cannot be the cause."""
 
 
@@ -24,8 +24,16 @@ def fit(
 ) -> None:
     """Train each module at its own peak learning rate.
 
-    No module is put in training mode, so normalisation statistics stay fixed. Raises
-    LabelmendError if the loss or a trained weight is not finite.
+    No module is put in training mode, so normalisation statistics stay fixed.
+
+    Args:
+        rates: The peak learning rate of each module, for a one-cycle schedule.
+        losses: Returns the named losses of a fresh batch. Their sum is minimised.
+        steps: The number of batches.
+        name: What the progress bar and errors call this training.
+
+    Raises:
+        LabelmendError: The loss or a trained weight is not finite.
     """
     groups = [{"params": [p for p in module.parameters() if p.requires_grad]} for module in rates]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True)
@@ -55,6 +63,13 @@ def fit(
         raise not_finite(f"{name}: a trained weight")
 
 
+def drop_channels(tokens: Tensor, rate: float, generator: torch.Generator) -> Tensor:
+    """Apply dropout to the last dimension, with the same channels dropped throughout an image."""
+    shape = len(tokens), *[1] * (tokens.ndim - 2), tokens.shape[-1]
+    kept = torch.rand(shape, generator=generator) > rate
+    return tokens * (kept / (1 - rate)).to(tokens.device)
+
+
 def _has_diverged(losses: list[Tensor], scaler: torch.GradScaler) -> bool:
     """Return whether training has failed, given the losses of the latest steps.
 
@@ -63,4 +78,4 @@ def _has_diverged(losses: list[Tensor], scaler: torch.GradScaler) -> bool:
     failures = int((~torch.stack(losses).isfinite()).sum())
     if not scaler.is_enabled():
         return failures > 0
-    return 2 * failures > len(losses) or scaler.get_scale() < LEAST_GRADIENT_SCALE
+    return 2 * failures > len(losses) or scaler.get_scale() < MIN_GRADIENT_SCALE

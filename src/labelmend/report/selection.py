@@ -6,7 +6,7 @@ from labelmend.active.outcome import Outcome, Pick
 from labelmend.core.dataset import Dataset, Sample
 from labelmend.core.parallel import prefetch
 from labelmend.data.images import Pictures
-from labelmend.data.mask_files import pixels_of, unpacked
+from labelmend.data.mask_files import from_base64, pixels_of
 from labelmend.report import tables
 from labelmend.report.cards import TILE_SIDE, thumbnail
 from labelmend.report.layers import tinted
@@ -66,7 +66,7 @@ def _page(
             "sample": sample,
             "jpeg": thumbnail(sample, pictures, cache, TILE_SIDE),
             "boxes": [box for box in answer.found if box.xyxy][:100] if answer else [],
-            "mask": tinted(pixels_of(unpacked(answer.mask))) if answer and answer.mask else "",
+            "mask": tinted(pixels_of(from_base64(answer.mask))) if answer and answer.mask else "",
         }
 
     groups: dict[str, list[str]] = {}

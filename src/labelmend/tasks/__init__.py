@@ -18,7 +18,7 @@ TASKS: dict[str, dict[Part, str]] = {
     },
     "masks": {
         "task": "task:MaskTask",
-        "predictor": "task:mask_finder",
+        "predictor": "task:mask_predictor",
         "labels": "labels:MaskLabels",
     },
 }

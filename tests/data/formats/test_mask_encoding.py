@@ -11,7 +11,7 @@ from labelmend.data.formats.masks.encoding import encode_like
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import RefusedError
 from labelmend.data.images import decode
-from labelmend.data.mask_edits import edited
+from labelmend.data.mask_edits import with_edits
 from labelmend.data.rewrite import rewrite
 from labelmend.storage.stores import open_store
 from support import encoded, jpeg, read
@@ -105,7 +105,7 @@ def test_a_file_that_would_lose_something_is_refused():
 def test_two_neighbouring_regions_can_swap_their_classes(tmp_path):
     given = random_classes(0, (0, 1))
     dataset = read(tmp_path, {"a.jpg": jpeg(), "masks/a.png": mask_files.png(given)})
-    everywhere = mask_files.packed(np.ones((4, 4), bool))
+    everywhere = mask_files.to_base64(np.ones((4, 4), bool))
     fixes = [
         Finding(
             image="a.jpg",
@@ -116,7 +116,7 @@ def test_two_neighbouring_regions_can_swap_their_classes(tmp_path):
         )
         for old, new in ("01", "10")
     ]
-    sample = edited(dataset.samples[0], dataset.classes, fixes, [])
+    sample = with_edits(dataset.samples[0], dataset.classes, fixes, [])
     assert (mask_files.load(open_store(str(tmp_path)), dataset.coding, sample) == 1 - given).all()
 
 
@@ -125,7 +125,7 @@ def test_no_mask_is_written_under_a_name_that_two_images_share(tmp_path):
     images = {f"images/{name}": jpeg(seed) for seed, name in enumerate(["a.jpg", "b.jpg", "b.png"])}
     dataset = read(data := tmp_path / "data", images | {"masks/a.png": mask_files.png(mask)})
     settings = Settings(data=str(data), out="out", cache=str(tmp_path / "cache"))
-    layers = [mask_files.keep(open_store(settings.cache), mask)]
+    layers = [mask_files.write_layer(open_store(settings.cache), mask)]
     change = Finding(image="images/b.jpg", kind="pseudo_label", layers=layers)
     rewritten = rewrite(Source(open_store(str(data))), dataset, settings, [change])
     assert not rewritten.files and "another image" in rewritten.refused[0].detail

@@ -51,7 +51,7 @@ def test_every_kind_of_file_is_read_and_completed_in_its_kind(tmp_path, kind):
     assert (loaded(data, dataset) == INDICES).all()
 
     settings = Settings(data=str(data), out="out", cache=str(tmp_path / "cache"))
-    layers = [mask_files.keep(open_store(settings.cache), np.full_like(INDICES, 1))]
+    layers = [mask_files.write_layer(open_store(settings.cache), np.full_like(INDICES, 1))]
     changes = [Finding(image=s.image, kind="completed", layers=layers) for s in dataset.samples]
     written = rewrite(Source(open_store(str(data))), dataset, settings, changes).files
     again = read(data, written)

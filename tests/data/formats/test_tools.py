@@ -183,7 +183,7 @@ def test_strokes_are_scribbles_and_their_masks_are_written_beside_them(tmp_path,
     dataset = read(data := tmp_path / "data", IMAGES | STROKES[tool])
     mask = mask_files.load(None, dataset.coding, dataset.samples[0])
     assert (dataset.classes, mask[[5, 10, 15], 20].tolist()) == (["cat", "dog"], [0, 255, 1])
-    layers = [mask_files.keep(open_store(str(tmp_path / "cache")), np.ones_like(mask))]
+    layers = [mask_files.write_layer(open_store(str(tmp_path / "cache")), np.ones_like(mask))]
     written = changed(data, dataset, Finding(image="a.jpg", kind="completed", layers=layers)).files
     assert mask_files.pixels_of(written["masks/a.png"])[[5, 10, 15], 20].tolist() == [0, 1, 1]
     assert read(data, written).samples == dataset.samples

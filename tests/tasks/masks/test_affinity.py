@@ -21,12 +21,12 @@ def naive(term, maps, points, balanced):
     weights = (-(torch.cdist(points, points) ** 2) / 2).exp() * (1 - torch.eye(PIXELS))
     if balanced:
         degree = weights.sum(2, keepdim=True)
-        scale = (degree + affinity.LEAST_DEGREE * degree.mean(1, keepdim=True)).rsqrt()
+        scale = (degree + affinity.MIN_DEGREE * degree.mean(1, keepdim=True)).rsqrt()
         weights = scale * weights * scale.mT
     cut, degree = (maps * (weights @ (1 - maps))).sum(1), weights.sum(2, keepdim=True)
     if term is dense_crf:
         return cut.sum(1) / degree.sum((1, 2))
-    return (cut / ((degree * maps).sum(1) + affinity.LEAST_VOLUME * degree.sum(1))).sum(1)
+    return (cut / ((degree * maps).sum(1) + affinity.MIN_VOLUME * degree.sum(1))).sum(1)
 
 
 def with_gradient(loss, logits):
@@ -40,8 +40,10 @@ def test_every_column_gives_the_quadratic_form(scene, term, balanced, rows, monk
     points, logits = scene
     ours = term(logits.softmax(2), Affinity(points, torch.arange(PIXELS), balanced))
     exact = naive(term, logits.softmax(2), points, balanced)
-    for own, true in zip(with_gradient(ours, logits), with_gradient(exact, logits), strict=True):
-        torch.testing.assert_close(own, true, rtol=1e-3, atol=1e-6)
+    for actual, expected in zip(
+        with_gradient(ours, logits), with_gradient(exact, logits), strict=True
+    ):
+        torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-6)
 
 
 @pytest.mark.parametrize("term", [dense_crf, normalized_cut])
@@ -56,6 +58,6 @@ def test_sampled_columns_come_close(scene, term):
 
 def test_the_sampled_product_has_no_bias(scene):
     points, logits = scene
-    parts = [Affinity(points, own).product(logits) for own in torch.arange(PIXELS).view(6, -1)]
+    parts = [Affinity(points, part).product(logits) for part in torch.arange(PIXELS).view(6, -1)]
     exact = Affinity(points, torch.arange(PIXELS)).product(logits)
     torch.testing.assert_close(torch.stack(parts).mean(0), exact, rtol=1e-4, atol=1e-4)

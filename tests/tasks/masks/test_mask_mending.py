@@ -6,7 +6,7 @@ import pytest
 from labelmend.core.dataset import Dataset, Finding, Mask
 from labelmend.core.results import WEAK, Verdict
 from labelmend.tasks.masks import mending
-from labelmend.tasks.masks.ranking import is_too_weak
+from labelmend.tasks.masks.metrics import is_too_weak
 from support import sample
 
 MASKS = {
@@ -27,7 +27,7 @@ def propose(kinds, too_weak=""):
             each.mask = Mask(digest="", pixels=MASKS[each.image])
     masks = [
         Finding(image=each.image, kind="completed" if each.scribbled else "pseudo_label")
-        for each in filter(mending.incomplete, samples)
+        for each in filter(mending.needs_mask, samples)
     ]
     dataset = Dataset(task="masks", format="masks", classes=["a", "b"], samples=samples)
     audit = Verdict(ranking=[], classes=[], quality={}, too_weak=too_weak, pseudo_labels=masks)

@@ -36,9 +36,9 @@ def scan(number):
     return Image.fromarray(image.clip(0, 255).astype(np.uint8)), np.array(mask), np.array(strokes)
 
 
-def least_iou(found, true):
+def least_iou(actual, true):
     return min(
-        ((found == k) & (true == k)).sum() / ((found == k) | (true == k)).sum() for k in range(3)
+        ((actual == k) & (true == k)).sum() / ((actual == k) | (true == k)).sum() for k in range(3)
     )
 
 
@@ -66,9 +66,9 @@ def completed(scans, tmp_path_factory):
 def test_strokes_become_masks_that_follow_edges(scans, completed):
     for number in range(2, 20):
         _, true, strokes = scan(number)
-        found = np.asarray(Image.open(completed / f"dataset/masks/{number}.png"))
-        assert least_iou(found, true) > 0.8
-        assert number == 2 or (found == strokes)[strokes != 255].all()
+        actual = np.asarray(Image.open(completed / f"dataset/masks/{number}.png"))
+        assert least_iou(actual, true) > 0.8
+        assert number == 2 or (actual == strokes)[strokes != 255].all()
     for name in ("masks/0.png", "masks/1.png"):
         assert (completed / "dataset" / name).read_bytes() == (scans / name).read_bytes()
     confidences = [float(row["confidence"]) for row in table(completed / "changes.csv")]
@@ -79,10 +79,10 @@ def test_strokes_become_masks_that_follow_edges(scans, completed):
 def test_a_wrong_region_is_ranked_first_and_located(completed):
     ranking = [row["image"] for row in table(completed / "ranking.csv")]
     assert ranking[0] == "images/0.png" and len(ranking) == 19
-    [found] = table(completed / "review.csv")
-    assert (found["given_label"], found["proposed_label"]) == ("speck", "organ")
+    [actual] = table(completed / "review.csv")
+    assert (actual["given_label"], actual["proposed_label"]) == ("speck", "organ")
     rows, columns = np.nonzero(scan(0)[1] == 1)
-    corners = [float(found[f"given_{edge}"]) for edge in ("x1", "y1", "x2", "y2")]
+    corners = [float(actual[f"given_{edge}"]) for edge in ("x1", "y1", "x2", "y2")]
     assert corners == pytest.approx([columns.min(), rows.min(), columns.max(), rows.max()], abs=3)
 
 
@@ -92,8 +92,8 @@ def test_predict_writes_masks_at_each_images_size(completed, tmp_path, stored):
     write(tmp_path, {"new/deep/a.b.tif": encoded(image.resize((300, 220)), "TIFF")})
     model = ROOT / "tests/stored/masks-1" if stored else completed
     labelmend.predict(model, tmp_path / "new", tmp_path / "out")
-    found = np.asarray(Image.open(tmp_path / "out/masks/deep/a.b.png"))
-    assert least_iou(found, true.repeat(2, 0).repeat(2, 1)) > 0.75
+    actual = np.asarray(Image.open(tmp_path / "out/masks/deep/a.b.png"))
+    assert least_iou(actual, true.repeat(2, 0).repeat(2, 1)) > 0.75
 
 
 def test_the_backbone_can_be_tuned_under_the_kernel_cut(scans, tmp_path, monkeypatch):

@@ -22,24 +22,25 @@ from labelmend.data.mask_files import Indices
 Flags = NDArray[np.bool_]
 SIDE = 320
 """Masks are examined at no more than this many pixels across."""
-MOST_SCRIBBLED = 0.5
+MAX_SCRIBBLED_SHARE = 0.5
 """A mask that labels a larger share of its image is not scribbles."""
 THIN_RADIUS, THICKEST_RADIUS = 0.02, 0.1
-"""Shares of the image's side. Any thin shape counts as a stroke, and no thicker one does."""
-LEAST_PAINTABLE = 0.9
+"""As shares of the image's side: any shape below the first is a stroke, none above the second."""
+MIN_PAINTABLE = 0.9
 """A shape between those is a stroke if a brush of nearly its width can paint this share of it."""
 EDGE_IMAGES = 24
 EDGE_WINDOW, EDGE_SHIFT = 5, 6
-"""In pixels of the shrunken mask."""
+"""The window that contrast is measured in, and its displacement, in pixels of the small mask."""
 ON_EDGES = 1.25
 """An outline follows edges if it has this many times the contrast that it has when displaced."""
-LEAST_OUTLINE_PIXELS = 100
+MIN_OUTLINE_PIXELS = 100
 """Fewer than this, as a handful of clicks has, could lie on edges by chance."""
 BACKGROUND_NAMES = ("background", "bg")
-TOUCHING = np.ones((3, 3), bool)
+EIGHT_CONNECTED = np.ones((3, 3), bool)
 
 
 def is_background(name: str) -> bool:
+    """Return whether a class name is one of the usual spellings of background."""
     return name.casefold().strip("_ ") in BACKGROUND_NAMES
 
 
@@ -67,7 +68,7 @@ class Form(IntEnum):
 
 def form_of(mask: Indices, classes: list[str]) -> Form:
     """Return the form of most of the mask's classes, or of its background if that is thinner."""
-    mask = mask_files.shrunk(mask, SIDE)
+    mask = mask_files.shrink(mask, SIDE)
     forms, by_class = _forms(mask), {}
     for label in np.unique(mask[mask != UNLABELLED]):
         by_class[classes[label]] = int(np.quantile(forms[mask == label], 0.5, method="higher"))
@@ -92,11 +93,11 @@ def _forms(mask: Indices) -> NDArray[np.uint8]:
     forms, side = np.full(mask.shape, Form.THIN, np.uint8), mask.size**0.5
     thin = max(2, THIN_RADIUS * side)
     labelled = _closed(mask != UNLABELLED)
-    clusters, _ = ndimage.label(labelled, TOUCHING)
+    clusters, _ = ndimage.label(labelled, EIGHT_CONNECTED)
     is_thick = np.isin(clusters, np.unique(clusters[_depth(labelled) > thin]))
     for label in np.unique(mask[is_thick & (mask != UNLABELLED)]):
         area = _closed(mask == label) & is_thick
-        depth, (parts, _) = _depth(area), ndimage.label(area, TOUCHING)
+        depth, (parts, _) = _depth(area), ndimage.label(area, EIGHT_CONNECTED)
         for number, box in enumerate(ndimage.find_objects(parts), 1):
             part = parts[box] == number
             forms[box][part] = _form_of_thick_part(part, depth[box], side)
@@ -109,7 +110,7 @@ def _form_of_thick_part(part: Flags, depth: NDArray[np.float64], side: float) ->
         return Form.BROAD
     brush = 0.75 * radius
     painted = _depth(~(part & (depth >= brush))) <= brush + 0.5
-    return Form.BRUSHED if painted[part].mean() >= LEAST_PAINTABLE else Form.UNEVEN
+    return Form.BRUSHED if painted[part].mean() >= MIN_PAINTABLE else Form.UNEVEN
 
 
 def find_scribbled(samples: list[Sample], dataset: Dataset, pictures: Pictures) -> list[Sample]:
@@ -123,7 +124,7 @@ def find_scribbled(samples: list[Sample], dataset: Dataset, pictures: Pictures) 
         with room_for(sample):
             return form_of(mask_files.load(pictures.store, dataset.coding, sample), dataset.classes)
 
-    sparse = [sample for sample in samples if 0 < labelled_share(sample) <= MOST_SCRIBBLED]
+    sparse = [sample for sample in samples if 0 < labelled_share(sample) <= MAX_SCRIBBLED_SHARE]
     forms = list(prefetch(form, sparse))
     with_gaps = sum(0 < labelled_share(sample) < FULL for sample in samples)
     mostly_strokes = 2 * sum(form <= Form.BRUSHED for form in forms) >= with_gaps
@@ -137,7 +138,7 @@ def outline_contrast(mask: Indices, image: Image.Image) -> NDArray[np.float64]:
 
     The ratio is about 1 or less for strokes, and higher for outlines that follow edges.
     """
-    mask = mask_files.shrunk(mask, SIDE)
+    mask = mask_files.shrink(mask, SIDE)
     labelled, forms = mask != UNLABELLED, _forms(mask)
     colours = np.asarray(image.resize(labelled.shape[::-1], Image.Resampling.BOX), np.float32)
     outline = labelled & ~ndimage.minimum_filter(labelled, 3)
@@ -175,4 +176,4 @@ def _outlines_follow_edges(samples: list[Sample], dataset: Dataset, pictures: Pi
 
     chosen = sorted(samples, key=lambda sample: sample.digest)[:EDGE_IMAGES]
     ratios = np.concatenate([[], *prefetch(contrasts, chosen)])
-    return len(ratios) >= LEAST_OUTLINE_PIXELS and bool(np.median(ratios) > ON_EDGES)
+    return len(ratios) >= MIN_OUTLINE_PIXELS and bool(np.median(ratios) > ON_EDGES)

@@ -98,7 +98,7 @@ def _paint_all(
         rest = 0 if sample.image in on_background else UNLABELLED
         with room_for(sample):
             mask = _painted(labels.annotations[sample.image], sample, classes, rest)
-            pixels, drawn = mask_files.counted(mask), mask_files.packed(mask)
+            pixels, drawn = mask_files.count_values(mask), mask_files.to_base64(mask)
         pixels = {label: count for label, count in pixels.items() if label < len(classes)}
         sample.mask = Mask(digest=digest(drawn.encode()), pixels=pixels, drawn=drawn)
         sample.scribbled &= rest == UNLABELLED

@@ -1,9 +1,12 @@
-"""Go on training a detector together with the backbone's last blocks, on fresh augmented pixels."""
+"""The examples and losses with which a detector fine-tunes the backbone's last blocks."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -18,69 +21,97 @@ from labelmend.models.views import Views, crop
 from labelmend.tasks.boxes.detector import Detector, pool_box_tokens
 from labelmend.tasks.boxes.losses import token_targets
 from labelmend.tasks.boxes.plan import Level, Plan, Query, close
-from labelmend.tasks.boxes.train import MOSAIC, augmented_losses
+from labelmend.tasks.boxes.train import MOSAIC_PROBABILITY, augmented_losses
 
-CLOSE_VIEWS = 4
+CLOSE_VIEWS_PER_IMAGE = 4
 JITTER = 0.05
+"""Each edge of a close view's box moves by up to this share of the box's size."""
+NO_CLASS = -1
+
+
+@dataclass(frozen=True)
+class _Crops:
+    """Some views of one image, with their pixels."""
+
+    views: Views
+    pixels: NDArray[np.uint8]
+
+    @classmethod
+    def cut(cls, image: Image.Image, views: Views) -> Self:
+        return cls(views, np.stack([crop(image, part, views.grid) for part in views.windows]))
 
 
 @dataclass(frozen=True)
 class _Example:
-    wide: Views
-    near: Views
+    wide: _Crops
+    close: _Crops
     queries: list[Query]
-    pixels: dict[str, np.ndarray]
+    """The label or decoy that each close view is of."""
 
 
 def tune(model: Detector, samples: list[Sample], plan: Plan, tuning: Tuning) -> None:
+    """Continue to train a detector in place, together with the backbone's last blocks."""
     generator = torch.Generator().manual_seed(tuning.seed)
-    unclear = {"misplaced": -1, "spurious": model.recognise.out_features - 1}
 
-    def example(sample: Sample, batch: int, rng: np.random.Generator) -> _Example:
-        return _example(sample, plan.levels[batch % len(plan.levels)], plan, tuning.features, rng)
+    def make_example(sample: Sample, batch_number: int, rng: np.random.Generator) -> _Example:
+        level = plan.levels[batch_number % len(plan.levels)]
+        return _make_example(sample, level, plan, tuning.features, rng)
+
+    def head_losses(
+        network: Network, batch: list[_Crops], mosaic_probability: float
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Return the backbone's tokens for the crops, and the dense head's losses on them."""
+        grid = batch[0].views.grid
+        pixels = torch.from_numpy(np.concatenate([crops.pixels for crops in batch]))
+        targets = torch.stack(
+            [
+                token_targets(crops.views.sample.boxes, part, grid)
+                for crops in batch
+                for part in crops.views.windows
+            ]
+        ).to(device())
+        tokens = network(pixels.to(device()))
+        projected = model.project_tokens(tokens, grid)
+        losses = augmented_losses(model.head, projected, targets, generator, mosaic_probability)
+        return tokens, losses
 
     def losses(network: Network, batch: list[_Example]) -> dict[str, Tensor]:
-        def look(view: str, mosaic: float) -> tuple[Tensor, dict[str, Tensor]]:
-            views: list[Views] = [getattr(example, view) for example in batch]
-            pixels = torch.from_numpy(np.concatenate([example.pixels[view] for example in batch]))
-            wanted = [
-                token_targets(v.sample.boxes, part, v.grid) for v in views for part in v.windows
-            ]
-            tokens, target = network(pixels.to(device())), torch.stack(wanted).to(device())
-            reduced = model.project_tokens(tokens, views[0].grid)
-            return tokens, augmented_losses(model.head, reduced, target, generator, mosaic)
-
-        (_, of_wide), (tokens, of_close) = look("wide", 0), look("near", MOSAIC)
-        described = [
-            pool_box_tokens(own, example.near, as_array([query.xyxy for query in example.queries]))
-            for example, own in zip(batch, tokens.split(CLOSE_VIEWS), strict=True)
-        ]
-        shows = [unclear.get(query.role, query.label) for e in batch for query in e.queries]
-        logits, wanted = model.recognise(torch.cat(described)), torch.tensor(shows, device=device())
-        wrong = F.cross_entropy(logits.float(), wanted, ignore_index=-1, reduction="none").mean()
-        return {term: of_wide[term] + of_close[term] for term in of_wide} | {"recognise": wrong}
+        _, wide_losses = head_losses(network, [example.wide for example in batch], 0)
+        close_crops = [example.close for example in batch]
+        tokens, close_losses = head_losses(network, close_crops, MOSAIC_PROBABILITY)
+        sums = {term: wide_losses[term] + close_losses[term] for term in wide_losses}
+        return sums | {"classifier": _classifier_loss(model, batch, tokens)}
 
     model.recognise.requires_grad_(True)
-    tuning.run(model, sorted(samples, key=lambda sample: sample.digest), example, losses)
+    tuning.run(model, sorted(samples, key=lambda sample: sample.digest), make_example, losses)
 
 
-def _example(
+def _classifier_loss(model: Detector, batch: list[_Example], close_tokens: Tensor) -> Tensor:
+    """Return the close-view classifier's cross entropy. Misplaced decoys count as zero."""
+    vectors = [
+        pool_box_tokens(tokens, example.close.views, as_array([q.xyxy for q in example.queries]))
+        for example, tokens in zip(batch, close_tokens.split(CLOSE_VIEWS_PER_IMAGE), strict=True)
+    ]
+    decoy_classes = {"misplaced": NO_CLASS, "spurious": model.recognise.out_features - 1}
+    class_ids = [decoy_classes.get(q.role, q.label) for example in batch for q in example.queries]
+    logits = model.recognise(torch.cat(vectors)).float()
+    targets = torch.tensor(class_ids, device=device())
+    return F.cross_entropy(logits, targets, ignore_index=NO_CLASS, reduction="none").mean()
+
+
+def _make_example(
     sample: Sample, level: Level, plan: Plan, features: Features, rng: np.random.Generator
 ) -> _Example:
-    """A part of the image, and close views of some labels and decoys, under other lighting."""
+    """Return a random crop, and close views of some labels and decoys, under random lighting."""
     image = features.pictures.load(sample)
-    taught = sample.model_copy(update={"boxes": level.taught(sample)})
-    wide = Views(taught, level.grid, (random_window(SMALLEST_WINDOW, rng),))
-    options = plan.queries(sample, rng)
-    if not options:  # a background image that drew no decoy
-        options = [Query(role="spurious", label=0, xyxy=wide.windows[0])]
-    queries = [options[i] for i in rng.integers(len(options), size=CLOSE_VIEWS)]
+    at_level = sample.model_copy(update={"boxes": level.taught(sample)})
+    wide_views = Views(at_level, level.grid, (random_window(SMALLEST_WINDOW, rng),))
+    candidates = plan.queries(sample, rng)
+    if not candidates:  # This is a background image for which no decoy was drawn.
+        candidates = [Query(role="spurious", label=0, xyxy=wide_views.windows[0])]
+    queries = [candidates[i] for i in rng.integers(len(candidates), size=CLOSE_VIEWS_PER_IMAGE)]
     xyxy = as_array([query.xyxy for query in queries])
     xyxy += rng.uniform(-JITTER, JITTER, xyxy.shape) * np.tile(extent(xyxy), 2)
-    near = close(sample, map(as_xyxy, xyxy))
+    close_views = close(sample, map(as_xyxy, xyxy))
     image = jitter_colours(image, LIGHTING, rng)
-    pixels = {
-        name: np.stack([crop(image, part, views.grid) for part in views.windows])
-        for name, views in (("wide", wide), ("near", near))
-    }
-    return _Example(wide, near, queries, pixels)
+    return _Example(_Crops.cut(image, wide_views), _Crops.cut(image, close_views), queries)

@@ -7,7 +7,7 @@ from labelmend.core.csv_cells import path_cell, to_csv
 from labelmend.core.dataset import Answer, Finding, Sample
 from labelmend.core.errors import InputError
 from labelmend.data import mask_files
-from labelmend.data.mask_edits import edited
+from labelmend.data.mask_edits import with_edits
 from labelmend.storage.base import Store
 from labelmend.tasks.labels import ImageLabels, Proposal, TaskLabels
 
@@ -15,6 +15,8 @@ FOLDER = "masks"
 
 
 class MaskLabels(TaskLabels):
+    """Masks, as reviews, exports and reports handle them."""
+
     display = "layers"
     unlabelled_note = "Images with no mask: {}. They are not ranked."
 
@@ -26,9 +28,9 @@ class MaskLabels(TaskLabels):
 
     def with_proposal(self, sample: Sample, proposal: Proposal, data: Store) -> ImageLabels:
         if predicted := proposal.prediction.mask:
-            return ImageLabels(mask=mask_files.pixels_of(mask_files.unpacked(predicted)))
+            return ImageLabels(mask=mask_files.pixels_of(mask_files.from_base64(predicted)))
         assert self.dataset.coding
-        fixed = edited(sample, self.dataset.classes, proposal.fixes, [])
+        fixed = with_edits(sample, self.dataset.classes, proposal.fixes, [])
         return ImageLabels(mask=mask_files.load(data, self.dataset.coding, fixed))
 
     def prediction_folders(self, images: list[str]) -> list[str]:
@@ -37,7 +39,7 @@ class MaskLabels(TaskLabels):
 
     def prediction_files(self, predictions: dict[str, Answer]) -> dict[str, bytes]:
         names = mask_names(sample.image for sample in self.dataset.samples)
-        files = {name: mask_files.unpacked(predictions[i].mask) for i, name in names.items()}
+        files = {name: mask_files.from_base64(predictions[i].mask) for i, name in names.items()}
         rows = (
             (path_cell(image), name, f"{predictions[image].found[0].confidence:.6f}")
             for image, name in names.items()

@@ -1,58 +1,71 @@
-"""Complete scribbles into masks. A pixel that a person labelled is never changed unasked."""
+"""Decide which masks `mend` writes. It changes no labelled pixel unless a person accepts that."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labelmend.core.dataset import Dataset, Sample, by_image
+from labelmend.core.dataset import Dataset, Finding, Sample, by_image
 from labelmend.core.results import DOUBTFUL, UNSURE, WEAK, Mending, Verdict
-from labelmend.data.mask_edits import FULL, edited, labelled_share
+from labelmend.data.mask_edits import FULL, labelled_share, with_edits
 
-UNSCRIBBLED = -2.0
-"""Added to the logit of a class that has no stroke in a scribbled image."""
+NO_STROKE_BIAS = -2.0
+"""This is added to the logit of a class that has no stroke in a scribbled image."""
 KEPT = "mend keeps every labelled pixel"
 GAPS = "the given masks ignore much of each image, and the model cannot tell which parts"
 ALL_IGNORED = "the given mask ignores the whole image"
 
 
-def incomplete(sample: Sample) -> bool:
+def needs_mask(sample: Sample) -> bool:
     """Return whether the image has scribbles or no labelled pixel, so that a model labels it."""
     return not sample.damaged and (sample.scribbled or not labelled_share(sample))
 
 
-def bias_for(sample: Sample, classes: int) -> NDArray[np.float32]:
+def scribble_bias(sample: Sample, classes: int) -> NDArray[np.float32]:
     """Return logits against the classes with no stroke, if the image has strokes of several."""
     bias = np.zeros(classes, np.float32)
     if len(sample.taught) > 1:
-        bias[np.isin(np.arange(classes), list(sample.taught), invert=True)] = UNSCRIBBLED
+        bias[np.isin(np.arange(classes), list(sample.taught), invert=True)] = NO_STROKE_BIAS
     return bias
 
 
-def propose(dataset: Dataset, verdict: Verdict, confidence: float) -> Mending:
-    """Decide which of the model's masks are written, and which are left for review."""
-    suspects = [f for entry in verdict.ranking for f in entry.findings if f.score >= DOUBTFUL]
+def propose(dataset: Dataset, audit: Verdict, confidence: float) -> Mending:
+    """Return the model's masks that are to be written, and all that is left for review.
+
+    A mask for an image with no strokes is written only if its certainty is above `confidence`.
+    """
+    labelled = [sample for sample in dataset.samples if sample.taught]
+    with_gaps = sum(not s.scribbled and labelled_share(s) < FULL for s in labelled)
+    has_scribbles = any(sample.scribbled for sample in labelled)
+    with_mask = {sample.image for sample in dataset.samples if sample.mask}
+
+    def cause_for_review(mask: Finding) -> str:
+        if audit.too_weak:
+            return WEAK
+        if mask.kind == "completed":
+            return ""
+        # Among scribbles, an empty mask is one that nobody has drawn on yet. Elsewhere it is meant.
+        if mask.image in with_mask and not has_scribbles:
+            return ALL_IGNORED
+        if 2 * with_gaps > len(labelled):
+            return GAPS
+        return "" if mask.certainty > confidence else UNSURE
+
+    suspects = [f for entry in audit.ranking for f in entry.findings if f.score >= DOUBTFUL]
     mending = Mending(changes=[], doubts=[suspect.because(KEPT) for suspect in suspects])
-    given = [sample for sample in dataset.samples if sample.taught]
-    with_gaps = sum(not sample.scribbled and labelled_share(sample) < FULL for sample in given)
-    # Among scribbles, an empty mask is one that nobody has drawn on yet. Elsewhere it is meant.
-    has_scribbles = any(sample.scribbled for sample in given)
-    ignored = {s.image for s in dataset.samples if s.mask and not has_scribbles}
-    for mask in verdict.pseudo_labels:
-        if verdict.too_weak:
-            mending.doubts.append(mask.because(WEAK))
-        elif mask.kind == "completed":
-            mending.changes.append(mask)
-        elif mask.image in ignored:
-            mending.doubts.append(mask.because(ALL_IGNORED))
-        elif 2 * with_gaps > len(given):
-            mending.doubts.append(mask.because(GAPS))
-        elif mask.certainty > confidence:
-            mending.changes.append(mask)
+    for mask in audit.pseudo_labels:
+        if cause := cause_for_review(mask):
+            mending.doubts.append(mask.because(cause))
         else:
-            mending.doubts.append(mask.because(UNSURE))
+            mending.changes.append(mask)
     return mending
 
 
-def applied(dataset: Dataset, mending: Mending) -> list[Sample]:
-    """Return the labels to train on. The regulariser takes the place of completed masks there."""
-    changes, doubts = by_image(mending.changes), by_image(mending.doubts)
-    return [edited(s, dataset.classes, changes[s.image], doubts[s.image]) for s in dataset.samples]
+def training_samples(dataset: Dataset, mending: Mending) -> list[Sample]:
+    """Return the given labels, with accepted regions relabelled and suspect ones unlabelled.
+
+    Completed masks are not trained on. The regulariser takes their place.
+    """
+    fixes, suspects = by_image(mending.changes), by_image(mending.doubts)
+    return [
+        with_edits(sample, dataset.classes, fixes[sample.image], suspects[sample.image])
+        for sample in dataset.samples
+    ]

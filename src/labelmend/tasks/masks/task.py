@@ -1,6 +1,5 @@
-"""Masks behind the task protocol."""
+"""The mask task's implementation of the `Task` protocol."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,125 +11,147 @@ from labelmend.core.results import Figures, Mending, Verdict
 from labelmend.core.settings import Settings
 from labelmend.data import mask_files
 from labelmend.data.folds import Folds
-from labelmend.data.mask_edits import completed
+from labelmend.data.mask_edits import fill_unlabelled
 from labelmend.models.features import Features
 from labelmend.models.saved import Card
 from labelmend.tasks.masks import mending
-from labelmend.tasks.masks.evidence import Cells, Evidence, gather
-from labelmend.tasks.masks.learner import STEPS, Learner, choose_grid
-from labelmend.tasks.masks.ranking import confusion_of, figures_of, rank
-from labelmend.tasks.protocol import RunContext
+from labelmend.tasks.masks.config import STEPS, choose_grid
+from labelmend.tasks.masks.evidence import Cells, ConfusionEntries, Evidence, gather_evidence
+from labelmend.tasks.masks.learner import MaskLearner
+from labelmend.tasks.masks.metrics import confusion_matrix, overall_metrics
+from labelmend.tasks.masks.ranking import rank
+from labelmend.tasks.protocol import Finder, RunContext
 
 if TYPE_CHECKING:
-    from labelmend.tasks.masks.segment import Reading
+    from labelmend.tasks.masks.segment import ImageSegmenter
 
 EVIDENCE = TypeAdapter(list[Evidence])
 
 
 class MaskTask:
+    """Finds regions of the wrong class, and completes scribbles into masks."""
+
     name = "masks"
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         assert dataset.coding
         self.dataset, self.settings = dataset, settings
-        self.learner = Learner(
-            choose_grid(dataset.samples),
-            len(dataset.classes),
-            dataset.coding,
-            settings.regularizer,
-            STEPS,
-            settings.tune_blocks,
-            settings.epochs,
+        self.learner = MaskLearner(
+            grid=choose_grid(dataset.samples),
+            classes=len(dataset.classes),
+            coding=dataset.coding,
+            regularizer=settings.regularizer,
+            steps=STEPS,
+            tune_blocks=settings.tune_blocks,
+            epochs=settings.epochs,
         )
-        # Folds are held only against labelled pixels, where a regulariser changes little.
+        # A fold's model is only compared with labelled pixels, where a regulariser changes little.
         self.judge = replace(self.learner, regularizer="none", steps=STEPS // 2)
 
     def check_inputs(self) -> str:
+        """Return an empty digest, because no option of this task names a file."""
         return ""
 
-    def _cells(self, reading: "Reading", features: Features) -> Cells:
-        cells = Cells(self.learner.mask(reading.sample, features))
-        return cells.seen(reading.chances(cells.pixels))
-
     def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
-        def examine(reading: "Reading") -> Evidence:
-            rng = np.random.default_rng(int(reading.sample.digest, 16))
-            return gather(reading.sample.image, self._cells(reading, features), rng)
+        """Return the evidence about each labelled image, as JSON."""
+
+        def examine(segmenter: "ImageSegmenter") -> Evidence:
+            sample, cells = segmenter.sample, self._predicted_cells(segmenter, features)
+            rng = np.random.default_rng(int(sample.digest, 16))
+            return gather_evidence(sample.image, cells, rng)
 
         labelled = [sample for sample in samples if sample.taught]
-        return EVIDENCE.dump_json(self.judge.each(examine, model, labelled, features, name))
+        return EVIDENCE.dump_json(self.judge.map_images(examine, model, labelled, features, name))
+
+    def _predicted_cells(self, segmenter: "ImageSegmenter", features: Features) -> Cells:
+        cells = Cells(self.learner.load_mask(segmenter.sample, features))
+        cells.set_prediction(segmenter.probabilities(cells.pixels))
+        return cells
 
     def score(self, predictions: bytes) -> bytes:
-        """Holding a prediction against a mask takes the pixels, so `predict` has done it."""
+        """Return the predictions unchanged. Scoring needs the pixels, so `predict` does it."""
         return predictions
 
     def merge(self, scores: list[bytes]) -> Verdict:
-        evidence = [own for fold in scores for own in EVIDENCE.validate_json(fold)]
-        return rank(self.dataset, sorted(evidence, key=lambda e: e.image), self.settings.threshold)
+        """Rank the images of all folds together."""
+        evidence = [image for fold in scores for image in EVIDENCE.validate_json(fold)]
+        evidence.sort(key=lambda image: image.image)
+        return rank(self.dataset, evidence, self.settings.threshold)
 
     def reconsider(self, first: Verdict, folds: Folds, run: RunContext) -> Verdict:
-        """Masks are completed by the model that mend saves, which has seen their own strokes."""
-        features, classes = run.features, len(self.dataset.classes)
+        """Add a proposed mask for each image that has scribbles or no mask.
 
-        def complete(reading: "Reading") -> Finding:
-            sample = reading.sample
-            predicted, sureness = reading.segment(mending.bias_for(sample, classes))
-            mask = completed(self.learner.mask(sample, features), predicted)
-            mask_files.clear_ignored(mask, sample)
-            doubt = ((1 - sureness) * 255).round().astype(np.uint8)
-            return Finding(
-                image=sample.image,
-                kind="completed" if sample.taught else "pseudo_label",
-                score=sureness.mean(),
-                certainty=sureness.mean(),
-                layers=[mask_files.keep(features.store, own) for own in (mask, doubt)],
-                detail="a full mask from its strokes" if sample.taught else "a mask by the model",
+        The masks come from the model that `mend` saves, which has trained on their own strokes.
+        """
+        if samples := list(filter(mending.needs_mask, self.dataset.samples)):
+            for_training = self.propose(first, 1).for_training(self.settings.threshold)
+            training_samples = self.mended(for_training)
+            seed, features = self.settings.seed, run.features
+            model = run.train(self.learner, training_samples, seed, "train on all strokes")
+            first.pseudo_labels = self.learner.map_images(
+                lambda image: self._complete(image, features), model, samples, features, "complete"
             )
-
-        if lacking := list(filter(mending.incomplete, self.dataset.samples)):
-            strokes = self.mended(self.propose(first, 1).for_training(self.settings.threshold))
-            model = run.train(self.learner, strokes, self.settings.seed, "train on all strokes")
-            first.pseudo_labels = self.learner.each(complete, model, lacking, features, "complete")
         return first
 
+    def _complete(self, segmenter: "ImageSegmenter", features: Features) -> Finding:
+        """Return the proposal of a full mask. Its pixels and its uncertainty go to the cache."""
+        sample = segmenter.sample
+        bias = mending.scribble_bias(sample, len(self.dataset.classes))
+        predicted, confidence = segmenter.segment(bias)
+        mask = fill_unlabelled(self.learner.load_mask(sample, features), predicted)
+        mask_files.clear_ignored(mask, sample)
+        uncertainty = ((1 - confidence) * 255).round().astype(np.uint8)
+        return Finding(
+            image=sample.image,
+            kind="completed" if sample.taught else "pseudo_label",
+            score=confidence.mean(),
+            certainty=confidence.mean(),
+            layers=[mask_files.write_layer(features.store, layer) for layer in (mask, uncertainty)],
+            detail="a full mask from its strokes" if sample.taught else "a mask by the model",
+        )
+
     def propose(self, verdict: Verdict, confidence: float) -> Mending:
+        """Return the masks to write, and the findings that are left for review."""
         return mending.propose(self.dataset, verdict, confidence)
 
     def mended(self, decided: Mending) -> list[Sample]:
-        return mending.applied(self.dataset, decided)
+        """Return the samples to retrain on."""
+        return mending.training_samples(self.dataset, decided)
 
     def evaluate(
         self, model: bytes, samples: list[Sample], features: Features, name: str
     ) -> Figures:
-        parts = self.learner.each(
-            lambda reading: self._cells(reading, features).confusion(),
-            model,
-            samples,
-            features,
-            name,
-        )
-        return figures_of(confusion_of(parts, len(self.dataset.classes)))
+        """Return the model's mean IoU and accuracy on the samples' labelled pixels."""
+
+        def confusion(segmenter: "ImageSegmenter") -> ConfusionEntries:
+            return self._predicted_cells(segmenter, features).confusion()
+
+        entries = self.learner.map_images(confusion, model, samples, features, name)
+        return overall_metrics(confusion_matrix(entries, len(self.dataset.classes)))
+
+    def describe(self) -> Card:
+        """Return what is saved beside the weights, to run the model again."""
+        classes, grid = self.dataset.classes, self.learner.grid
+        return Card(task="masks", kind="segmenter", classes=classes, grid=grid)
 
     def auto_labeller(self, light: bool = False) -> None:
         """Return None, because a predicted mask is only proposed to people."""
 
-    def describe(self) -> Card:
-        classes, grid = self.dataset.classes, self.learner.grid
-        return Card(task="masks", kind="segmenter", classes=classes, grid=grid)
 
+def mask_predictor(card: Card) -> Finder:
+    """Return the function that runs the saved model which the card describes."""
+    learner = MaskLearner(card.grid, len(card.classes), Coding())
 
-def mask_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[Answer]]:
-    learner = Learner(card.grid, len(card.classes), Coding())
-
-    def answer(reading: "Reading") -> Answer:
-        mask, sureness = reading.segment()
-        present = mask_files.counted(mask)
+    def predict_image(segmenter: "ImageSegmenter") -> Answer:
+        mask, confidence = segmenter.segment()
+        present = [card.classes[label] for label in mask_files.count_values(mask)]
         return Answer(
-            found=[Found(label=card.classes[k], confidence=sureness.mean()) for k in present],
-            mask=mask_files.packed(mask),
-            doubt=1 - sureness.mean(),
+            found=[Found(label=name, confidence=confidence.mean()) for name in present],
+            mask=mask_files.to_base64(mask),
+            doubt=1 - confidence.mean(),
         )
 
-    return lambda model, samples, features, name: learner.each(
-        answer, model, samples, features, name
-    )
+    def predict(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
+        return learner.map_images(predict_image, model, samples, features, name)
+
+    return predict

@@ -1,1 +1,1 @@
-"""Mask images."""
+"""Datasets with a mask file for each image."""

@@ -1,10 +1,9 @@
-"""A mask image for each image: in a folder such as `masks`, or beside it as `NAME_mask.png`."""
+"""Find each image's mask file: in a folder such as `masks`, or beside it as `NAME_mask.png`."""
 
-import csv
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container
 from itertools import islice
 
 import numpy as np
@@ -13,11 +12,11 @@ from PIL import Image
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Annotation, Labels
+from labelmend.data.formats.masks.colour_maps import read_colour_map, voc_colour_map
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.yolo.config import read_configs
 from labelmend.data.images import UnreadableImageError, decode
-from labelmend.data.mask_files import colour
 
 FOLDER = re.compile(
     r"(.*[-_])?(masks?|scribbles?|labels?|annotations?|segmentations?|segmentationclass|gt)"
@@ -25,18 +24,66 @@ FOLDER = re.compile(
     re.IGNORECASE,
 )
 ENDING = re.compile(r"(?<=.)[-_.](mask|scribbles?|seg|segmentation|label|gt)$", re.IGNORECASE)
-INSTANCES = "SegmentationObject"
-VOC_CLASSES = [
-    *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair"),
-    *("cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa"),
-    *("train", "tvmonitor"),
-]
-CHANNELS = {"red": "r", "green": "g", "blue": "b"}
-COLOUR_MAPS = ("labelmap.txt", "label_colors.txt", "class_dict.csv")
+VOC_CLASS_MASKS, VOC_INSTANCE_MASKS = "SegmentationClass", "SegmentationObject"
+FILES_EXAMINED = 5
+MaskSet = dict[str, list[str]]
+"""For each mask file, the images that it may belong to."""
 
 
-def _kind(file: str, chosen: str) -> str:
-    """The set of masks that a file's path puts it in; empty for an image."""
+def read(source: Source, settings: Settings) -> Labels:
+    """Pair the mask files with their images, and read the class names. No mask is decoded yet.
+
+    Raises:
+        InputError: There are several sets of masks or of class names, or a colour map is malformed.
+    """
+    sets = mask_sets(source, settings.masks)
+    labels = Labels(task="masks", not_images={file for files in sets.values() for file in files})
+    set_names = [n for n in sets if n != VOC_INSTANCE_MASKS and settings.masks in ("", n)]
+    if len(set_names) > 1:
+        raise InputError(f"there are masks in {' and '.join(set_names)}; choose with --masks")
+    if not set_names:
+        return labels
+    for file, candidates in sets[set_names[0]].items():
+        if image := labels.image_for(stem(file), candidates, file):
+            first = labels.annotations.setdefault(image, Annotation(file))
+            if first.file != file:
+                detail = f"its mask is {first.file}, which is the one audited"
+                labels.report("conflicting_labels", file, detail, image=image)
+    class_lists = {config.names for config in read_configs(source).values()}
+    if len(class_lists) > 1:
+        raise InputError("several files name different classes; keep one")
+    labels.class_ids[""] = {str(i): name for names in class_lists for i, name in names if name}
+    labels.colours = read_colour_map(source)
+    if set_names == [VOC_CLASS_MASKS] and not (labels.colours or class_lists):
+        labels.colours = voc_colour_map()
+    return labels
+
+
+def mask_sets(source: Source, chosen: str = "") -> dict[str, MaskSet]:
+    """Return the dataset's sets of masks, by the folder or the name ending that marks each.
+
+    Files count as a set of masks if at least half of them have an image, and they look like masks.
+    The folder `chosen`, which the user named, need not look so.
+    """
+    root = posixpath.commonpath([posixpath.dirname(image) for image in source.images] or [""])
+    set_of_file = {f: n for f in source.images if (n := _set_name(f.removeprefix(root), chosen))}
+    for file in source.images:
+        if VOC_INSTANCE_MASKS in file.split("/"):
+            set_of_file[file] = VOC_INSTANCE_MASKS
+    sets = defaultdict[str, MaskSet](dict)
+    for file, name in set_of_file.items():
+        sets[name][file] = _candidate_images(source, file, name, skip=set_of_file)
+
+    def holds_masks(name: str, files: MaskSet) -> bool:
+        if 2 * sum(map(bool, files.values())) < len(files):
+            return False
+        return name == chosen or any(_is_flat(source, f) for f in islice(files, FILES_EXAMINED))
+
+    return {name: files for name, files in sets.items() if holds_masks(name, files)}
+
+
+def _set_name(file: str, chosen: str) -> str:
+    """Return the folder or the name ending that marks a file as a mask, or an empty string."""
     *folders, name = file.split("/")
     if chosen and f"/{chosen.strip('/')}/" in f"/{file}":
         return chosen
@@ -44,27 +91,18 @@ def _kind(file: str, chosen: str) -> str:
     return next(filter(FOLDER.fullmatch, folders[::-1]), ending[0] if ending else "")
 
 
-def mask_sets(source: Source, chosen: str = "") -> dict[str, dict[str, list[str]]]:
-    """Each set's files, with the images that each may be of. Most of them have an image."""
-    around = posixpath.commonpath([posixpath.dirname(image) for image in source.images] or [""])
-    kinds = {f: kind for f in source.images if (kind := _kind(f.removeprefix(around), chosen))}
-    kinds |= {file: INSTANCES for file in source.images if INSTANCES in file.split("/")}
-    sets = defaultdict[str, dict[str, list[str]]](dict)
-    for file, kind in kinds.items():
-        folders = posixpath.dirname(file).split("/")
-        within = folders[folders.index(kind) + 1 :] if kind in folders else []
-        names = ("/".join([*within, f"{n}.png"]) for n in (ENDING.sub("", stem(file)), stem(file)))
-        meant = (source.find_images(name, file, kinds, any_extension=True) for name in names)
-        sets[kind][file] = next(filter(None, meant), [])
-    paired = {k: own for k, own in sets.items() if 2 * sum(map(bool, own.values())) >= len(own)}
-    return {
-        k: own
-        for k, own in paired.items()
-        if k == chosen or any(_flat(source, f) for f in islice(own, 5))
-    }
+def _candidate_images(source: Source, file: str, set_name: str, skip: Container[str]) -> list[str]:
+    """Return the images with the mask's stem, which is tried first without an ending like _mask."""
+    folders = posixpath.dirname(file).split("/")
+    subfolders = folders[folders.index(set_name) + 1 :] if set_name in folders else []
+    for name in (ENDING.sub("", stem(file)), stem(file)):
+        path = "/".join([*subfolders, f"{name}.png"])
+        if images := source.find_images(path, file, skip, any_extension=True):
+            return images
+    return []
 
 
-def _flat(source: Source, file: str) -> bool:
+def _is_flat(source: Source, file: str) -> bool:
     """Return whether most pixels repeat their left neighbour, as in a mask and not in a photo.
 
     That tells masks from the photos in a class folder called `mask`.
@@ -76,74 +114,3 @@ def _flat(source: Source, file: str) -> bool:
     some_rows = image.resize((image.width, min(image.height, 512)), Image.Resampling.NEAREST)
     pixels = np.asarray(some_rows.convert("RGB"))
     return bool(2 * (pixels[:, 1:] != pixels[:, :-1]).any(2).sum() < pixels[..., 0].size)
-
-
-def read(source: Source, settings: Settings) -> Labels:
-    sets = mask_sets(source, settings.masks)
-    labels = Labels(task="masks", not_images={file for files in sets.values() for file in files})
-    kinds = [kind for kind in sets if kind != INSTANCES and settings.masks in ("", kind)]
-    if len(kinds) > 1:
-        raise InputError(f"there are masks in {' and '.join(kinds)}; choose with --masks")
-    if not kinds:
-        return labels
-    for file, meant in sets[kinds[0]].items():
-        if image := labels.image_for(stem(file), meant, file):
-            first = labels.annotations.setdefault(image, Annotation(file))
-            if first.file != file:
-                detail = f"its mask is {first.file}, which is the one audited"
-                labels.report("conflicting_labels", file, detail, image=image)
-    names = {config.names for config in read_configs(source).values()}
-    if len(names) > 1:
-        raise InputError("several files name different classes; keep one")
-    labels.class_ids[""] = {str(index): name for own in names for index, name in own if name}
-    labels.colours = _colour_map(source)
-    if kinds[0] == "SegmentationClass" and not (labels.colours or names):
-        labels.colours = {_voc_colour(index): name for index, name in enumerate(VOC_CLASSES)}
-        labels.colours[_voc_colour(255)] = ""
-    return labels
-
-
-def _voc_colour(index: int) -> int:
-    """The index's bits are dealt to the three channels in turn, from their highest bit down."""
-    return colour(*(sum((index >> 3 * i + c & 1) << 7 - i for i in range(3)) for c in range(3)))
-
-
-def _colour_map(source: Source) -> dict[int, str]:
-    """Lines of `name:r,g,b`, of `r g b name`, or of `name,r,g,b` under a header."""
-    found: dict[int, str] = {}
-    for file in (f for f in source.sizes if posixpath.basename(f).lower() in COLOUR_MAPS):
-        try:
-            lines = [line.strip() for line in source.text(file).splitlines()]
-            for number, (name, *channels) in (_table if file.lower().endswith("csv") else _lines)(
-                lines
-            ):
-                if len(channels) != 3 or not all(c.isdecimal() and int(c) < 256 for c in channels):
-                    raise MalformedError(f"line {number} is no name with a red, green and blue")
-                if found.setdefault(colour(*map(int, channels)), name) != name:
-                    raise MalformedError(f"line {number} gives {name} the colour of another class")
-        except (ValueError, csv.Error) as error:
-            raise InputError(f"cannot read the colour map {file}: {error}") from error
-    return found
-
-
-def _lines(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(lines, 1):
-        if first := re.fullmatch(r"(\d+)\s+(\d+)\s+(\d+)\s+(.+)", line):
-            yield number, [first[4], first[1], first[2], first[3]]
-        elif not line.startswith("#") and re.search(r"\d", line):
-            name, channels, *_ = *line.split(":"), ""
-            yield number, [cell.strip() for cell in (name, *channels.split(","))]
-
-
-def _table(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-    columns: list[int] = []
-    rows = csv.reader(lines, delimiter=max(",;\t", key="".join(lines).count))
-    for row in rows:
-        cells = [cell.strip() for cell in row]
-        keys = [CHANNELS.get(cell.lower(), cell.lower()) for cell in cells]
-        if {"name", "r", "g", "b"} <= {*keys}:
-            columns = [keys.index(key) for key in ("name", "r", "g", "b")]
-        elif columns and sum(map(bool, cells)) > 1:
-            yield rows.line_num, [cells[column] for column in columns if column < len(cells)]
-    if not columns:
-        raise MalformedError("it has no header with name, r, g and b")

@@ -11,7 +11,7 @@ from labelmend.data.formats.masks.encoding import encode_like
 from labelmend.data.formats.masks.reader import ENDING
 from labelmend.data.formats.source import stem
 from labelmend.data.formats.writer import RefusedError, Writer
-from labelmend.data.mask_edits import completed, edited
+from labelmend.data.mask_edits import fill_unlabelled, with_edits
 from labelmend.storage.stores import open_store
 
 CLASS_NAMES = "masks/classes.txt"
@@ -21,10 +21,10 @@ class MaskWriter(Writer):
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         store, coding = self.source.store, self.dataset.coding
         assert coding
-        mask = mask_files.load(store, coding, edited(sample, self.dataset.classes, changes, []))
+        mask = mask_files.load(store, coding, with_edits(sample, self.dataset.classes, changes, []))
         for change in (change for change in changes if change.layers):
             cache = open_store(self.settings.cache, self.settings.endpoint)
-            mask = completed(mask, mask_files.pixels_of(cache.read(change.layers[0])))
+            mask = fill_unlabelled(mask, mask_files.pixels_of(cache.read(change.layers[0])))
         if self.dataset.format != "masks":
             return self._beside_the_shapes(sample, mask)
         example = sample if sample.label_file else self._nearest_with_mask(sample)

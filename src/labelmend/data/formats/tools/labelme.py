@@ -17,7 +17,7 @@ from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.writer import ToolWriter
 from labelmend.data.formats.writer import path_from
 from labelmend.data.images import UnreadableImageError, decode
-from labelmend.data.mask_files import unpacked
+from labelmend.data.mask_files import from_base64
 
 SHAPE_KINDS: dict[str, ShapeKind] = {
     **dict.fromkeys(("rectangle", "oriented_rectangle"), "box"),
@@ -63,7 +63,7 @@ class LabelMeImage(Entry):
             shape.points = ellipse(*points[0], radius := math.dist(*points), radius)
         if kind == "mask":
             try:
-                shape.painted = np.asarray(decode(unpacked(node["mask"])).convert("L")) > 0
+                shape.painted = np.asarray(decode(from_base64(node["mask"])).convert("L")) > 0
             except UnreadableImageError as error:
                 raise MalformedError(f"its mask is {error}") from error
             (x, y), (height, width) = points[0], shape.painted.shape
