@@ -15,6 +15,7 @@ from labelmend.core.errors import InputError
 from labelmend.data.formats.changes_file import earlier_changes
 from labelmend.data.formats.folders.reader import parse_paths
 from labelmend.data.formats.image_lists import listed_images
+from labelmend.data.formats.image_rows import IGNORED_TABLES
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.split_names import (
@@ -24,7 +25,6 @@ from labelmend.data.formats.split_names import (
     splits_among,
 )
 from labelmend.data.formats.table.metadata import Metadata
-from labelmend.data.formats.table.reader import IGNORED_TABLES
 from labelmend.data.formats.yolo.config import is_name_file
 from labelmend.data.formats.yolo.data_yaml import data_files
 

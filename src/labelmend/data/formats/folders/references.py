@@ -5,11 +5,11 @@ from collections import defaultdict
 
 from labelmend.core.errors import InputError
 from labelmend.data.formats.image_lists import read_list
+from labelmend.data.formats.image_rows import image_rows
 from labelmend.data.formats.labels import Labels
+from labelmend.data.formats.sheet import Row, Sheet
 from labelmend.data.formats.source import Source, stem, suffix
 from labelmend.data.formats.split_names import split_mentioned
-from labelmend.data.formats.table.reader import image_rows
-from labelmend.data.formats.table.sheet import Row, Sheet
 from labelmend.data.formats.writer import RefusedError
 from labelmend.data.images import EXTENSIONS
 

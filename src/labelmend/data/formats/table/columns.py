@@ -9,8 +9,8 @@ from collections import Counter
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Column
+from labelmend.data.formats.sheet import IMAGE_COLUMNS, column_key
 from labelmend.data.formats.split_names import split_mentioned, split_named
-from labelmend.data.formats.table.sheet import IMAGE_COLUMNS, column_key
 
 SPLIT = re.compile(r"(data_?|dataset_)?(split|subset|partition)(_name)?|set")
 SPLIT_FLAG = re.compile(r"is_?(train|training|val|valid|validation|test|holdout)")
@@ -35,7 +35,6 @@ METADATA = re.compile(
     r"|annotator|labell?er|reviewer|author|by|consent|source|licen[cs]e|confidence|score|rank"
     r"|reason)|unnamed.*|"
 )
-BOX = re.compile(r"x_?(min|1)|bbox.*")
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 ZERO_OR_ONE = re.compile(r"[01]([.,]0+)?")
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 
 from labelmend.core.settings import Settings
+from labelmend.data.formats.image_rows import image_rows
 from labelmend.data.formats.labels import Labels
+from labelmend.data.formats.sheet import column_key
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.table import columns
-from labelmend.data.formats.table.reader import by_column, image_rows
-from labelmend.data.formats.table.sheet import column_key
+from labelmend.data.formats.table.reader import by_column
 
 
 @dataclass

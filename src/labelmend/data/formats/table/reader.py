@@ -6,46 +6,15 @@ from collections import defaultdict
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.formats.folders import reader as folders
+from labelmend.data.formats.image_rows import ImageRow, image_rows
 from labelmend.data.formats.labels import Annotation, Column, Labels
 from labelmend.data.formats.masks.reader import mask_sets
-from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.sheet import IMAGE_COLUMNS, Row, Sheet, column_key
 from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.table import columns
-from labelmend.data.formats.table.sheet import IMAGE_COLUMNS, Row, Sheet, column_key, open_sheet
 
-IGNORED_TABLES = ("changes", "auto_labels", "sample_submission")
-"""These hold what models made, or the placeholder answers of a competition."""
 ROBOFLOW_TABLE = "_classes"
 """In Roboflow's multi-label export each column but the first is a class, whatever its name."""
-ImageRow = tuple[Sheet, Row, str]
-"""A table, one of its rows, and the image that the row names."""
-
-
-def image_rows(source: Source, labels: Labels) -> list[ImageRow]:
-    """Return every row that names an image, and report the others to `labels`."""
-    rows = []
-    for file in source.with_suffix(".csv", ".tsv"):
-        try:
-            sheet = None if stem(file).lower() in IGNORED_TABLES else open_sheet(source, file)
-            if sheet:
-                rows += _match_images(sheet, source, labels)
-        except MalformedError as error:
-            labels.report("malformed_label", file, str(error))
-    return rows
-
-
-def _match_images(sheet: Sheet, source: Source, labels: Labels) -> list[ImageRow]:
-    if any(map(columns.BOX.fullmatch, sheet.keys)):
-        raise MalformedError("it holds boxes, which are read from YOLO, COCO or VOC files only")
-    if repeated := [name for name in sheet.keys if name and sheet.keys.count(name) > 1]:
-        raise MalformedError(f"two columns are called {repeated[0]}")
-    rows = []
-    for row, name in sheet.named_rows():
-        matches = [i for i in source.images_named(name, sheet.file) if i not in labels.not_images]
-        where = f"line {row.line}"
-        if image := labels.image_for(name or "an empty cell", matches, sheet.file, where):
-            rows.append((sheet, row, image))
-    return rows
 
 
 def by_column(rows: list[ImageRow]) -> tuple[dict[str, str], columns.Values]:

@@ -5,11 +5,11 @@ from collections import defaultdict
 
 from labelmend.core.dataset import Dataset, Finding, Head, Sample
 from labelmend.core.settings import Settings
+from labelmend.data.formats.image_rows import image_rows
 from labelmend.data.formats.labels import Column, Labels
+from labelmend.data.formats.sheet import Row, Sheet, column_key
 from labelmend.data.formats.source import Source, suffix
 from labelmend.data.formats.table.columns import MISSING, unescaped
-from labelmend.data.formats.table.reader import image_rows
-from labelmend.data.formats.table.sheet import Row, Sheet, column_key
 from labelmend.data.formats.writer import RefusedError, Writer
 from labelmend.data.images import EXTENSIONS
 from labelmend.data.tags import edit_cell
