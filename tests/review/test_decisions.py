@@ -1,12 +1,15 @@
 """Apply decisions: from several files, to changed datasets, and to labels with several parts."""
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from labelmend.core.dataset import Finding
 from labelmend.core.results import Mending
 from labelmend.review.apply import Review
 from labelmend.review.decisions import Decision, DecisionsFile, FindingSnapshot
-from support import MIDDLE, ROW, jpeg, read, run, table, tiny_backbone, write
+from labelmend.storage.stores import open_store
+from support import MIDDLE, ROW, encoded, jpeg, read, run, table, tiny_backbone, write
 
 LEFT, RIGHT = (0.0, 0.0, 0.3, 1.0), (0.6, 0.0, 1.0, 1.0)
 BOXES = {"a.jpg": jpeg(), "a.txt": ROW, "new.jpg": jpeg(1), "classes.txt": "nut\nbolt\nwasher\n"}
@@ -159,3 +162,29 @@ def test_a_decision_follows_its_label_and_lapses_with_it(tmp_path):
     assert changed_lines("0 .1 .1 .1 .1\n" + ROW, accept) == ["line 2"]
     assert changed_lines("0 .5 .5 .4 .4\n", accept) == []
     assert changed_lines(ROW, accept, accept.model_copy(update={"decision": "reject"})) == []
+
+
+def test_an_accepted_mask_is_the_one_that_the_reviewer_saw(tmp_path):
+    strokes = np.full((20, 40), 255, np.uint8)
+    strokes[2], strokes[10] = 0, 1
+    files = {"images/a.jpg": jpeg(), "masks/a.png": encoded(Image.fromarray(strokes), "PNG")}
+    dataset = read(tmp_path / "data", files)
+    seen, redrawn = (
+        Finding(image="images/a.jpg", kind="completed", layers=[f"layers/{n}.png" for n in names])
+        for names in ("ab", "cd")
+    )
+    decision = decide(dataset, "accept", seen)
+    cache = open_store(str(write(tmp_path / "cache", dict.fromkeys(seen.layers, b""))))
+
+    def written_and_left():
+        result = Review([decision], dataset).apply_to(Mending(changes=[redrawn], doubts=[]), cache)
+        return [mask.layers for mask in result.changes], [mask.layers for mask in result.doubts]
+
+    assert written_and_left() == ([seen.layers], [])
+    dataset.classes.reverse()
+    assert written_and_left() == ([], [redrawn.layers])
+    dataset.classes.reverse()
+    cache.remove(seen.layers[0])
+    assert written_and_left() == ([], [redrawn.layers])
+    decision.finding = seen.model_copy(update={"layers": []})  # as release 0.1.0 saved it
+    assert written_and_left() == ([redrawn.layers], [])

@@ -9,6 +9,7 @@ from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.results import Assessment, Mending, Verdict
 from labelmend.data.provenance import ACCEPTED
 from labelmend.review.decisions import Decision, FindingSnapshot, serialise, short_digest
+from labelmend.storage.base import Store
 from labelmend.tasks.labels import labels_for
 
 Status = Literal["accept", "reject", "conflict", "undecided"]
@@ -17,6 +18,7 @@ NewLabel = tuple[str, str]
 
 CONFLICT = "the files of decisions disagree about it"
 INCOMPLETE = "a new label is written whole or not at all, and a part of this one is undecided"
+MASK_GONE = "the mask that was accepted is not in the cache, or its classes have changed"
 
 
 class Review:
@@ -103,14 +105,24 @@ class Review:
         entry.expected_errors = max(0, entry.expected_errors - removed_errors)
         entry.reason = remaining[0].detail if remaining else "its findings were rejected in review"
 
-    def apply_to(self, proposed: Mending) -> Mending:
+    def apply_to(self, proposed: Mending, cache: Store | None = None) -> Mending:
         """Return the model's proposals, overruled by the reviewers wherever they have decided.
 
         An accepted fix is made as the reviewer saw it, however unsure the model is.
+
+        Args:
+            proposed: What the model would change, and what it would leave for review.
+            cache: Where the completed masks that reviewers saw are kept.
         """
         findings = [*proposed.changes, *proposed.doubts]
-        # A decision does not hold the pixels of a completed mask, so those come from this run.
-        accepted = [mask for mask in self._with_status(findings, "accept") if mask.layers]
+        accepted, for_review = [], self._with_status(proposed.doubts, "undecided")
+        for mask in (
+            finding for finding in self._with_status(findings, "accept") if finding.layers
+        ):
+            if seen := self._mask_as_seen(mask, cache):
+                accepted.append(seen)
+            else:
+                for_review.append(mask.because(MASK_GONE))
         for sample, decision in self._decisions_with_status("accept"):
             if fix := self._current_fix(decision, sample):
                 accepted.append(fix)
@@ -119,12 +131,26 @@ class Review:
             fix.model_copy(update={"certainty": 1.0, "detail": f"{ACCEPTED}: {fix.detail}"})
             for fix in accepted
         ]
-        for_review = self._with_status(proposed.doubts, "undecided")
         for_review += [
             finding.because(CONFLICT) for finding in self._with_status(findings, "conflict")
         ]
         mending = Mending(changes=changes, doubts=for_review)
         return self._hold_back_partial_labels(self._drop_overruled(mending))
+
+    def _mask_as_seen(self, mask: Finding, cache: Store | None) -> Finding | None:
+        """Return an accepted completed mask as the reviewer saw it, or None if that is gone.
+
+        This run's model may have trained on other labels, and so have drawn another mask.
+        """
+        snapshot = FindingSnapshot.of(mask, self.samples[mask.image], self.dataset.classes)
+        decision = next(filter(snapshot.is_about_same_label, self.by_image[mask.image]))
+        layers = decision.finding.layers
+        if not layers:  # release 0.1.0 did not record them
+            return mask
+        is_kept = cache is not None and all(map(cache.exists, layers))
+        if is_kept and decision.classes_digest == snapshot.classes_digest:
+            return mask.model_copy(update={"layers": layers})
+        return None
 
     def _new_label_of(self, finding: Finding) -> NewLabel | None:
         """Return the new label that the finding is a part of, if its image has been reviewed."""

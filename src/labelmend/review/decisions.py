@@ -1,15 +1,19 @@
 """The format of `decisions.json`, which the report saves. Later releases must still open it."""
 
+import re
 from typing import Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from labelmend.core.dataset import Finding, Sample
 from labelmend.core.geometry import SAME_LABEL_IOU, SAME_OBJECT_IOU, pair_iou
+from labelmend.core.hashing import digest
 from labelmend.core.stored import load_versioned
 
 FORMAT_VERSION = 1
 FILE = "decisions.json"
+LAYER_NAME = re.compile(r"layers/[0-9a-f]+\.png")
+"""The name of a completed mask in the cache. A decision may refer to nothing else there."""
 
 
 def short_digest(sample: Sample) -> str:
@@ -25,6 +29,8 @@ class FindingSnapshot(BaseModel):
     """The `short_digest` of the image."""
     painted: int = 0
     """In a mask, the number of pixels of the given class, or of all classes if none is given."""
+    classes_digest: str = ""
+    """For a completed mask, a digest of the class names that its pixels are indices into."""
 
     @classmethod
     def of(cls, finding: Finding, sample: Sample, classes: list[str]) -> Self:
@@ -35,8 +41,10 @@ class FindingSnapshot(BaseModel):
             for label, count in pixel_counts.items()
             if finding.given_label in ("", classes[label])
         )
-        without_layers = finding.model_copy(update={"layers": []})
-        return cls(finding=without_layers, pixels=short_digest(sample), painted=painted)
+        snapshot = cls(finding=finding, pixels=short_digest(sample), painted=painted)
+        if finding.layers:
+            snapshot.classes_digest = digest(repr(classes).encode())[:16]
+        return snapshot
 
     def is_about_same_label(self, other: "FindingSnapshot") -> bool:
         """Return whether two findings in one image are about the same label or missing object."""
@@ -58,6 +66,13 @@ class Decision(FindingSnapshot):
     decision: Literal["accept", "reject"]
     source: str = ""
     """The file that `--decisions` read it from. It is empty for the file within the dataset."""
+
+    @field_validator("finding")
+    @classmethod
+    def _check_layers(cls, finding: Finding) -> Finding:
+        if len(finding.layers) not in (0, 2) or not all(map(LAYER_NAME.fullmatch, finding.layers)):
+            raise ValueError("its layers do not name a mask and its uncertainty in the cache")
+        return finding
 
     def agrees_with(self, other: "Decision") -> bool:
         """Return whether two decisions about one label would have the same effect."""

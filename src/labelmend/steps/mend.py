@@ -55,7 +55,7 @@ def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
     step = Step("pseudo_label")
     run, audit = step.open_run(manifest), step.parse(verdict, Verdict)
     settings = run.settings
-    proposed = run.review.apply_to(run.task.propose(audit, settings.confidence))
+    proposed = run.review.apply_to(run.task.propose(audit, settings.confidence), run.features.store)
     samples = {sample.image: sample for sample in run.dataset.samples}
     allowed, for_review = [], list(proposed.doubts)
     for image, changes in by_image(proposed.changes).items():
