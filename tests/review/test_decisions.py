@@ -181,6 +181,7 @@ def test_an_accepted_mask_is_the_one_that_the_reviewer_saw(tmp_path):
         return [mask.layers for mask in result.changes], [mask.layers for mask in result.doubts]
 
     assert written_and_left() == ([seen.layers], [])
+    assert Review([decision], dataset).notes() == []
     dataset.classes.reverse()
     assert written_and_left() == ([], [redrawn.layers])
     dataset.classes.reverse()
@@ -188,3 +189,12 @@ def test_an_accepted_mask_is_the_one_that_the_reviewer_saw(tmp_path):
     assert written_and_left() == ([], [redrawn.layers])
     decision.finding = seen.model_copy(update={"layers": []})  # as release 0.1.0 saved it
     assert written_and_left() == ([redrawn.layers], [])
+
+
+@pytest.mark.parametrize(
+    ("edit", "lapsed"), [({}, False), ({"a.txt": ""}, True), ({"a.jpg": jpeg(2)}, True)]
+)
+def test_a_note_counts_the_accepted_fixes_that_have_lapsed(tmp_path, edit, lapsed):
+    accept = decide(read(tmp_path, BOXES), "accept", relabelling("bolt"))
+    notes = Review([accept], read(tmp_path, edit)).notes()
+    assert [note.endswith("since the review: 1.") for note in notes] == ([True] if lapsed else [])

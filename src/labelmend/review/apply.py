@@ -29,7 +29,7 @@ class Review:
 
     Args:
         decisions: The decisions of the file within the dataset, followed by those of each given
-            file. Those about an image that the dataset no longer has are dropped.
+            file. Those about an image that the dataset no longer has have no effect.
         dataset: The dataset.
     """
 
@@ -38,6 +38,7 @@ class Review:
         self.labels = labels_for(dataset)
         self.samples = {sample.image: sample for sample in dataset.samples}
         self.by_image = defaultdict[str, list[Decision]](list)
+        self.without_image: list[Decision] = []
         if decisions:
             self._match_images(decisions)
 
@@ -53,6 +54,8 @@ class Review:
         # A decision about the image itself comes last, and so replaces one about a copy of it.
         for decision in sorted(decisions, key=lambda one: (bool(one.source), is_in_place(one))):
             images = [decision.finding.image] if is_in_place(decision) else copies[decision.pixels]
+            if not images:
+                self.without_image.append(decision)
             for image in images:
                 self._add(image, decision)
 
@@ -80,6 +83,21 @@ class Review:
                         given_xyxy=first.finding.given_xyxy,
                         detail=detail,
                     )
+
+    def notes(self) -> list[str]:
+        """Return a note for the summary if any accepted fix can no longer be made."""
+        lapsed = sum(decision.decision == "accept" for decision in self.without_image)
+        for sample, decision in self._decisions_with_status("accept"):
+            if self.labels.display == "layers" and not decision.finding.region:
+                lapsed += not self._has_same_mask(decision, sample)  # it completes the mask
+            else:
+                lapsed += not self._current_fix(decision, sample)
+        if not lapsed:
+            return []
+        return [
+            "Accepted fixes that no longer apply, because they have been made already or their"
+            f" image or label has changed since the review: {lapsed}."
+        ]
 
     def rejections_file(self) -> bytes:
         """Return the rejections as a file for the mended dataset, or no bytes if there are none."""
@@ -199,10 +217,15 @@ class Review:
 
     def _current_fix(self, decision: Decision, sample: Sample) -> Finding | None:
         """Return an accepted fix as it applies now, or None if its label has changed since."""
-        fix = decision.finding.model_copy(update={"image": sample.image})
-        if FindingSnapshot.of(fix, sample, self.dataset.classes).painted != decision.painted:
+        if not self._has_same_mask(decision, sample):
             return None
+        fix = decision.finding.model_copy(update={"image": sample.image})
         return self.labels.current_fix(fix, sample)
+
+    def _has_same_mask(self, decision: Decision, sample: Sample) -> bool:
+        """Return whether as many pixels are labelled as at the review. It is true with no mask."""
+        now = FindingSnapshot.of(decision.finding, sample, self.dataset.classes)
+        return now.painted == decision.painted
 
     def _decisions_with_status(self, status: Status) -> Iterator[tuple[Sample, Decision]]:
         """Yield one decision for each label that has this status."""

@@ -63,7 +63,9 @@ def ingest(settings: Settings, manifest: Path, dry_run: bool = False) -> Manifes
         inputs_digest=task_for(dataset, settings).check_inputs(),
         decisions=_read_decisions(data, settings),
     )
-    contents.dataset.lint += Review(contents.decisions, dataset).conflicts()
+    review = Review(contents.decisions, dataset)
+    contents.dataset.lint += review.conflicts()
+    contents.dataset.notes += review.notes()
     if dry_run:
         run = Run(contents)
         learner = run.task.learner if settings.verb == "mend" else run.task.judge
