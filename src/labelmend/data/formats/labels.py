@@ -118,10 +118,8 @@ class Labels:
     """Class names by id, for each label file that numbers its classes."""
     columns: list[Column] = field(default_factory=list)
     """The columns that hold labels of whole images."""
-    groups: dict[str, str] = field(default_factory=dict)
-    """The group of each image that has one, such as its patient. A group shares a fold."""
-    split_words: dict[str, list[str]] = field(default_factory=dict)
-    """The words that may name an image's split, where they are not just its folders."""
+    subsets: dict[str, str] = field(default_factory=dict)
+    """The split that a labelling tool states for each image. It is empty if it states none."""
     notes: list[str] = field(default_factory=list)
     drawn: bool = False
     """Whether masks are to be painted from shapes, and not read from mask files."""

@@ -134,7 +134,7 @@ def _combine(subsets: list[Subset], training: set[str]) -> dict[str, Split]:
 
 def _by_stated_names(labels: Labels, metadata: Metadata) -> list[Subset]:
     """Return the subsets that split columns and labelling tools state."""
-    by_tool = {image: words[:1] for image, words in labels.split_words.items()}
+    by_tool = {image: [subset] for image, subset in labels.subsets.items()}
     by_name = defaultdict(set)
     for image, names in (*by_tool.items(), *metadata.split_names.items()):
         for name in (name for name in names if name and not names_no_split(name)):

@@ -47,7 +47,7 @@ def read_export(tool: type[Document], source: Source, settings: Settings) -> Lab
     for image, document, entry in entries(tool, source, labels):
         annotation = Annotation(document.file, entry.in_pixels)
         try:
-            labels.split_words.setdefault(image, [entry.subset(), *image.split("/")[:-1]])
+            labels.subsets.setdefault(image, entry.subset())
             if not entry.labelled():
                 continue
             if len(entry.annotations()) > 1:
