@@ -67,6 +67,14 @@ def test_the_saved_weights_are_the_trained_ones(data, tmp_path):
     assert mean(support["label"]) > 3 * mean(support["spurious"]) + 0.01
 
 
+@pytest.mark.slow
+def test_a_loss_that_is_not_finite_stops_the_training(data, tmp_path):
+    overflowing = f"{TINY}activation: nn.Threshold(1e9, 1e38)\n"
+    detector = write(tmp_path, {"overflowing.yaml": overflowing}) / "overflowing.yaml"
+    with pytest.raises(labelmend.LabelmendError, match="the loss in epoch 1 is not finite"):
+        labelmend.audit(data, tmp_path / "out", detector=str(detector), epochs=1, image_size=64)
+
+
 def test_a_file_that_is_no_detector_is_bad_input(data, tmp_path):
     detector = write(tmp_path, {"mine.pt": "no weights"}) / "mine.pt"
     with pytest.raises(InputError, match=r"cannot use mine\.pt"):

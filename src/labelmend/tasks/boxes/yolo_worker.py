@@ -16,8 +16,9 @@ from ultralytics import settings
 from ultralytics.models.yolo.model import YOLO
 from ultralytics.nn.tasks import DetectionModel
 
-from labelmend.core.errors import InputError
+from labelmend.core.errors import InputError, LabelmendError
 from labelmend.models.device import device, precision
+from labelmend.models.precision import not_finite
 
 MIN_CONFIDENCE = 0.01
 DEVICE = 0 if device().type == "cuda" else "cpu"
@@ -35,6 +36,12 @@ def load(detector: str, **_: object) -> Any:
     return model
 
 
+def _stop_unless_finite(trainer: Any) -> None:
+    """Raise if the loss is not finite. Ultralytics would go on, and save NaN weights as zeros."""
+    if not trainer.loss.isfinite().all():
+        raise not_finite(f"the loss in epoch {trainer.epoch + 1}")
+
+
 def train(
     detector: str, classes: int, epochs: int, seed: int, image_size: int, progress_mark: str
 ) -> None:
@@ -49,6 +56,7 @@ def train(
     model = load(detector)
     threads = int(os.environ["OMP_NUM_THREADS"])  # Ultralytics would leave a core idle.
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(threads))
+    model.add_callback("on_train_batch_end", _stop_unless_finite)
     model.add_callback("on_train_epoch_end", lambda _: print(progress_mark, flush=True))
     model.train(
         data="data.yaml",
@@ -102,4 +110,9 @@ if __name__ == "__main__":
     # Every switch in these settings turns on analytics or a logging service.
     settings.update({key: False for key, value in settings.items() if value is True})
     commands: dict[str, Callable[..., object]] = {"load": load, "train": train, "detect": detect}
-    commands[sys.argv[1]](**json.loads(sys.argv[2]))
+    try:
+        commands[sys.argv[1]](**json.loads(sys.argv[2]))
+    except LabelmendError as error:
+        # The last line is the one reported, and Ultralytics closes its progress bar only at exit.
+        print(f"\n{error}", flush=True)
+        os._exit(error.exit_status)
