@@ -38,6 +38,11 @@ KINDS = {
     "grey RGB": (png(np.dstack([INDICES] * 3)), NAMES),
     "CVAT": (png(LAYER), {"labelmap.txt": "# label\nground:0,0,0::\ncat:128,0,0::\ndog:0,128,0::"}),
     "CamVid": (png(LAYER), {"label_colors.txt": "0 0 0\tground\r\n128 0 0 cat\r\n0 128 0 dog"}),
+    "remarks": (png(LAYER), {"label_colors.txt": "0 0 0 ground\n128 0 0 cat\tnew\n0 128 0 dog"}),
+    "floats": (
+        png(LAYER),
+        {"class_dict.csv": "name,r,g,b\nground,0,0,0\ncat,128.0,0.0,0.0\ndog,0,128,0"},
+    ),
     "table": (png(LAYER), {"class_dict.csv": "Name;b;g;r\nground;0;0;0\ncat;0;0;128\ndog;0;128;0"}),
 }
 
@@ -115,6 +120,12 @@ def test_what_is_ambiguous_is_refused(tmp_path):
     assert [s.label_file for s in read(tmp_path, masks="scribbles").samples] == ["scribbles/a.png"]
     with pytest.raises(InputError, match="would both have the mask"):
         mask_names(["a.jpg", "A.png"])
+
+
+def test_a_colour_with_no_name_is_refused(tmp_path):
+    given = {"a.jpg": jpeg(), "masks/a.png": png(LAYER)}
+    with pytest.raises(InputError, match="line 3 needs a name"):
+        read(tmp_path, given | {"class_dict.csv": "name,r,g,b\nground,0,0,0\n,128,0,0"})
 
 
 def test_photos_in_a_class_folder_called_mask_are_no_masks(tmp_path):

@@ -50,7 +50,9 @@ def read_colour_map(source: Source) -> dict[int, str]:
         try:
             lines = [line.strip() for line in source.text(file).splitlines()]
             for number, (name, *channels) in parse(lines):
-                if len(channels) != 3 or not all(c.isdecimal() and int(c) < 256 for c in channels):
+                channels = [c.removesuffix(".0") for c in channels]  # as pandas may write them
+                in_range = all(c.isdecimal() and int(c) < 256 for c in channels)
+                if not (name and len(channels) == 3 and in_range):
                     raise MalformedError(
                         f"line {number} needs a name, and a red, green and blue from 0 to 255"
                     )
@@ -63,9 +65,9 @@ def read_colour_map(source: Source) -> dict[int, str]:
 
 def _text_rows(lines: list[str]) -> Rows:
     for number, line in enumerate(lines, 1):
-        if colour_first := re.fullmatch(r"(\d+)\s+(\d+)\s+(\d+)\s+(.+)", line):
+        if colour_first := re.fullmatch(r"(\d+)\s+(\d+)\s+(\d+)\s+([^\t]+).*", line):
             *channels, name = colour_first.groups()
-            yield number, [name, *channels]
+            yield number, [name.strip(), *channels]
         elif not line.startswith("#") and re.search(r"\d", line):
             name, channel_list, *_ = *line.split(":"), ""
             yield number, [cell.strip() for cell in (name, *channel_list.split(","))]
