@@ -19,11 +19,11 @@ import numpy as np
 import torch
 
 from labelmend.core.dataset import Dataset
-from labelmend.core.parallel import side_by_side
+from labelmend.core.parallel import run_concurrently
 from labelmend.core.settings import Settings
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.data.ingest.reading import open_source, read_dataset, read_images
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.vectors import Vectors
 from labelmend.storage.stores import open_store
 from labelmend.tasks.classes import losses
@@ -153,7 +153,7 @@ def grade_methods(case: Path, cache: str, methods: list[str], seed: int) -> list
     settings = Settings(data="", out="")
     stores = [open_store(str(case / folder)) for folder in ("data", "test")]
     dataset, test = read_dataset(stores[0], settings), images_in(case / "test")
-    features, test_features = (Features(open_store(cache), Pictures(s, 255)) for s in stores)
+    features, test_features = (FeatureStore(open_store(cache), ImageLoader(s, 255)) for s in stores)
     learner = ClassTask(dataset, settings).learner
     replace(learner, method="dual").embed(dataset.samples, features)
     predictor = replace(learner, vectors=Vectors(test, learner.vectors.grid))
@@ -166,7 +166,7 @@ def grade_methods(case: Path, cache: str, methods: list[str], seed: int) -> list
         figures = accuracies([(predictor.run(model, test, test_features).argmax(1), true)])
         return figures["balanced_accuracy" if case.name.startswith("busi") else "accuracy"]
 
-    return side_by_side([partial(accuracy, method) for method in methods], 4)
+    return run_concurrently([partial(accuracy, method) for method in methods], 4)
 
 
 def main(data: str, cache: str, *seeds: str) -> None:

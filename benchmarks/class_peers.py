@@ -20,9 +20,9 @@ from sklearn.model_selection import cross_val_predict
 from threadpoolctl import threadpool_limits
 
 from labelmend.core.settings import Settings
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.data.ingest.reading import read_dataset
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.vectors import Vectors, choose_grid
 from labelmend.storage.stores import open_store
 
@@ -30,7 +30,7 @@ STRENGTHS = (1, 10, 100)
 
 
 def tokens(folder: Path, samples: list, grid: int, cache: str) -> np.ndarray:
-    features = Features(open_store(cache), Pictures(open_store(str(folder)), 255))
+    features = FeatureStore(open_store(cache), ImageLoader(open_store(str(folder)), 255))
     last = Vectors(samples, grid).load(samples, features)[:, 1].astype(np.float32)
     return last / np.linalg.norm(last, axis=1, keepdims=True)
 

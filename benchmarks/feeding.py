@@ -16,9 +16,9 @@ import pytest
 from run import FIRST_SEED, HERE
 
 from labelmend.core.settings import Settings
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.data.ingest.reading import read_dataset
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.network import TOKENS_PER_BATCH
 from labelmend.models.views import PATCH
 from labelmend.storage.stores import open_store
@@ -47,8 +47,8 @@ def feed(name: str, place: str) -> None:
     settings, start = Settings(data=data.address, out=""), time.perf_counter()
     dataset = read_dataset(data, settings)
     count, read = len(dataset.samples), time.perf_counter()
-    features = Features(cache, Pictures(data, 255), tuned=Instant())
-    task_for(dataset, settings).judge.embed(dataset.samples, features)
+    features = FeatureStore(cache, ImageLoader(data, 255), tuned=Instant())
+    task_for(dataset, settings).cv_learner.embed(dataset.samples, features)
     fed, size = count / (time.perf_counter() - read), sum(cache.sizes().values()) / count
     print(
         f"{name} in {type(data).__name__}: ingested {count / (read - start):.0f} and fed {fed:.0f}"

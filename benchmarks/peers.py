@@ -15,7 +15,8 @@ from cleanlab.object_detection import rank
 
 from labelmend.core.dataset import Dataset
 from labelmend.core.geometry import corners, extent
-from labelmend.core.settings import Average, Settings
+from labelmend.core.options import Average
+from labelmend.core.settings import Settings
 from labelmend.data.folds import assign_folds
 from labelmend.data.ingest.reading import read_dataset
 from labelmend.models.backbone import Backbone
@@ -34,8 +35,8 @@ def held_out_predictions(run: Run) -> list[Prediction]:
     """Return each image's prediction by the fold that held it out. An audit has cached them."""
     samples, folds, by_image = run.dataset.samples, assign_folds(run.dataset, run.settings), {}
     for fold in range(run.settings.folds):
-        seed = run.settings.seed_of(fold)
-        model = run.train(run.task.judge, folds.outside(fold, samples), seed, "train")
+        seed = run.settings.fold_seed(fold)
+        model = run.train(run.task.cv_learner, folds.outside(fold, samples), seed, "train")
         as_json = run.predict(model, folds.within(fold, samples), "predict")
         for prediction in PREDICTIONS.validate_json(as_json):
             by_image[prediction.image] = prediction

@@ -15,7 +15,7 @@ from statistics import mean
 
 from run import FIRST_SEED, labelmend
 
-from labelmend.core.settings import FLOAT32
+from labelmend.models.precision import FLOAT32
 
 CASES = {
     "forklift": ("audit", 5, "average_precision"),
@@ -50,10 +50,10 @@ def speed(images: Path) -> None:
     from labelmend.models.network import Network, frozen_network
     from labelmend.models.views import WHOLE, crop
 
-    pictures = [Image.open(path).convert("RGB") for path in sorted(images.rglob("*.jpg"))[:28]]
+    image_loader = [Image.open(path).convert("RGB") for path in sorted(images.rglob("*.jpg"))[:28]]
     networks = Network(Backbone()), frozen_network(Backbone(), "")
     for grid in (8, 12, 16, 30):
-        crops = [crop(picture, WHOLE, grid) for picture in pictures] * max(1, 600 // grid**2)
+        crops = [crop(picture, WHOLE, grid) for picture in image_loader] * max(1, 600 // grid**2)
         seconds = [[], []]
         for turn in range(4 if grid == 30 else 6):
             network, start = networks[turn % 2], time.perf_counter()

@@ -128,7 +128,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory(dir=options.cache.parent) as folder:  # for hard links
             cases["make"](CASES[task], (work := Path(folder)) / "case", FIRST_SEED)
             places = {"data": work / "case/data", "out": work / "out", "cache": options.cache}
-            steps.ingest(Settings.checked(verb="select", **places), work / "manifest")
+            steps.ingest(Settings.parse(verb="select", **places), work / "manifest")
             steps.embed(work / "manifest", 0, work / "receipt")
             copies = multiplied(work / "case/data", work, times)
             for way in options.ways:

@@ -11,7 +11,7 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from labelmend.core.settings import OPTIONS_BY_VERB, trait
+from labelmend.core.options import OPTIONS_BY_VERB, trait
 from labelmend.data.formats.registry import FORMAT_CHOICES
 
 KEYWORDS_HEADER = '''"""The keyword types of each verb. `make generate` writes this file."""

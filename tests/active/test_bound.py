@@ -84,4 +84,4 @@ def test_the_remedies_for_imbalance():
 
 def test_more_blocks_are_tuned_as_labels_accumulate():
     settings = Settings(data="d", out="o", tune_blocks="auto")
-    assert [settings.for_labels(n).tune_blocks for n in (999, 1000, 5000)] == [0, 2, 4]
+    assert [settings.with_tune_blocks_for(n).tune_blocks for n in (999, 1000, 5000)] == [0, 2, 4]

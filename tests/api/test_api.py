@@ -26,14 +26,14 @@ def test_a_public_function_documents_its_arguments_result_and_errors(name):
 
 def test_an_option_of_another_task_is_refused():
     settings = Settings(data="data", out="out", regularizer="ncut")
-    settings.require_fitting("masks")
+    settings.require_options_apply_to("masks")
     with pytest.raises(labelmend.InputError, match="--regularizer does not apply to boxes"):
-        settings.require_fitting("boxes")
+        settings.require_options_apply_to("boxes")
 
 
 def test_decisions_are_one_file_or_several(tmp_path):
     def parsed(decisions):
-        return Settings.checked(data="data", out="out", decisions=decisions).decisions
+        return Settings.parse(data="data", out="out", decisions=decisions).decisions
 
     assert parsed("") == []
     assert parsed(tmp_path / "a.json") == [f"{tmp_path}/a.json"]

@@ -25,7 +25,7 @@ def test_each_run_has_a_folder_of_its_own_and_all_share_the_cache():
 
 
 def test_whole_numbers_may_arrive_as_floats():
-    checked = AuditParameters.checked(data="s3://a/b", gpus=2.0, options={"tune-blocks": 2.0})
+    checked = AuditParameters.parse(data="s3://a/b", gpus=2.0, options={"tune-blocks": 2.0})
     assert repr((checked.gpus, checked.settings().tune_blocks)) == "(2, 2)"
 
 

@@ -4,7 +4,7 @@ from PIL import Image
 
 from labelmend import InputError, LabelmendError
 from labelmend.data import images
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.storage.stores import open_store
 from support import ROOT, ROW, encoded, jpeg, lint_of, picture, read
 
@@ -13,8 +13,8 @@ REAL = ROOT.parent / "shared/data"
 
 
 def pixels(root, dataset, index):
-    pictures = Pictures(open_store(str(root)), dataset.deep_white)
-    return np.asarray(pictures.load(dataset.samples[index]))
+    image_loader = ImageLoader(open_store(str(root)), dataset.deep_white)
+    return np.asarray(image_loader.load(dataset.samples[index]))
 
 
 @pytest.mark.parametrize("content", [b"", b"<html>", jpeg()[:-40]])

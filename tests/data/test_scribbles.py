@@ -96,7 +96,7 @@ def read_shapes(root, shapes_of, **options):
         size = {"imageWidth": SIZE[0], "imageHeight": SIZE[1]}
         files[f"{number}.json"] = {"imagePath": f"{number}.png", "shapes": shapes_of(full)} | size
     dataset = read(root, files, **options)
-    mask = mask_files.load(open_store(str(root)), dataset.coding, dataset.samples[0])
+    mask = mask_files.load(open_store(str(root)), dataset.mask_encoding, dataset.samples[0])
     return dataset, np.array([*dataset.classes, *[""] * 256])[mask]
 
 

@@ -11,9 +11,9 @@ import pytest
 import torch
 from PIL import Image
 
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.models.backbone import Backbone, find_backbone
-from labelmend.models.features import PREPROCESSING_LIBRARIES, PREPROCESSING_MODULES, Features
+from labelmend.models.features import PREPROCESSING_LIBRARIES, PREPROCESSING_MODULES, FeatureStore
 from labelmend.models.network import Network, QuantizedNetwork
 from labelmend.models.vectors import Vectors
 from labelmend.models.views import WHOLE, Views, crop
@@ -25,7 +25,9 @@ from support import MIDDLE, draw_shape, jpeg, picture, sample, tiny_backbone, wr
 @pytest.fixture
 def features(tmp_path):
     data = write(tmp_path / "data", {"a.jpg": jpeg(0), "copy.jpg": jpeg(0), "b.jpg": jpeg(1)})
-    return Features(open_store(str(tmp_path / "cache")), Pictures(open_store(str(data)), 255))
+    return FeatureStore(
+        open_store(str(tmp_path / "cache")), ImageLoader(open_store(str(data)), 255)
+    )
 
 
 def ensure(features, wanted):
@@ -83,7 +85,7 @@ def test_the_next_batches_are_decoded_while_the_network_runs(features, monkeypat
             enough.set()
         return picture()
 
-    monkeypatch.setattr(Pictures, "load", load)
+    monkeypatch.setattr(ImageLoader, "load", load)
     features.tuned, one = Waiting(), sample("a.jpg")
     ensure(
         features, [[Views(one.model_copy(update={"digest": f"{n:064}"}), 1)] for n in range(200)]
@@ -95,7 +97,9 @@ def test_vectors_come_in_the_order_asked_from_any_stacks_and_shards(tmp_path, mo
     data = write(tmp_path / "data", {f"{n}.jpg": jpeg(n) for n in range(9)})
     samples = [sample(f"{n}.jpg", n) for n in range(9)]
     backbone = find_backbone(str(tiny_backbone(tmp_path)))
-    features = Features(open_store(str(tmp_path)), Pictures(open_store(str(data)), 255), backbone)
+    features = FeatureStore(
+        open_store(str(tmp_path)), ImageLoader(open_store(str(data)), 255), backbone
+    )
     whole = Vectors(samples, 4).load(samples, features)
     monkeypatch.setattr("labelmend.models.vectors.STACK", 2)
     some = Vectors(samples, 4, shards=2).load([samples[n] for n in (7, 0, 7, 3)], features)

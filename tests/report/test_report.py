@@ -5,10 +5,10 @@ from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
 from labelmend.core.dataset import Finding
-from labelmend.core.results import Assessment, Quality, Verdict
+from labelmend.core.results import AuditResult, ClassQuality, ImageScore
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.report import page
 from labelmend.report.result_files import result_files
 from labelmend.report.summary import summarise
@@ -27,14 +27,14 @@ def publish_awkward_names(tmp_path):
     finding = Finding(
         image=IMAGE, kind="spurious", score=0.9, given_label=NAME, given_xyxy=MIDDLE, detail=NAME
     )
-    result = Verdict(
+    result = AuditResult(
         ranking=[
-            Assessment(
+            ImageScore(
                 image=IMAGE, score=0.9, reason=NAME, expected_errors=0.9, findings=[finding]
             ),
-            Assessment(image="b.jpg", score=0, reason="", expected_errors=0, findings=[]),
+            ImageScore(image="b.jpg", score=0, reason="", expected_errors=0, findings=[]),
         ],
-        classes=[Quality(name=NAME, labels=1, images=1, judged=False, figures={})],
+        classes=[ClassQuality(name=NAME, labels=1, images=1, judged=False, figures={})],
         quality={"map50": None, "map50_95": None},
         too_weak="Too few images.",
     )
@@ -42,10 +42,12 @@ def publish_awkward_names(tmp_path):
     def publish():
         settings = Settings(data=NAME, out="out")
         summary = summarise("boxes", settings, dataset, Folds(fold=[0, 1], groups=2), result)
-        pictures = Pictures(open_store(str(tmp_path / "data")), 255)
+        image_loader = ImageLoader(open_store(str(tmp_path / "data")), 255)
         return write(
             tmp_path / "out",
-            result_files(summary, dataset, result, pictures, open_store(str(tmp_path / "cache"))),
+            result_files(
+                summary, dataset, result, image_loader, open_store(str(tmp_path / "cache"))
+            ),
         )
 
     return publish

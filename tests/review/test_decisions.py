@@ -44,9 +44,9 @@ def test_files_that_disagree_change_nothing(tmp_path, second, label, source, cha
         decide(dataset, second, relabelling(label), source),
     ]
     review = Review(decisions, dataset)
-    result = review.apply_to(Mending(changes=[relabelling("bolt")], doubts=[]))
+    result = review.apply_to(Mending(changes=[relabelling("bolt")], for_review=[]))
     assert [change.proposed_label for change in result.changes] == changed_to
-    assert len(list(review.conflicts())) == len(result.doubts) == conflicts
+    assert len(list(review.conflicts())) == len(result.for_review) == conflicts
     assert review.rejections_file() == b""
 
 
@@ -56,7 +56,7 @@ def test_a_given_file_overrules_the_rejection_that_the_dataset_carries(tmp_path)
         decide(dataset, "reject", relabelling("bolt"), source=""),
         decide(dataset, "accept", relabelling("bolt")),
     ]
-    assert len(Review(decisions, dataset).apply_to(Mending(changes=[], doubts=[])).changes) == 1
+    assert len(Review(decisions, dataset).apply_to(Mending(changes=[], for_review=[])).changes) == 1
 
 
 @pytest.mark.slow
@@ -118,16 +118,16 @@ def test_a_new_label_is_written_whole_or_not_at_all(
     dataset, proposals = unlabelled(tmp_path)
     decisions = [decide(dataset, *pair) for pair in zip(answers, proposals, strict=False)]
     changes, for_review = (proposals, []) if model_is_sure else ([], proposals)
-    result = Review(decisions, dataset).apply_to(Mending(changes=changes, doubts=for_review))
+    result = Review(decisions, dataset).apply_to(Mending(changes=changes, for_review=for_review))
     assert sorted(change.proposed_label for change in result.changes) == written
-    assert len(result.changes) + len(result.doubts) + answers.count("reject") == 2
+    assert len(result.changes) + len(result.for_review) + answers.count("reject") == 2
 
 
 def test_an_accepted_box_overrules_the_models_empty_image(tmp_path):
     dataset, [box, _] = new_boxes(tmp_path)
-    proposed = Mending(changes=[], doubts=[Finding(image="new.jpg", kind="background")])
+    proposed = Mending(changes=[], for_review=[Finding(image="new.jpg", kind="background")])
     result = Review([decide(dataset, "accept", box)], dataset).apply_to(proposed)
-    assert [change.proposed_label for change in result.changes] == ["nut"] and not result.doubts
+    assert [change.proposed_label for change in result.changes] == ["nut"] and not result.for_review
 
 
 def test_a_decision_reaches_a_renamed_image_that_has_a_copy(tmp_path):
@@ -138,7 +138,7 @@ def test_a_decision_reaches_a_renamed_image_that_has_a_copy(tmp_path):
     dataset = read(tmp_path / "after", files)
 
     def changed_images(*decisions):
-        result = Review(list(decisions), dataset).apply_to(Mending(changes=[], doubts=[]))
+        result = Review(list(decisions), dataset).apply_to(Mending(changes=[], for_review=[]))
         return {change.image for change in result.changes}
 
     assert changed_images(accept) == {"moved.jpg", "z_copy.jpg"}
@@ -157,7 +157,9 @@ def test_a_decision_follows_its_label_and_lapses_with_it(tmp_path):
 
     def changed_lines(labels, *decisions):
         review = Review(list(decisions), read(tmp_path, {"a.txt": labels}))
-        return [change.where for change in review.apply_to(Mending(changes=[], doubts=[])).changes]
+        return [
+            change.where for change in review.apply_to(Mending(changes=[], for_review=[])).changes
+        ]
 
     assert changed_lines("0 .1 .1 .1 .1\n" + ROW, accept) == ["line 2"]
     assert changed_lines("0 .5 .5 .4 .4\n", accept) == []
@@ -177,8 +179,10 @@ def test_an_accepted_mask_is_the_one_that_the_reviewer_saw(tmp_path):
     cache = open_store(str(write(tmp_path / "cache", dict.fromkeys(seen.layers, b""))))
 
     def written_and_left():
-        result = Review([decision], dataset).apply_to(Mending(changes=[redrawn], doubts=[]), cache)
-        return [mask.layers for mask in result.changes], [mask.layers for mask in result.doubts]
+        result = Review([decision], dataset).apply_to(
+            Mending(changes=[redrawn], for_review=[]), cache
+        )
+        return [mask.layers for mask in result.changes], [mask.layers for mask in result.for_review]
 
     assert written_and_left() == ([seen.layers], [])
     assert Review([decision], dataset).notes() == []

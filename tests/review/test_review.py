@@ -84,7 +84,7 @@ def test_in_kubeflows_frame_boxes_are_zoomed_and_decisions_copied(
     find(browser, "#review-dialog button")[0].send_keys("aaaaaad")
     text = find(browser, "#decisions")[0].get_property("value")
     fixes = Review(decisions.parse(text.encode(), "copied"), read(drawn[0])).apply_to(
-        Mending(changes=[], doubts=[])
+        Mending(changes=[], for_review=[])
     )
     findings = [(row["image"], row["kind"]) for row in table(audited[0] / "findings.csv")]
     assert len(fixes.changes) == 6

@@ -22,10 +22,10 @@ import labelmend
 import servers
 from labelmend import steps
 from labelmend.cli import main as cli
-from labelmend.core.results import Verdict
+from labelmend.core.results import AuditResult
 from labelmend.core.settings import Settings
 from labelmend.models.backbone import find_backbone
-from labelmend.models.device import Memory
+from labelmend.models.device import GpuMemory
 from labelmend.models.network import Network
 from labelmend.models.training import fit
 from labelmend.steps.files import Step
@@ -169,8 +169,8 @@ def test_tasks_without_the_secret_need_no_store_even_for_a_zip(job, bucket, tmp_
     steps.split_folds(manifest, [receipt], folds)
     for fold in range(2):
         steps.score(manifest, fold, tmp_path / f"predictions{fold}", tmp_path / f"scores{fold}")
-    steps.merge_rankings(manifest, tmp_path.glob("scores*"), tmp_path / "verdict")
-    assert len(Step("test").parse(tmp_path / "verdict", Verdict).ranking) == 15
+    steps.merge_rankings(manifest, tmp_path.glob("scores*"), tmp_path / "result")
+    assert len(Step("test").parse(tmp_path / "result", AuditResult).ranking) == 15
 
 
 def test_a_full_disk_is_named_and_leaves_no_part(job, tmp_path, monkeypatch, capsys):
@@ -222,12 +222,12 @@ def test_when_gpu_memory_runs_out_the_batch_is_halved(job, monkeypatch, room):
         fit({network: 1e-4}, lambda: {"loss": network(pixels)[..., 0].mean()}, 10, "train")
         trained.append(network.embed([pixels[0].byte().numpy()]))
 
-    monkeypatch.setattr(Memory, "pieces", 1)
+    monkeypatch.setattr(GpuMemory, "pieces", 1)
     train()
     monkeypatch.setattr(Network, "_tokens", short_of_memory)
     if room:
         train()
-        assert trained[1] == pytest.approx(trained[0], abs=0.02) and Memory.pieces > 1
+        assert trained[1] == pytest.approx(trained[0], abs=0.02) and GpuMemory.pieces > 1
     else:
         with pytest.raises(labelmend.LabelmendError, match="too little memory"):
             train()

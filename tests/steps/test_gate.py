@@ -3,7 +3,7 @@
 import pytest
 
 import labelmend
-from labelmend.core.results import Assessment, Quality, Verdict
+from labelmend.core.results import AuditResult, ClassQuality, ImageScore
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds
 from labelmend.report.summary import summarise
@@ -24,9 +24,9 @@ def test_a_model_that_is_too_weak_cannot_pass_the_gate(tmp_path):
     [(4, ""), (2, "about 20.00% of the labels"), (1, "only 25% of the labels")],
 )
 def test_labels_that_cannot_be_judged_do_not_count_as_right(tmp_path, scored, failure):
-    entry = Assessment(image="0.jpg", score=0.4, reason="", expected_errors=0.4, findings=[])
+    entry = ImageScore(image="0.jpg", score=0.4, reason="", expected_errors=0.4, findings=[])
     classes = [
-        Quality(name=str(known), labels=count, images=count, judged=known, figures={})
+        ClassQuality(name=str(known), labels=count, images=count, judged=known, figures={})
         for known, count in ((True, scored), (False, 4 - scored))
     ]
     summary = summarise(
@@ -34,7 +34,7 @@ def test_labels_that_cannot_be_judged_do_not_count_as_right(tmp_path, scored, fa
         Settings(data="data", out="out", fail_above=0.15),
         read(tmp_path, FILES),
         Folds(fold=[0, 1, 2, 3], groups=4),
-        Verdict(ranking=[entry], classes=classes, quality={}),
+        AuditResult(ranking=[entry], classes=classes, quality={}),
     )
     assert failure in summary.gate_failure and bool(failure) == bool(summary.gate_failure)
     assert ("cannot be estimated" in " ".join(summary.sentences())) == (scored == 1)

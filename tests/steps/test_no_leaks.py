@@ -33,13 +33,15 @@ def draw_images(rng):
 
     The class is None for an unlabelled image. Names begin with the image's group.
     """
-    pictures = [picture(seed, (SIDE, SIDE)) for seed in rng.integers(2**30, size=18)]
-    contents = [encoded(image, "PNG") for image in pictures]
+    image_loader = [picture(seed, (SIDE, SIDE)) for seed in rng.integers(2**30, size=18)]
+    contents = [encoded(image, "PNG") for image in image_loader]
     split = str(rng.choice(["val", "test", "dev", "holdout", "eval", "gold"]))
     rows = [(f"g{n}_a", contents[n], split, n % 2) for n in range(4)]
     for n, disguise in enumerate(DISGUISES):
         label, original = rng.choice([None, 0, 1]), rng.integers(4)
-        rows.append((f"g{n + 20}_copy_{original}", disguise(pictures[original]), "train", label))
+        rows.append(
+            (f"g{n + 20}_copy_{original}", disguise(image_loader[original]), "train", label)
+        )
     rows += [("g0_mate", contents[4], "train", None), ("g1_mate", contents[5], "train", None)]
     forbidden = {digest(content) for _, content, *_ in rows}
     rows += [(f"g{n}_a", contents[n], "train", n % 2 if n < 16 else None) for n in range(6, 18)]
@@ -120,9 +122,9 @@ def every_guess_is_sure(monkeypatch):
     def boldly(propose):
         def proposed(*arguments):
             mending = propose(*arguments)
-            guesses = [d for d in mending.doubts if d.kind in ("pseudo_label", "background")]
+            guesses = [d for d in mending.for_review if d.kind in ("pseudo_label", "background")]
             mending.changes += guesses
-            mending.doubts = [doubt for doubt in mending.doubts if doubt not in guesses]
+            mending.for_review = [doubt for doubt in mending.for_review if doubt not in guesses]
             return mending
 
         return proposed

@@ -35,9 +35,9 @@ def take_snapshot(dataset: Dataset) -> Snapshot:
 def _cell(sample: Sample, heads: list[Head], column: str) -> str | None:
     """Return an image's label as text, which is empty for boxes and masks, or None for no label."""
     if not column:
-        return "" if sample.label_file and (sample.taught or not sample.mask) else None
+        return "" if sample.label_file and (sample.class_ids or not sample.mask) else None
     if not heads or heads[0].given(sample) < 0:
-        return sample.lone.get(column)
+        return sample.pending_cells.get(column)
     return cell_of(heads, [head.classes[head.given(sample)] for head in heads])
 
 

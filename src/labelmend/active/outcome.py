@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from labelmend.active.record import Record
-from labelmend.core.dataset import Answer
+from labelmend.core.predictions import ImagePrediction
 
 
 class Pick(BaseModel):
@@ -58,7 +58,7 @@ class Outcome(BaseModel):
     auto_labels: dict[str, dict[str, str]]
     """By image, then by column."""
     columns: list[ColumnOutcome]
-    proposals: dict[str, Answer]
+    proposals: dict[str, ImagePrediction]
     """Boxes or masks to start from, for the chosen images."""
     suggested_labels: dict[str, dict[str, str]]
     """For the chosen images. The calibration set gets none, because they would bias its labels."""

@@ -17,10 +17,11 @@ from labelmend.active.labels import (
 )
 from labelmend.active.pool_state import PoolState
 from labelmend.active.strategies import Points
-from labelmend.core.dataset import Answer, Sample, cell_of
+from labelmend.core.dataset import Sample, cell_of
+from labelmend.core.predictions import ImagePrediction
 from labelmend.models.vectors import Vectors, choose_grid
 from labelmend.tasks.protocol import AutoLabeller, Learner, RunContext
-from labelmend.tasks.registry import finder_for
+from labelmend.tasks.registry import predictor_for
 
 POINT_WIDTH = 96
 PCA_IMAGES = 3000
@@ -44,7 +45,7 @@ class PoolScores:
     """Trained on all of people's labels. It is empty while there is too little to learn from."""
     predictions: dict[str, Predictions] = field(default_factory=dict)
     """For class labels, by column."""
-    proposals: list[Answer] = field(default_factory=list)
+    proposals: list[ImagePrediction] = field(default_factory=list)
     """For boxes and masks."""
 
 
@@ -64,14 +65,14 @@ def score_pool(run: RunContext, state: PoolState) -> PoolScores:
         _score_classes(scores, run, state, labeller, vectors)
     else:
         labelled = training_samples(run.dataset, all_labels(state))
-        if any(sample.taught for sample in labelled):
+        if any(sample.class_ids for sample in labelled):
             scores.model = run.train(run.task.learner, labelled, settings.seed, "train")
-            predict = finder_for(run.task.describe())
+            predict = predictor_for(run.task.describe())
             scores.proposals = predict(scores.model, samples, run.features, "predict")
     if settings.start_from and not scores.model:
         scores.proposals = transfer.predict_all(run)
     if scores.proposals:
-        scores.uncertainty = np.array([answer.doubt for answer in scores.proposals], "f")
+        scores.uncertainty = np.array([answer.uncertainty for answer in scores.proposals], "f")
         floor = np.float32(0.05 * scores.uncertainty.mean() + 1e-6)
         scores.acquisition_weight = scores.uncertainty + floor
     return scores
@@ -112,11 +113,11 @@ def _score_classes(
     for number, column in enumerate(columns):
         heads, predicted_classes = heads_of(dataset, column), []
         for head in heads:
-            probabilities = np.exp(head.own(log_probabilities))
+            probabilities = np.exp(head.part_of(log_probabilities))
             given = np.array([head.given(sample) for sample in samples])
             second, first = np.sort(probabilities, 1)[:, -2:].T
             confidence[:, number] *= first
-            losses[:, number] -= head.own(log_probabilities)[np.arange(len(samples)), given]
+            losses[:, number] -= head.part_of(log_probabilities)[np.arange(len(samples)), given]
             sizes = np.bincount(given[trained_on[column]], minlength=len(head.classes)) + 1
             scores.uncertainty = np.maximum(scores.uncertainty, 1 - first + second, dtype="f")
             weights += (1 - first + second) * (probabilities @ (sizes.mean() / sizes) ** RARITY)
@@ -169,7 +170,7 @@ def _train_and_predict(
             # In its unlabelled columns an image keeps the predictions that are to be certified.
             for head in dataset.heads:
                 known = trained_on[head.column][within]
-                head.own(log_probabilities)[within[known]] = head.own(out_of_fold)[known]
+                head.part_of(log_probabilities)[within[known]] = head.part_of(out_of_fold)[known]
 
     # Classes that only the calibration set or copied auto-labels name must not be predicted.
     examples = add_pseudo_labels(training_samples(dataset, trained_on))
@@ -178,7 +179,7 @@ def _train_and_predict(
     for head in dataset.heads:
         absent = unseen[head.first : head.first + len(head.classes)]
         if (~absent).sum() > 1:
-            of_head = head.own(log_probabilities)
+            of_head = head.part_of(log_probabilities)
             of_head[:] = log_softmax(np.where(absent, NEVER, of_head), 1)
     return published, log_probabilities
 

@@ -7,16 +7,18 @@ import numpy as np
 
 from labelmend.active.bound import Flags
 from labelmend.active.pool_state import PoolState
-from labelmend.core.dataset import Answer, Dataset, Sample
+from labelmend.core.dataset import Dataset, Sample
 from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
-from labelmend.core.settings import BACKBONE, Settings
+from labelmend.core.options import BACKBONE
+from labelmend.core.predictions import ImagePrediction
+from labelmend.core.settings import Settings
 from labelmend.models import saved
 from labelmend.models.backbone import Backbone
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.storage.base import Store
 from labelmend.tasks.protocol import RunContext
-from labelmend.tasks.registry import finder_for
+from labelmend.tasks.registry import predictor_for
 
 PSEUDO_LABELS_PER_CLASS = 25
 """Each class is filled up to this many labels with the earlier model's surest predictions."""
@@ -36,7 +38,7 @@ def load_start_model(dataset: Dataset, settings: Settings, cache: Store) -> tupl
             f"--start-from needs a model for {dataset.task} on a backbone,"
             " and takes the place of --backbone"
         )
-    dataset.borrow(card.heads, card.classes)
+    dataset.adopt_classes(card.heads, card.classes)
     if b"backbone.model." not in weights:
         return card.backbone, card.weights_digest
     from safetensors.torch import load, save
@@ -51,12 +53,14 @@ def load_start_model(dataset: Dataset, settings: Settings, cache: Store) -> tupl
     return card.backbone.model_copy(update=tuned), card.weights_digest
 
 
-def predict_all(run: RunContext) -> list[Answer]:
+def predict_all(run: RunContext) -> list[ImagePrediction]:
     """Return the `--start-from` model's predictions for every image."""
     settings = run.settings
     card, weights = saved.load(settings.start_from, settings.endpoint)
-    features = Features(run.features.store, run.features.pictures, card.backbone, settings.endpoint)
-    return finder_for(card)(weights, run.dataset.samples, features, "predict with --start-from")
+    features = FeatureStore(
+        run.features.store, run.features.image_loader, card.backbone, settings.endpoint
+    )
+    return predictor_for(card)(weights, run.dataset.samples, features, "predict with --start-from")
 
 
 def pseudo_labeller(
@@ -74,7 +78,7 @@ def pseudo_labeller(
         # The calibration set is treated as the pool is: its true labels play no part.
         candidates = np.flatnonzero(state.pool | state.in_calibration_set).tolist()
         for head in (head for head in run.dataset.heads if head.name in earlier_heads):
-            answer = {row: predicted[row].found[earlier_heads[head.name]] for row in candidates}
+            answer = {row: predicted[row].labels[earlier_heads[head.name]] for row in candidates}
             surest = sorted(candidates, key=lambda row: -answer[row].confidence)
             labelled = np.flatnonzero(trained_on[head.column])
             sizes = Counter(head.given(run.dataset.samples[row]) for row in labelled)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Unpack
 
 from labelmend.api.keywords import CacheKeywords
-from labelmend.core.settings import CacheSettings
+from labelmend.core.options import PruningOptions
 
 if TYPE_CHECKING:
     from labelmend.storage.pruning import CacheSummary
@@ -27,4 +27,4 @@ def cache(**options: Unpack[CacheKeywords]) -> "CacheSummary":
     """
     from labelmend.storage.pruning import prune_cache
 
-    return prune_cache(CacheSettings.checked(**options))
+    return prune_cache(PruningOptions.parse(**options))

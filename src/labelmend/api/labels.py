@@ -20,7 +20,7 @@ from labelmend.api.keywords import (
     PredictKeywords,
     SelectKeywords,
 )
-from labelmend.core.parallel import side_by_side
+from labelmend.core.parallel import run_concurrently
 from labelmend.core.settings import PredictSettings, Settings
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def check(data: Address, out: Address, **options: Unpack[CheckKeywords]) -> "Che
     """
     from labelmend.steps.check import check
 
-    return check(Settings.checked(verb="check", data=data, out=out, **options))
+    return check(Settings.parse(verb="check", data=data, out=out, **options))
 
 
 def audit(data: Address, out: Address, **options: Unpack[AuditKeywords]) -> "Summary":
@@ -76,7 +76,7 @@ def audit(data: Address, out: Address, **options: Unpack[AuditKeywords]) -> "Sum
     """
     from labelmend import steps
 
-    settings = Settings.checked(data=data, out=out, **options)
+    settings = Settings.parse(data=data, out=out, **options)
     with _workspace() as work:
         return _enforce_gate(steps.publish(*_cross_validate(settings, work)))
 
@@ -103,14 +103,14 @@ def mend(data: Address, out: Address, **options: Unpack[MendKeywords]) -> "Summa
     """
     from labelmend import steps
 
-    settings = Settings.checked(verb="mend", data=data, out=out, **options)
+    settings = Settings.parse(verb="mend", data=data, out=out, **options)
     with _workspace() as work:
-        manifest, folds, verdict = _cross_validate(settings, work)
+        manifest, folds, audit_result = _cross_validate(settings, work)
         mending, model, comparisons = work / "mending", work / "model", work / "comparisons"
-        steps.retrain_folds(manifest, folds, verdict, work / "second")
+        steps.retrain_folds(manifest, folds, audit_result, work / "second")
         steps.pseudo_label(manifest, work / "second", mending)
         steps.retrain(manifest, mending, model, comparisons)
-        summary = steps.publish_mended(manifest, folds, verdict, mending, model, comparisons)
+        summary = steps.publish_mended(manifest, folds, audit_result, mending, model, comparisons)
     return _enforce_gate(summary)
 
 
@@ -138,7 +138,7 @@ def select(
     """
     from labelmend import steps
 
-    settings = Settings.checked(verb="select", data=data, out=out, budget=budget, **options)
+    settings = Settings.parse(verb="select", data=data, out=out, budget=budget, **options)
     with _workspace() as work:
         manifest, outcome, model = work / "manifest", work / "outcome", work / "model"
         steps.ingest(settings, manifest)
@@ -171,7 +171,7 @@ def predict(
     """
     from labelmend import steps
 
-    settings = PredictSettings.checked(model=model, data=images, out=out, **options)
+    settings = PredictSettings.parse(model=model, data=images, out=out, **options)
     with _workspace() as work:
         steps.find_images(settings, work / "job")
         steps.detect(work / "job", 0, work / "predictions")
@@ -233,5 +233,5 @@ def _cross_validate(settings: Settings, work: Path) -> tuple[Path, Path, Path]:
         return scores
 
     jobs = [partial(run_fold, fold) for fold in range(settings.folds)]
-    steps.merge_rankings(manifest, side_by_side(jobs, models_at_once), work / "result")
+    steps.merge_rankings(manifest, run_concurrently(jobs, models_at_once), work / "result")
     return manifest, folds, work / "result"

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Unpack
 
 from labelmend.api.keywords import Address, ExportKeywords, PushKiliKeywords
-from labelmend.core.settings import ExportSettings, KiliSettings, Tool
+from labelmend.core.options import Tool
+from labelmend.core.settings import ExportSettings, KiliSettings
 
 if TYPE_CHECKING:
     from labelmend.review.kili import PushResult
@@ -32,7 +33,7 @@ def export(
     """
     from labelmend.review.export import export
 
-    return export(ExportSettings.checked(results=results, out=out, to=to, **options))
+    return export(ExportSettings.parse(results=results, out=out, to=to, **options))
 
 
 def push_kili(
@@ -59,4 +60,4 @@ def push_kili(
     """
     from labelmend.review.kili import push
 
-    return push(KiliSettings.checked(results=results, project=project, **options))
+    return push(KiliSettings.parse(results=results, project=project, **options))

@@ -12,7 +12,7 @@ from labelmend.api.cache import cache as inspect_cache
 from labelmend.cli import cluster
 from labelmend.cli.options import described, with_options
 from labelmend.core.errors import exit_on_error
-from labelmend.core.settings import Tool
+from labelmend.core.options import Tool
 
 if TYPE_CHECKING:
     from labelmend.report.check_summary import CheckSummary

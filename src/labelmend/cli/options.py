@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic.fields import FieldInfo
 from typer import Option
 
-from labelmend.core.settings import OPTIONS_BY_VERB, Settings
+from labelmend.core.options import OPTIONS_BY_VERB
+from labelmend.core.settings import Settings
 from labelmend.data.formats.registry import FORMAT_CHOICES
 
 Command = Callable[..., None]

@@ -74,7 +74,7 @@ def run_checks(
         ("artifacts", cluster.check_artifacts),
         ("nodes for light tasks", cluster.check_light_nodes),
     ]
-    for parameters in runs or [ClusterParameters.checked(**default_values)]:
+    for parameters in runs or [ClusterParameters.parse(**default_values)]:
         probes += [
             ("secret", partial(cluster.check_secret, parameters)),
             ("bucket", partial(cluster.check_bucket, parameters)),

@@ -26,7 +26,7 @@ def run_first_step(step: Callable[..., object], output: str, verb: str, **argume
         The number of GPUs as text, since KFP can put only text into a pod's resource limits.
     """
     with exit_on_error():
-        parameters = PARAMETERS_BY_VERB[verb].checked(**arguments)
+        parameters = PARAMETERS_BY_VERB[verb].parse(**arguments)
         settings = parameters.settings()
         parameters.require_usable_pod(settings.data, settings.out)
         step(settings, Path(output), dry_run=True)
@@ -38,7 +38,7 @@ def push_to_kili(results: str, **arguments: Any) -> None:
     from labelmend.review import kili
 
     with exit_on_error():
-        settings = DatasetParameters.checked(data="", **arguments).kili_settings(results)
+        settings = DatasetParameters.parse(data="", **arguments).kili_settings(results)
         print(*kili.push(settings).sentences(settings.dry_run), sep="\n")
 
 

@@ -22,7 +22,7 @@ def read_defaults(file: FilePath) -> dict[str, Any]:
     """
     values = _read_mapping(file)
     try:
-        return ClusterParameters.checked(**values).model_dump(exclude_unset=True)
+        return ClusterParameters.parse(**values).model_dump(exclude_unset=True)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
 
@@ -43,7 +43,7 @@ def read_run_parameters(file: FilePath, verb: str, defaults: dict[str, Any]) -> 
     try:
         if misplaced := sorted(unknown & Settings.model_fields.keys()):
             raise InputError(f"{misplaced[0]} belongs under options")
-        parameters = schema.checked(**defaults | values)
+        parameters = schema.parse(**defaults | values)
         parameters.settings()
     except InputError as error:
         raise InputError(f"{file}: {error}") from None

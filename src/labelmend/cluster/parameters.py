@@ -14,15 +14,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from labelmend.core.errors import InputError
-from labelmend.core.settings import (
-    Checked,
-    Endpoint,
-    KiliSettings,
-    Places,
-    PredictSettings,
-    Settings,
-    option,
-)
+from labelmend.core.options import BaseOptions, Endpoint, option
+from labelmend.core.settings import InputOutput, KiliSettings, PredictSettings, Settings
 from labelmend.data.formats.registry import formats_for
 
 DEFAULT_IMAGE = f"labelmend:{version('labelmend')}"
@@ -65,7 +58,7 @@ def _check_memory(memory: str) -> str:
     return memory
 
 
-def _same_as_option(settings: type[Places], name: str) -> Any:
+def _same_as_option(settings: type[InputOutput], name: str) -> Any:
     """Return the field of a command's option, so that both have one default and one help text."""
     return settings.model_fields[name]
 
@@ -77,10 +70,10 @@ LabelValue = Annotated[str, _matching(rf"({NAME_PATTERN})?", "gpu or a100-80gb")
 ImageName = Annotated[str, _matching(r"[\w][\w./:@-]*", "registry/labelmend:TAG")]
 ResourceName = Annotated[str, _matching(rf"{DOMAIN_PATTERN}/{NAME_PATTERN}", "nvidia.com/gpu")]
 SecretName = Annotated[str, _matching(DOMAIN_PATTERN, "labelmend-s3")]
-Memory = Annotated[str, AfterValidator(_check_memory)]
+GpuMemory = Annotated[str, AfterValidator(_check_memory)]
 
 
-class Toleration(Checked):
+class Toleration(BaseOptions):
     """A pod's toleration of a taint.
 
     It is checked here because Kubernetes ignores a misspelt field, and the pod then waits for ever.
@@ -108,7 +101,7 @@ class Toleration(Checked):
         return matches_value and self.key in ("", key) and self.effect in ("", effect)
 
 
-class ClusterParameters(Checked):
+class ClusterParameters(BaseOptions):
     """The parameters that depend on the cluster, and not on the dataset."""
 
     image: ImageName = option(DEFAULT_IMAGE, "The image of every task.")
@@ -122,7 +115,7 @@ class ClusterParameters(Checked):
     tolerations: list[Toleration] = option(
         [], 'For the GPU nodes, as [{"key": "nvidia.com/gpu", "operator": "Exists"}].'
     )
-    memory: Memory = option("8Gi", "The memory limit of a task.")
+    memory: GpuMemory = option("8Gi", "The memory limit of a task.")
     shards: int = option(2, "Tasks that share the backbone pass.", ge=1, le=500)
     endpoint: Endpoint = option("http://labelmend-minio:9000", "The URL of the S3 server.")
     secret: SecretName = option("labelmend-s3", "The Secret with the S3 accesskey and secretkey.")
@@ -157,7 +150,7 @@ class RunParameters(ClusterParameters):
         return sorted(fields, key=lambda name: (not fields[name].is_required(), name in of_cluster))
 
     @abstractmethod
-    def settings(self) -> Places:
+    def settings(self) -> InputOutput:
         """Return the settings of a run. Each call makes up a new `out` unless one was given.
 
         Raises:
@@ -202,7 +195,7 @@ class DatasetParameters(RunParameters):
         """Return the settings with which the results at this address are pushed to Kili."""
         _, options = self._split_options()
         fixed = {"results": results, "project": self.kili_project, "endpoint": self.endpoint}
-        return KiliSettings.checked(**options | fixed)
+        return KiliSettings.parse(**options | fixed)
 
     def settings(self) -> Settings:
         options, kili_options = self._split_options()
@@ -216,7 +209,7 @@ class DatasetParameters(RunParameters):
         from_parameters |= {"verb": self.verb, "out": out, "cache": cache}
         if misplaced := sorted(from_parameters.keys() & options.keys()):
             raise InputError(f"{misplaced[0]} does not belong in options")
-        settings = Settings.checked(**from_parameters, **options)
+        settings = Settings.parse(**from_parameters, **options)
         formats_for(settings.format, settings.task)  # it refuses a format that does not fit
         return settings
 
@@ -250,7 +243,7 @@ class PredictParameters(RunParameters):
     def settings(self) -> PredictSettings:
         options = self.model_dump(include={"model", "min_confidence", "shards", "endpoint"})
         out = self.out or _new_results_address(self.images, "predictions")
-        return PredictSettings.checked(data=self.images, out=out, **options)
+        return PredictSettings.parse(data=self.images, out=out, **options)
 
 
 PARAMETERS_BY_VERB: dict[str, type[RunParameters]] = {

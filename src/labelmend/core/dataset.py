@@ -1,6 +1,5 @@
-"""What is known of a dataset once it has been read, whatever its format."""
+"""A dataset as it is known after reading, whatever its format."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from typing import Literal
@@ -9,28 +8,35 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from labelmend.core.hashing import digest
+
 Xyxy = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of the upright image."""
-Columns = NDArray[np.floating]
+FloatArray = NDArray[np.floating]
 TaskKind = Literal["boxes", "classes", "masks"]
 Split = Literal["train", "val", "test"]
 SOUND_LABEL_LINT = ("conflicting_duplicate", "split_leak", "conflicting_decisions")
 """The kinds of lint that do not mean that an image's labels may have been misread."""
 UNLABELLED = 255
-"""In a mask."""
+"""The value of a mask's pixels that have no class."""
 
 
 class Box(BaseModel):
+    """A labelled box. `label` is an index into the dataset's classes."""
+
     label: int
     xyxy: Xyxy
     ignore: bool = False
-    """A COCO crowd or a difficult VOC object: never judged, and nothing is missing under it."""
+    """Whether it is a region to ignore, such as a COCO crowd or a difficult VOC object.
+
+    Such a box is never scored, and no object within it counts as missing.
+    """
     where: str = ""
     """The line or the position within the label file."""
 
 
-class Edit(BaseModel):
-    """Within a region, pixels of one class get another."""
+class MaskEdit(BaseModel):
+    """A change to a mask: within `region`, pixels of the class `given` get the class `label`."""
 
     region: str
     given: int
@@ -42,216 +48,228 @@ class Mask(BaseModel):
 
     digest: str
     pixels: dict[int, int]
-    """How many each class has."""
-    edits: list[Edit] = []
+    """The number of pixels of each class."""
+    edits: list[MaskEdit] = []
+    """The changes that are applied whenever the mask is loaded."""
     drawn: str = ""
-    """The pixels themselves, packed, where the label file holds only shapes."""
+    """The packed pixels themselves, if the label file holds shapes rather than pixels."""
 
 
-class Coding(BaseModel):
-    """What the values in a dataset's mask files stand for."""
+class MaskEncoding(BaseModel):
+    """What the pixel values in a dataset's mask files stand for."""
 
     classes: dict[int, int] = {}
+    """The class index of each pixel value."""
     coloured: bool = False
+    """Whether the values are packed RGB colours rather than indices."""
 
 
 class Sample(BaseModel):
-    """One readable image."""
+    """One readable image, with its labels."""
 
     image: str
+    """The path within the dataset."""
     digest: str
+    """The digest of the image file."""
     width: int
     height: int
     fingerprint: str
-    """A tiny grey thumbnail, to find near-duplicates by."""
+    """A tiny grey thumbnail, by which near-duplicates are found."""
     deep_peak: int = 0
-    """The brightest value of an image of more than 8 bits; 0 for any other."""
+    """The brightest value of an image of more than 8 bits, and 0 for any other image."""
     label_file: str = ""
-    """Empty for an unlabelled image, which is not the same as one labelled with no boxes."""
+    """It is empty for an unlabelled image. An image that is labelled with no boxes has one."""
     boxes: list[Box] = []
     mask: Mask | None = None
     labels: list[int] = []
-    """Of the whole image: one of the dataset's classes for each head that has a label here."""
+    """The labels of the whole image: one of the dataset's classes for each labelled head."""
     where: str = ""
-    """The line that holds those."""
-    lone: dict[str, str] = {}
-    """Its cells in the columns that have too few classes to be a head yet."""
+    """The line of the label file that holds `labels`."""
+    pending_cells: dict[str, str] = {}
+    """The image's cells in the label columns that have too few classes to be a head yet."""
     group: str = ""
+    """Images with the same group, such as a patient or a video, share a fold."""
     scribbled: bool = False
-    """Its mask holds only strokes or clicks, so `mend` completes it."""
+    """Whether its mask holds only strokes or clicks, which `mend` completes."""
     damaged: bool = False
-    """Some of its labels could not be read, so what lies outside its boxes is not background."""
+    """Whether some of its labels could not be read. No model trains on such an image."""
     split: Split = "train"
     held_out: bool = False
-    """No model of this run may train on it. It is a validation or test image, or resembles one."""
+    """Whether it is a validation or test image, or would leak one, so that it must not train."""
     id: str = ""
     """What its label file calls it, in formats that number their images."""
     model_labelled: bool = False
-    """An earlier `mend` changed or made its labels."""
+    """Whether an earlier `mend` changed or made its labels."""
 
     @property
     def trainable(self) -> bool:
+        """Whether it is labelled, and all of its labels could be read."""
         return bool(self.label_file) and not self.damaged
 
     @property
     def objects(self) -> list[Box]:
+        """The boxes, without the regions to ignore."""
         return [box for box in self.boxes if not box.ignore]
 
     @property
-    def taught(self) -> set[int]:
-        """The classes that a model can learn from it."""
-        named = {*self.labels, *(box.label for box in self.objects)}
-        return named.union(self.mask.pixels if self.mask else ()) if self.trainable else set()
+    def class_ids(self) -> set[int]:
+        """The classes that a model can learn from this image."""
+        if not self.trainable:
+            return set()
+        in_mask = self.mask.pixels if self.mask else ()
+        return {*self.labels, *(box.label for box in self.objects), *in_mask}
 
     def shard(self, shards: int) -> int:
+        """Return the shard that embeds this image. It depends on the image's content alone."""
         return int(self.digest, 16) % shards
 
     def in_pixels(self, xyxy: Xyxy) -> Xyxy:
+        """Convert a box from fractions of this image to pixels."""
         x1, y1, x2, y2 = xyxy
         return x1 * self.width, y1 * self.height, x2 * self.width, y2 * self.height
 
 
 def rarest_first(
-    samples: list[Sample], classes: Callable[[Sample], Collection[int]]
+    samples: list[Sample], classes_of: Callable[[Sample], Collection[int]]
 ) -> list[Sample]:
-    """The classes take turns, so that a cut anywhere in the list spares the rare ones."""
+    """Sort samples so that the classes take turns. A cut at any length then keeps the rare ones."""
     seen, turns = Counter[int](), []
     for sample in samples:
-        seen.update(own := classes(sample))
-        turns.append(min(seen[label] for label in own))
-    return [samples[i] for i in np.argsort(turns, kind="stable")]
+        class_ids = classes_of(sample)
+        seen.update(class_ids)
+        turns.append(min(seen[class_id] for class_id in class_ids))
+    return [samples[row] for row in np.argsort(turns, kind="stable")]
 
 
 class Head(BaseModel):
-    """One question about each image. A column of tags has a head for each: absent, or present."""
+    """One classification problem within a dataset of class labels.
+
+    A plain label column is one head. A column of tags has a head for each tag, whose two classes
+    are its absence and its presence. The dataset's classes are those of all heads, in order.
+    """
 
     name: str
     column: str
     classes: list[str]
     first: int = 0
-    """Where its classes start among the dataset's."""
+    """The index of its first class among the dataset's classes."""
     tag: str = ""
     separator: str = ""
+    """The text between the tags in a cell."""
     nothing: str = ""
-    """What its column says of an image with no tag."""
+    """The cell of an image with no tag, such as `No Finding`."""
 
     def given(self, sample: Sample) -> int:
-        """The index among its own classes; -1 for no label."""
+        """Return the sample's label as an index into this head's classes, or -1 if it has none."""
         for label in sample.labels:
             if 0 <= label - self.first < len(self.classes):
                 return label - self.first
         return -1
 
-    def own(self, by_class: Columns) -> Columns:
-        """Its part of an array whose last dimension runs over the dataset's classes."""
+    def part_of(self, by_class: FloatArray) -> FloatArray:
+        """Return a view of this head's part of an array whose last axis is all heads' classes."""
         return by_class[..., self.first : self.first + len(self.classes)]
 
 
 def cell_of(heads: list[Head], labels: Iterable[str]) -> str:
-    """The text in a column, from a class of each of its heads."""
-    said = [label for head, label in zip(heads, labels, strict=True) if head.tag in ("", label)]
-    return heads[0].separator.join(said) or heads[0].nothing
+    """Return the text of a cell, given its column's heads and a class name for each of them."""
+    parts = [label for head, label in zip(heads, labels, strict=True) if head.tag in ("", label)]
+    return heads[0].separator.join(parts) or heads[0].nothing
 
 
 class Finding(BaseModel):
-    """Something to look at: a label error with its probability, or lint, which is certain."""
+    """A suspected label error with its proposed fix, a new label, or lint, which is certain."""
 
     image: str
     kind: str
     score: float = 1.0
+    """The probability that the given label is wrong."""
     certainty: float = 1.0
     """The probability that the proposed fix is the right one, which is never above the score."""
     file: str = ""
     where: str = ""
+    """The line or the position within `file`."""
     head: str = ""
     given_label: str = ""
     given_xyxy: Xyxy | None = None
     proposed_label: str = ""
     proposed_xyxy: Xyxy | None = None
     detail: str = ""
+    """The finding in words."""
     region: str = ""
-    """The part of a mask that is meant."""
+    """The packed part of a mask that the finding is about."""
     layers: list[str] = []
-    """Where the cache holds a completed mask, and the map of its uncertainty."""
+    """The names in the cache of a completed mask and of the map of its uncertainty."""
 
-    def because(self, cause: str) -> "Finding":
-        """The same finding, with why it was not acted on."""
+    def with_cause(self, cause: str) -> "Finding":
+        """Return a copy whose detail says why the fix was not made."""
         return self.model_copy(update={"detail": f"{self.detail}; not changed, as {cause}"})
 
 
 def by_image(findings: Iterable[Finding]) -> defaultdict[str, list[Finding]]:
-    """Images, and the findings of each, keep their order."""
+    """Group findings by image. The images, and the findings of each, keep their order."""
     grouped = defaultdict(list)
     for finding in findings:
         grouped[finding.image].append(finding)
     return grouped
 
 
-class Found(BaseModel):
-    """What a saved model finds in an image."""
-
-    label: str
-    confidence: float
-    xyxy: Xyxy | None = None
-
-
-class Answer(BaseModel):
-    """All that a saved model says of one image."""
-
-    found: list[Found]
-    mask: str = ""
-    """A PNG of class indices, in base64."""
-    doubt: float = 0
-    """How much a label of this image would tell the model."""
-
-    def without_boxes_below(self, confidence: float) -> "Answer":
-        kept = [one for one in self.found if not one.xyxy or one.confidence >= confidence]
-        return self.model_copy(update={"found": kept})
-
-
 class Dataset(BaseModel):
+    """All images and labels of a dataset, and what was noticed while reading them."""
+
     task: TaskKind
     format: str
     classes: list[str]
     samples: list[Sample]
     heads: list[Head] = []
-    """Empty unless the labels are of whole images."""
+    """It is empty unless the labels are of whole images."""
     columns: list[str] = []
-    """Those that hold such labels, or are still empty."""
-    coding: Coding | None = None
-    """None unless the labels are of pixels."""
+    """The columns of whole-image labels, including those that are still empty."""
+    mask_encoding: MaskEncoding | None = None
+    """It is None unless the labels are masks."""
     lint: list[Finding] = []
     copies: list[list[int]] = []
-    """Sets of samples that hold one picture."""
+    """Sets of samples that show the same picture, as indices."""
     notes: list[str] = []
+    """Sentences for the summary."""
     deep_white: int = 65535
     """The pixel value that stands for white in the images of more than 8 bits."""
-    class_ids: dict[str, dict[str, str]] = {}
-    """Class names by id: for each label file that numbers them itself, and under "" for others."""
+    class_names_by_id: dict[str, dict[str, str]] = {}
+    """The class ids of each label file that defines its own. The key "" is for all other files."""
     file_digests: dict[str, str] = {}
-    """Of the files that the labels were read from."""
+    """The digest of each file that the labels were read from."""
 
-    def borrow(self, heads: list[Head], classes: list[str]) -> None:
-        """Take a model's classes, if it has none of its own yet."""
+    def adopt_classes(self, heads: list[Head], classes: list[str]) -> None:
+        """Take the heads and classes of a model, if the dataset has no heads yet."""
         if heads and not self.heads:
             self.heads, self.classes = heads, classes
             self.columns = list(dict.fromkeys(head.column for head in heads))
 
     def count_labels(self, sample: Sample) -> int:
-        """A cell of tags is one label, and so is each class in a mask."""
+        """Count a sample's labels. A cell of tags is one label, and so is each class in a mask."""
         columns = {head.column for head in self.heads if head.given(sample) >= 0}
         return len(sample.objects) + len(columns) + len(sample.mask.pixels if sample.mask else ())
 
     def labels_of(self, sample: Sample) -> list[object] | None:
-        """What its labels say, however they are numbered or ordered. None if it is unlabelled."""
-        said = ((self.classes[box.label], box.xyxy, box.ignore) for box in sample.boxes)
-        named = [self.classes[label] for label in sample.labels]
-        named += [sample.mask.digest] if sample.mask else []
-        return [*sorted(said), *named] if sample.label_file else None
+        """Return a sample's labels in a form that depends on neither class ids nor box order.
+
+        The result is None if the sample is unlabelled.
+        """
+        if not sample.label_file:
+            return None
+        boxes = sorted((self.classes[box.label], box.xyxy, box.ignore) for box in sample.boxes)
+        names = [self.classes[label] for label in sample.labels]
+        return [*boxes, *names, *([sample.mask.digest] if sample.mask else [])]
 
     def digest(self) -> str:
-        """Changes when an image, its path, a label or a class name does."""
-        labels = {"image": True, "digest": True, "boxes": True, "label_file": True}
-        labels |= {"labels": True} if self.heads else {"mask": True} if self.coding else {}
-        content = self.model_dump_json(include={"classes": True, "samples": {"__all__": labels}})
-        return hashlib.sha256(content.encode()).hexdigest()
+        """Return a digest that changes when an image, its path, a label or a class name does.
+
+        Users keep it in `summary.json`, so the fields that it covers must keep their names.
+        """
+        fields = {"image", "digest", "boxes", "label_file"}
+        if self.heads:
+            fields.add("labels")
+        if self.mask_encoding:
+            fields.add("mask")
+        content = self.model_dump_json(include={"classes": True, "samples": {"__all__": fields}})
+        return digest(content.encode())

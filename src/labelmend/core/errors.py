@@ -1,4 +1,4 @@
-"""Failures that are told to the user in one line."""
+"""The failures that users are meant to see, each with its exit status."""
 
 import sys
 from collections.abc import Iterator

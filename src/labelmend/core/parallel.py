@@ -1,4 +1,4 @@
-"""Work on threads."""
+"""Run work on threads."""
 
 import os
 import time
@@ -11,15 +11,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 THREADS = min(16, (os.cpu_count() or 1) + 2)
 TRANSFERS = 16
-"""Threads for work that only waits for a disk or a server."""
+"""The number of threads for work that only waits for a disk or a server."""
 QUICK = 0.0003
-"""Seconds. On anything quicker, threads mostly wait for Python's lock."""
+"""On items that take fewer seconds than this, threads mostly wait for Python's global lock."""
 FIRST_CREDIT, MOST_CREDIT, MOST_CHARGE = 0.009, 0.2, 0.005
-"""Seconds that items may take beyond that. One slow item, as on a first import, decides nothing."""
+"""The seconds that items may take beyond QUICK before threads start, at first and at most.
+
+One item is charged at most MOST_CHARGE, so that a first import does not start the threads.
+"""
 
 
 def prefetch(function: Callable[[T], R], items: Iterable[T], threads: int = THREADS) -> Iterator[R]:
-    """As `threaded`, but a plain `map` for as long as the items are too quick to gain by that."""
+    """Map a function over items in order, and switch to threads once the items prove slow."""
     credit = FIRST_CREDIT
     for item in (items := iter(items)):
         start = time.perf_counter()
@@ -33,7 +36,7 @@ def prefetch(function: Callable[[T], R], items: Iterable[T], threads: int = THRE
 def threaded(
     function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int
 ) -> Iterator[R]:
-    """`map` on threads, in order, holding only so many results ahead of the consumer."""
+    """Map a function over items on threads, in order, at most `ahead` items before the consumer."""
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[R]] = deque()
         for item in items:
@@ -44,9 +47,9 @@ def threaded(
             yield waiting.popleft().result()
 
 
-def side_by_side(jobs: Iterable[Callable[[], R]], most: int) -> list[R]:
-    """At most so many at once, and no more than there are cores."""
-    if most == 1:
+def run_concurrently(jobs: Iterable[Callable[[], R]], at_once: int) -> list[R]:
+    """Return the jobs' results in order. At most `at_once` run together, and one for each core."""
+    if at_once == 1:
         return [job() for job in jobs]
-    with ThreadPoolExecutor(min(most, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(min(at_once, os.cpu_count() or 1)) as pool:
         return list(pool.map(lambda job: job(), jobs))

@@ -75,7 +75,7 @@ def _object_conflicts(duplicates: list[Sample]) -> Iterator[Finding]:
 
 
 def _same_objects(first: Sample, second: Sample) -> bool:
-    if first.taught != second.taught or len(first.objects) != len(second.objects):
+    if first.class_ids != second.class_ids or len(first.objects) != len(second.objects):
         return False
     if not first.objects:
         return True

@@ -74,7 +74,7 @@ def assign_folds(dataset: Dataset, settings: Settings) -> Folds:
     class_counts = np.zeros((groups.max() + 1, len(dataset.classes) + 1), np.int64)
     for sample, group in zip(samples, groups, strict=True):
         if _is_training_sample(sample):
-            class_counts[group, [0, *(label + 1 for label in sample.taught)]] += 1
+            class_counts[group, [0, *(label + 1 for label in sample.class_ids)]] += 1
     order = _shuffle_groups(samples, groups, settings.seed)
     fold_of_group = _balance_sizes(order, np.bincount(groups), count)
     _stratify(fold_of_group, order, class_counts, count)
@@ -82,7 +82,7 @@ def assign_folds(dataset: Dataset, settings: Settings) -> Folds:
 
 
 def _is_training_sample(sample: Sample) -> bool:
-    return bool(sample.taught) and not sample.held_out
+    return bool(sample.class_ids) and not sample.held_out
 
 
 def _shuffle_groups(samples: list[Sample], groups: Integers, seed: int) -> list[int]:

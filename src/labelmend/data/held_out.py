@@ -47,7 +47,7 @@ def eval_splits(dataset: Dataset, settings: Settings) -> dict[str, list[Sample]]
     """
     usable = _select(dataset.samples, _comparable(dataset.samples, settings))
     splits = {name: [s for s in usable if s.split == name] for name in ("val", "test")}
-    return {name: split for name, split in splits.items() if any(s.taught for s in split)}
+    return {name: split for name, split in splits.items() if any(s.class_ids for s in split)}
 
 
 def _comparable(samples: list[Sample], settings: Settings) -> Flags:
@@ -76,7 +76,7 @@ def _find_leaks(dataset: Dataset, settings: Settings, in_eval_split: Flags) -> F
     samples, in_train = dataset.samples, ~in_eval_split
     # `mend` needs labelled images, whereas `select` can ask for the labels of any.
     is_select = settings.verb == "select"
-    needed = in_train & [is_select or bool(sample.taught) for sample in samples]
+    needed = in_train & [is_select or bool(sample.class_ids) for sample in samples]
     remedy = "split the dataset anew" if is_select else "train on all splits with --held-out none"
     if not needed.any():
         kind = "image" if is_select else "labelled image"

@@ -151,7 +151,7 @@ def room_for(sample: Sample) -> AbstractContextManager[None]:
 
 
 @dataclass(frozen=True)
-class Pictures:
+class ImageLoader:
     """The upright RGB pixels of a dataset's images."""
 
     store: Store

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labelmend.core.dataset import UNLABELLED, Edit, Finding, Sample
+from labelmend.core.dataset import UNLABELLED, Finding, MaskEdit, Sample
 from labelmend.data.mask_files import Indices
 
 FULL = 0.75
@@ -28,7 +28,8 @@ def with_edits(
     if not (relabelled and sample.mask):
         return sample
     edits = [
-        Edit(region=f.region, given=classes.index(f.given_label), label=k) for f, k in relabelled
+        MaskEdit(region=f.region, given=classes.index(f.given_label), label=k)
+        for f, k in relabelled
     ]
     pixels = {label: 0 for _, label in relabelled if label != UNLABELLED} | sample.mask.pixels
     mask = sample.mask.model_copy(update={"edits": edits, "pixels": pixels})

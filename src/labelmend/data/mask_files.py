@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from labelmend.core.dataset import UNLABELLED, Coding, Sample
+from labelmend.core.dataset import UNLABELLED, MaskEncoding, Sample
 from labelmend.core.errors import LabelmendError
 from labelmend.core.hashing import digest
 from labelmend.data.images import UnreadableImageError, bands_of, decode, decoded, room_for
@@ -90,10 +90,10 @@ def count_values(values: Values | Indices) -> dict[int, int]:
     return dict(sorted(counts.items()))
 
 
-def indices_of(values: Values, coding: Coding) -> Indices:
+def indices_of(values: Values, mask_encoding: MaskEncoding) -> Indices:
     """Return each value's class, and UNLABELLED for a value that has none."""
-    known = np.array([*sorted(coding.classes), 2 * COLOURED], np.int32)
-    classes = np.array([*map(coding.classes.get, known[:-1].tolist()), UNLABELLED], np.uint8)
+    known = np.array([*sorted(mask_encoding.classes), 2 * COLOURED], np.int32)
+    classes = np.array([*map(mask_encoding.classes.get, known[:-1].tolist()), UNLABELLED], np.uint8)
     indices = np.empty(values.shape, np.uint8)
     for rows in row_bands(*values.shape):
         place = np.searchsorted(known, values[rows])
@@ -101,7 +101,7 @@ def indices_of(values: Values, coding: Coding) -> Indices:
     return indices
 
 
-def load(store: Store, coding: Coding, sample: Sample) -> Indices:
+def load(store: Store, mask_encoding: MaskEncoding, sample: Sample) -> Indices:
     """Return the sample's mask with its edits applied. With no mask, all is UNLABELLED.
 
     Raises:
@@ -114,7 +114,7 @@ def load(store: Store, coding: Coding, sample: Sample) -> Indices:
             indices = pixels_of(from_base64(mask.drawn))
             indices[indices == IGNORED] = UNLABELLED
         elif digest(content := store.read(sample.label_file)) == mask.digest:
-            indices = indices_of(values_of(content, coding.coloured), coding)
+            indices = indices_of(values_of(content, mask_encoding.coloured), mask_encoding)
         else:
             raise LabelmendError(f"{sample.label_file} changed during the run; start it again")
         # Each edit refers to the given classes, so that two neighbours can swap theirs.

@@ -56,10 +56,10 @@ def rewrite(
     for image, image_changes in sorted(by_image(changes).items()):
         sample = samples[image]
         if image in linted:
-            result.refused += [change.because(HAS_LINT) for change in image_changes]
+            result.refused += [change.with_cause(HAS_LINT) for change in image_changes]
         elif unreadable and not sample.label_file:
             cause = f"{unreadable} could not be read, and may hold the image's labels"
-            result.refused += [change.because(cause) for change in image_changes]
+            result.refused += [change.with_cause(cause) for change in image_changes]
         else:
             made, refused = _apply(writer, sample, image_changes)
             result.made += made
@@ -87,7 +87,9 @@ def _apply(
             file = writer.apply(sample, changes)
         except RefusedError as error:
             retried = _independent_changes(sample, changes)
-            refused += [change.because(str(error)) for change in changes if change not in retried]
+            refused += [
+                change.with_cause(str(error)) for change in changes if change not in retried
+            ]
             changes = retried
         else:
             made = [change.model_copy(update={"file": file}) for change in changes]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from labelmend.core.errors import InputError, LabelmendError
 from labelmend.core.hashing import digest
-from labelmend.core.settings import BACKBONE
+from labelmend.core.options import BACKBONE
 from labelmend.storage.stores import locate
 from labelmend.storage.transfer import file_digest
 

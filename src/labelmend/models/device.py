@@ -57,13 +57,15 @@ def on_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(THREADS)
 
 
-class Memory:
-    """Into how many pieces a batch is cut for the backbone. It doubles when the GPU runs out."""
+class GpuMemory:
+    """How the backbone's batches are cut up, so that they fit the GPU's memory."""
 
     pieces = 1
+    """The number of pieces of each batch. It doubles whenever the GPU runs out of memory."""
 
     @classmethod
-    def sparing(cls, work: Callable[[], Result]) -> Result:
+    def retry_on_oom(cls, work: Callable[[], Result]) -> Result:
+        """Run `work`, and run it again with smaller pieces for as long as it runs out of memory."""
         while True:
             try:
                 return work()

@@ -20,7 +20,7 @@ from labelmend.core.dataset import Xyxy
 from labelmend.core.hashing import digest
 from labelmend.core.parallel import TRANSFERS, prefetch, threaded
 from labelmend.core.progress import logger, track
-from labelmend.data.images import Pictures, room_for
+from labelmend.data.images import ImageLoader, room_for
 from labelmend.models.augment import crop_views
 from labelmend.models.backbone import Backbone
 from labelmend.models.precision import numerics_key
@@ -86,11 +86,11 @@ def _batches(jobs: Iterable[_Job], network: "Network") -> Iterator[_Batch]:
 
 
 @dataclass
-class Features:
+class FeatureStore:
     """The tokens of a dataset's images. Those that are not stored are computed when asked for."""
 
     store: Store
-    pictures: Pictures
+    image_loader: ImageLoader
     backbone: Backbone = field(default_factory=Backbone)
     endpoint: str = ""
     tuned: "Network | None" = None
@@ -112,10 +112,12 @@ class Features:
 
     @classmethod
     @contextmanager
-    def temporary(cls, pictures: Pictures, backbone: Backbone, endpoint: str) -> Iterator[Self]:
+    def temporary(
+        cls, image_loader: ImageLoader, backbone: Backbone, endpoint: str
+    ) -> Iterator[Self]:
         """Keep features in a temporary folder, for when no later run is likely to use them."""
         with TemporaryDirectory(prefix="labelmend-") as folder:
-            yield cls(Folder(folder), pictures, backbone, endpoint)
+            yield cls(Folder(folder), image_loader, backbone, endpoint)
 
     def network(self) -> "Network":
         """Return the backbone, and load it if this process has not yet done so."""
@@ -131,7 +133,7 @@ class Features:
         if not weights:
             yield self
             return
-        with self.temporary(self.pictures, self.backbone, self.endpoint) as features:
+        with self.temporary(self.image_loader, self.backbone, self.endpoint) as features:
             features.tuned = Network(self.backbone, self.endpoint)
             features.tuned.load_state_dict(features.tuned.state_dict() | weights)
             yield features
@@ -139,7 +141,7 @@ class Features:
 
     def key_parts(self) -> list[object]:
         """Return all that decides features, apart from the image and the view, for cache keys."""
-        parts: list[object] = [self._folder(self.numerics), self.pictures.deep_white]
+        parts: list[object] = [self._folder(self.numerics), self.image_loader.deep_white]
         others = {shard: key for shard, key in self.shard_numerics.items() if key != self.numerics}
         if others:
             parts += [self.shards, sorted(others.items())]
@@ -208,7 +210,7 @@ class Features:
 
     def _file_name(self, views: Views) -> str:
         sample = views.sample
-        white = self.pictures.deep_white if sample.deep_peak else 255
+        white = self.image_loader.deep_white if sample.deep_peak else 255
         view = view_digest(views.windows, white)
         if views.pooled:
             view += f"-pooled-{views.augmentation}"
@@ -231,7 +233,7 @@ class Features:
         if others:
             return None
         images = [views.sample.digest for views in stack]
-        key = json.dumps([self._file_name(stack[0]), self.pictures.deep_white, images])
+        key = json.dumps([self._file_name(stack[0]), self.image_loader.deep_white, images])
         return f"{self._folder(numerics)}/stacks/{digest(key.encode())}.safetensors"
 
     def _missing(self, image_views: list[Views]) -> list[Views]:
@@ -243,7 +245,7 @@ class Features:
             return []
         self._warn_of_other_hardware(image_views[0])
         with room_for(image_views[0].sample):
-            image = self.pictures.load(image_views[0].sample)
+            image = self.image_loader.load(image_views[0].sample)
             return [_Job(views, crop_views(image, views)) for views in image_views]
 
     def _warn_of_other_hardware(self, views: Views) -> None:

@@ -19,7 +19,7 @@ from labelmend.core.hashing import digest
 from labelmend.models.backbone import HUB_PREFIX, Backbone, download_error, first_line
 from labelmend.models.device import (
     THREADS,
-    Memory,
+    GpuMemory,
     autocast,
     device,
     frozen_precision,
@@ -63,10 +63,10 @@ class Network(nn.Module):
 
         The first token describes the whole view. The patches follow, row by row.
         """
-        if Memory.pieces == 1:
+        if GpuMemory.pieces == 1:
             return self._tokens(pixels)
         # In training each piece is computed again for its gradient, so only one is held at a time.
-        pieces = pixels.chunk(Memory.pieces)
+        pieces = pixels.chunk(GpuMemory.pieces)
         return torch.cat([checkpoint(self._tokens, part, use_reentrant=False) for part in pieces])
 
     def _tokens(self, pixels: Tensor) -> Tensor:
@@ -135,7 +135,7 @@ class Network(nn.Module):
         batch = np.zeros((self.batch_size(len(crops[0]) // PATCH), *crops[0].shape), np.uint8)
         batch[: len(crops)] = crops
         with on_threads(THREADS // self.batches_at_once):
-            tokens = Memory.sparing(lambda: self(torch.from_numpy(batch).to(device())))
+            tokens = GpuMemory.retry_on_oom(lambda: self(torch.from_numpy(batch).to(device())))
             if pooled:
                 tokens = torch.stack([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
             features = tokens[: len(crops)].half().cpu()

@@ -11,10 +11,12 @@ from functools import cache
 from pathlib import Path
 
 from labelmend.core.errors import InputError, LabelmendError
-from labelmend.core.settings import BACKBONE, FLOAT32
+from labelmend.core.options import BACKBONE
 
 PRECISION = "LABELMEND_PRECISION"
 """The environment variable that forces one of PRECISIONS on any machine."""
+FLOAT32 = "LABELMEND_FLOAT32"
+"""Setting this variable to anything forces float32."""
 PRECISIONS = ("float32", "bfloat16", "float16", "int8")
 CPU_INFO = Path("/proc/cpuinfo")
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelmend.core.dataset import Sample
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.views import Views
 
 SAMPLED_IMAGES = 96
@@ -30,7 +30,7 @@ def principal_components(covariance: Tensor, count: int) -> tuple[Tensor, Tensor
 
 
 def principal_projection(
-    samples: list[Sample], grid: int, features: Features, width: int
+    samples: list[Sample], grid: int, features: FeatureStore, width: int
 ) -> dict[str, Tensor]:
     """Return the state of a linear layer that projects patch tokens to `width` channels.
 

@@ -5,13 +5,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from labelmend.core.dataset import Coding, Dataset, Head, TaskKind
+from labelmend.core.dataset import Dataset, Head, MaskEncoding, TaskKind
 from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
-from labelmend.core.settings import IMAGE_SIZE
+from labelmend.core.options import IMAGE_SIZE
 from labelmend.core.stored import load_versioned
 from labelmend.models.backbone import Backbone
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.storage.base import Store
 from labelmend.storage.stores import open_store
 
@@ -22,7 +22,7 @@ WEIGHTS = "weights.safetensors"
 BACKBONE = "backbone.safetensors"
 
 
-class Card(BaseModel):
+class ModelCard(BaseModel):
     """The content of `model.json`: all but the weights that it takes to run a model."""
 
     format_version: int = FORMAT_VERSION
@@ -41,18 +41,20 @@ class Card(BaseModel):
 
     def blank_dataset(self) -> Dataset:
         """Return a dataset with the model's task and classes, and no images yet."""
-        coding = Coding() if self.task == "masks" else None
+        mask_encoding = MaskEncoding() if self.task == "masks" else None
         return Dataset(
             task=self.task,
             format="",
             classes=self.classes,
             heads=self.heads,
-            coding=coding,
+            mask_encoding=mask_encoding,
             samples=[],
         )
 
 
-def to_files(card: Card, dataset: Dataset, features: Features, weights: bytes) -> dict[str, bytes]:
+def to_files(
+    card: ModelCard, dataset: Dataset, features: FeatureStore, weights: bytes
+) -> dict[str, bytes]:
     """Return the files of `model/`. They include the backbone if it came from the user's file."""
     files, backbone = {WEIGHTS: weights}, features.backbone
     if backbone.weights:
@@ -71,7 +73,7 @@ def to_files(card: Card, dataset: Dataset, features: Features, weights: bytes) -
     return {f"{FOLDER}/{name}": content for name, content in files.items()}
 
 
-def load(address: str, endpoint: str) -> tuple[Card, bytes]:
+def load(address: str, endpoint: str) -> tuple[ModelCard, bytes]:
     """Return the card and the weights of a saved model.
 
     Args:
@@ -84,7 +86,7 @@ def load(address: str, endpoint: str) -> tuple[Card, bytes]:
     places = (open_store(place, endpoint) for place in (address, posixpath.join(address, FOLDER)))
     if not (store := next((place for place in places if place.exists(CARD)), None)):
         raise InputError(f"{address} holds no {CARD}; `labelmend mend` writes one in {FOLDER}/")
-    card = load_versioned(Card, store.read(CARD), f"{store.address}/{CARD}")
+    card = load_versioned(ModelCard, store.read(CARD), f"{store.address}/{CARD}")
     weights = _read_verified(store, WEIGHTS, card.weights_digest)
     if card.backbone.weights:
         _read_verified(store, BACKBONE, card.backbone.digest)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from labelmend.core.progress import track
-from labelmend.models.device import Memory, autocast, device, precision
+from labelmend.models.device import GpuMemory, autocast, device, precision
 from labelmend.models.precision import not_finite
 
 WEIGHT_DECAY = 0.05
@@ -52,7 +52,7 @@ def fit(
     interval = STEPS_PER_SCALED_CHECK if scaler.is_enabled() else STEPS_PER_CHECK[device().type]
     recent: deque[Tensor] = deque(maxlen=interval)
     for step in track(range(1, steps + 1), name, steps):
-        recent.append(Memory.sparing(backward))
+        recent.append(GpuMemory.retry_on_oom(backward))
         scaler.step(optimizer)
         scaler.update()
         schedule.step()

@@ -14,7 +14,7 @@ from labelmend.core.dataset import Sample
 from labelmend.core.parallel import prefetch
 from labelmend.data.images import room_for
 from labelmend.models.device import device
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.network import Network
 from labelmend.models.training import fit
 
@@ -50,7 +50,7 @@ class Tunable(nn.Module):
         return self.to(device())
 
 
-def tunable_backbone(features: Features, blocks: int) -> Network:
+def tunable_backbone(features: FeatureStore, blocks: int) -> Network:
     """Return a new copy of the backbone in which the last `blocks` blocks can be trained."""
     network = Network(features.backbone, features.endpoint)
     network.unfreeze(blocks)
@@ -83,7 +83,7 @@ def augmented_examples(
 class Tuning:
     """One run of fine-tuning, for a head that reads every token of the backbone."""
 
-    features: Features
+    features: FeatureStore
     blocks: int
     """How many of the backbone's last blocks are trained."""
     epochs: int

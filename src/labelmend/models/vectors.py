@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from labelmend.core.dataset import Sample
-from labelmend.models.features import Features, Tokens
+from labelmend.models.features import FeatureStore, Tokens
 from labelmend.models.views import Views
 from labelmend.storage.keys import NOT_IN_KEY
 
@@ -42,11 +42,11 @@ class Vectors:
     grid: int
     shards: int = field(default=1, metadata=NOT_IN_KEY)
 
-    def embed(self, shard: list[Sample], features: Features, view: int = 0) -> None:
+    def embed(self, shard: list[Sample], features: FeatureStore, view: int = 0) -> None:
         """Store the vectors of all the images of one shard."""
         deque(self._read(self._stacks(shard), features, view), maxlen=0)
 
-    def load(self, wanted: list[Sample], features: Features, view: int = 0) -> Tokens:
+    def load(self, wanted: list[Sample], features: FeatureStore, view: int = 0) -> Tokens:
         """Return the vectors of these images as [images, 4, width]. View 0 is not augmented."""
         digests, by_digest = {sample.digest for sample in wanted}, dict[str, Tokens]()
         stacks = [
@@ -68,7 +68,9 @@ class Vectors:
             for first in range(0, len(shard), STACK)
         ]
 
-    def _read(self, stacks: list[list[Sample]], features: Features, view: int) -> Iterator[Tokens]:
+    def _read(
+        self, stacks: list[list[Sample]], features: FeatureStore, view: int
+    ) -> Iterator[Tokens]:
         grid = strong_grid(self.grid) if view else self.grid
         wanted = [
             [Views(s, grid, pooled=True, augmentation=view) for s in stack] for stack in stacks

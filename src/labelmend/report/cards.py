@@ -9,8 +9,8 @@ from typing import NamedTuple
 from PIL import Image
 
 from labelmend.core.dataset import Box, Finding, Sample
-from labelmend.core.results import Assessment
-from labelmend.data.images import Pictures, room_for
+from labelmend.core.results import ImageScore
+from labelmend.data.images import ImageLoader, room_for
 from labelmend.storage import entries
 from labelmend.storage.base import Store
 from labelmend.storage.keys import cache_key
@@ -43,7 +43,7 @@ class Card:
     sample: Sample
     findings: list[Finding]
     rank: int
-    entry: Assessment | None
+    entry: ImageScore | None
     """The image's row of the ranking. An image that is not ranked has None, and a rank of 0."""
     jpeg: str
     """The thumbnail, in base64."""
@@ -102,16 +102,16 @@ def first_of_each_gallery(findings: FindingsByImage) -> list[str]:
     return images
 
 
-def thumbnail(sample: Sample, pictures: Pictures, cache: Store, side: int) -> str:
+def thumbnail(sample: Sample, image_loader: ImageLoader, cache: Store, side: int) -> str:
     """Return the image as a base64 JPEG of at most `side` pixels each way, and cache it."""
 
     def encode() -> bytes:
         with room_for(sample):
-            image = pictures.load(sample, side * 3 // 4)
+            image = image_loader.load(sample, side * 3 // 4)
             image.thumbnail((side, side), Image.Resampling.HAMMING)
         file = io.BytesIO()
         image.save(file, "JPEG", quality=70, comment=b"")  # Pillow would copy the image's comment
         return file.getvalue()
 
-    name = cache_key("thumbnails", [sample.digest, side, pictures.deep_white])
+    name = cache_key("thumbnails", [sample.digest, side, image_loader.deep_white])
     return base64.b64encode(entries.read_or_make(cache, name, encode)).decode()

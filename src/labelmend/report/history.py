@@ -7,11 +7,11 @@ from pydantic import BaseModel, ValidationError
 
 from labelmend.core.dataset import Dataset
 from labelmend.core.hashing import digest
-from labelmend.core.results import Verdict
-from labelmend.core.settings import Places, Settings
+from labelmend.core.results import AuditResult
+from labelmend.core.settings import InputOutput, Settings
 from labelmend.storage.base import Store
 
-IGNORED_OPTIONS = {*Places.model_fields, "cache", "fail_above"}
+IGNORED_OPTIONS = {*InputOutput.model_fields, "cache", "fail_above"}
 """The options that cannot change what is flagged."""
 DIGEST_LENGTH = 16
 
@@ -76,7 +76,7 @@ class RunRecord(BaseModel):
 
 
 def build_record(
-    cache: Store, address: str, run: str, settings: Settings, dataset: Dataset, result: Verdict
+    cache: Store, address: str, run: str, settings: Settings, dataset: Dataset, result: AuditResult
 ) -> RunRecord:
     """Return the record of a run, with its difference from the last record in the cache.
 

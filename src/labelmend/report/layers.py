@@ -44,10 +44,10 @@ def layers_of(
     sample: Sample, findings: list[Finding], dataset: Dataset, data: Store, cache: Store
 ) -> dict[str, str]:
     """Return the overlays of one image as base64 PNGs, by their captions."""
-    if not dataset.coding:
+    if not dataset.mask_encoding:
         return {}
     with room_for(sample):
-        given = mask_files.load(data, dataset.coding, sample)
+        given = mask_files.load(data, dataset.mask_encoding, sample)
         return _layers(sample, given, findings, dataset, cache)
 
 

@@ -7,9 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from labelmend.core.dataset import Dataset, Finding, by_image
 from labelmend.core.parallel import prefetch
-from labelmend.core.results import Mending, Verdict
+from labelmend.core.results import AuditResult, Mending
 from labelmend.data.formats.changes_file import CHANGES
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.report.cards import (
     CARD_SIDE,
     TILE_SIDE,
@@ -61,8 +61,8 @@ def templates() -> Environment:
 def render_report(
     summary: Summary,
     dataset: Dataset,
-    result: Verdict,
-    pictures: Pictures,
+    result: AuditResult,
+    image_loader: ImageLoader,
     cache: Store,
     mending: Mending | None,
 ) -> str:
@@ -78,8 +78,8 @@ def render_report(
         def make_card(image: str) -> Card:
             sample = samples[image]
             rank, entry = ranks.get(image, (0, None))
-            jpeg = thumbnail(sample, pictures, cache, side)
-            layers = layers_of(sample, findings[image], dataset, pictures.store, cache)
+            jpeg = thumbnail(sample, image_loader, cache, side)
+            layers = layers_of(sample, findings[image], dataset, image_loader.store, cache)
             return Card(sample, findings[image], rank, entry, jpeg, layers)
 
         images = first_of_each_gallery(findings) if display == "gallery" else list(findings)
@@ -118,7 +118,7 @@ def render_report(
 
 
 def _sections(
-    result: Verdict,
+    result: AuditResult,
     mending: Mending | None,
     display: Display,
     make_cards: Callable[[FindingsByImage, int], list[Card]],
@@ -128,14 +128,14 @@ def _sections(
     if not mending:
         worst = _worst_findings(result, display)
         return {"ranked": Section(make_cards(worst, limit), worst, "findings.csv")}
-    changes, for_review = by_image(mending.changes), by_image(mending.doubts)
+    changes, for_review = by_image(mending.changes), by_image(mending.for_review)
     return {
         "changed": Section(make_cards(changes, limit // 2), changes, CHANGES, is_applied=True),
         "for_review": Section(make_cards(for_review, limit // 2), for_review, "review.csv"),
     }
 
 
-def _worst_findings(result: Verdict, display: Display) -> FindingsByImage:
+def _worst_findings(result: AuditResult, display: Display) -> FindingsByImage:
     """Return the findings to show for each image of an audit, worst image first.
 
     An image shows its likely errors, or else its one best guess. Weak guesses beside a likely
@@ -150,7 +150,7 @@ def _worst_findings(result: Verdict, display: Display) -> FindingsByImage:
     return shown
 
 
-def _remaining_errors(result: Verdict) -> RemainingErrors:
+def _remaining_errors(result: AuditResult) -> RemainingErrors:
     after_rank = result.errors_below()
     last_rank = len(after_rank) - 1
     # The chart has every one of the first ranks, where reviewers stop, and then a log scale.

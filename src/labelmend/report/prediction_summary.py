@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Self
 
-from labelmend.core.dataset import Answer, Dataset
+from labelmend.core.dataset import Dataset
+from labelmend.core.predictions import ImagePrediction
 from labelmend.core.settings import PredictSettings
 from labelmend.report.base_summary import BaseSummary, CountTable
 from labelmend.tasks.labels import labels_for
@@ -26,7 +27,7 @@ class PredictionSummary(BaseSummary):
         cls,
         settings: PredictSettings,
         images: Dataset,
-        predictions: dict[str, Answer],
+        predictions: dict[str, ImagePrediction],
         model_digest: str,
     ) -> Self:
         """Summarise the predictions, which are keyed by the paths of the images."""

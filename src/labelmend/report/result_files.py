@@ -1,9 +1,9 @@
 """The tables and the report that `audit` and `mend` write into `--out`."""
 
 from labelmend.core.dataset import Dataset
-from labelmend.core.results import Mending, Verdict
+from labelmend.core.results import AuditResult, Mending
 from labelmend.data.formats.changes_file import CHANGES
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.report.page import render_report
 from labelmend.report.summary import Summary
 from labelmend.report.tables import changes_csv, findings_csv, ranking_csv
@@ -14,8 +14,8 @@ from labelmend.storage.base import Store
 def result_files(
     summary: Summary,
     dataset: Dataset,
-    result: Verdict,
-    pictures: Pictures,
+    result: AuditResult,
+    image_loader: ImageLoader,
     cache: Store,
     mending: Mending | None = None,
 ) -> dict[str, bytes]:
@@ -27,7 +27,7 @@ def result_files(
         summary: The figures at the top of the report.
         dataset: The dataset that was audited.
         result: Its ranking.
-        pictures: The source of the images.
+        image_loader: The source of the images.
         cache: Where thumbnails and completed masks are kept.
         mending: What `mend` changed and left for review. It is None for an audit.
     """
@@ -35,10 +35,10 @@ def result_files(
     files = {
         "ranking.csv": ranking_csv(result),
         "findings.csv": findings_csv(dataset, likely_errors + dataset.lint),
-        "report.html": render_report(summary, dataset, result, pictures, cache, mending),
+        "report.html": render_report(summary, dataset, result, image_loader, cache, mending),
         queue.FILE: queue.Proposals(findings=likely_errors).model_dump_json(),
     }
     if mending:
         files[CHANGES] = changes_csv(dataset, mending.changes, earlier_rows=[])
-        files["review.csv"] = findings_csv(dataset, mending.doubts)
+        files["review.csv"] = findings_csv(dataset, mending.for_review)
     return {name: text.encode() for name, text in files.items()}

@@ -5,7 +5,7 @@ from collections import Counter
 from labelmend.active.outcome import Outcome, Pick
 from labelmend.core.dataset import Dataset, Sample
 from labelmend.core.parallel import prefetch
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.data.mask_files import from_base64, pixels_of
 from labelmend.report import tables
 from labelmend.report.cards import TILE_SIDE, thumbnail
@@ -23,7 +23,11 @@ LEAST_CONFIDENCE = 0.3
 
 
 def selection_files(
-    summary: SelectionSummary, dataset: Dataset, outcome: Outcome, pictures: Pictures, cache: Store
+    summary: SelectionSummary,
+    dataset: Dataset,
+    outcome: Outcome,
+    image_loader: ImageLoader,
+    cache: Store,
 ) -> dict[str, bytes]:
     """Return the tables, the report and the proposed labels, by file name."""
 
@@ -37,7 +41,7 @@ def selection_files(
         "waiting.csv": listed(outcome.waiting),
         "auto_labels.csv": tables.cells_csv(dataset.columns, outcome.auto_labels),
         "findings.csv": tables.findings_csv(dataset, dataset.lint),
-        "report.html": _page(summary, dataset, outcome, pictures, cache),
+        "report.html": _page(summary, dataset, outcome, image_loader, cache),
         queue.FILE: queue.Proposals(
             answers=outcome.proposals,
             cells=outcome.suggested_labels,
@@ -56,7 +60,11 @@ def selection_files(
 
 
 def _page(
-    summary: SelectionSummary, dataset: Dataset, outcome: Outcome, pictures: Pictures, cache: Store
+    summary: SelectionSummary,
+    dataset: Dataset,
+    outcome: Outcome,
+    image_loader: ImageLoader,
+    cache: Store,
 ) -> str:
     samples = {sample.image: sample for sample in dataset.samples}
 
@@ -64,8 +72,8 @@ def _page(
         answer = outcome.proposals.get(sample.image)
         return {
             "sample": sample,
-            "jpeg": thumbnail(sample, pictures, cache, TILE_SIDE),
-            "boxes": [box for box in answer.found if box.xyxy][:100] if answer else [],
+            "jpeg": thumbnail(sample, image_loader, cache, TILE_SIDE),
+            "boxes": [box for box in answer.labels if box.xyxy][:100] if answer else [],
             "mask": tinted(pixels_of(from_base64(answer.mask))) if answer and answer.mask else "",
         }
 
@@ -77,7 +85,7 @@ def _page(
         (title, len(images), list(prefetch(tile, [samples[i] for i in images[: MAX_TILES // 2]])))
         for title, images in groups.items()
     ]
-    balance = Counter(dataset.classes[k] for sample in dataset.samples for k in sample.taught)
+    balance = Counter(dataset.classes[k] for sample in dataset.samples for k in sample.class_ids)
     return (
         templates()
         .get_template("select.html")

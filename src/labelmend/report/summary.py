@@ -6,7 +6,14 @@ from pydantic import BaseModel, Field
 
 from labelmend.core.dataset import Dataset
 from labelmend.core.errors import LabelmendError
-from labelmend.core.results import Comparison, Figures, Mending, NoiseMatrix, Quality, Verdict
+from labelmend.core.results import (
+    AuditResult,
+    ClassQuality,
+    Comparison,
+    Figures,
+    Mending,
+    NoiseMatrix,
+)
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds
 from labelmend.report.base_summary import BaseSummary, CountTable, StepCost
@@ -101,7 +108,7 @@ class Summary(BaseSummary):
     since_last_run: RunDifference | None = None
     quality: Figures
     """How well the held-out predictions agree with the given labels."""
-    classes: list[Quality]
+    classes: list[ClassQuality]
     noise: list[NoiseMatrix] = Field(default_factory=list)
     mended: MendSummary | None = None
     settings: Settings
@@ -179,7 +186,7 @@ class GateError(LabelmendError):
 
 
 def summarise(
-    task: str, settings: Settings, dataset: Dataset, folds: Folds, result: Verdict
+    task: str, settings: Settings, dataset: Dataset, folds: Folds, result: AuditResult
 ) -> Summary:
     """Return the summary of an audit. The caller adds the costs and the last run's difference."""
     counts = _count(settings, dataset, folds, result)
@@ -205,12 +212,13 @@ def summarise(
     )
 
 
-def _count(settings: Settings, dataset: Dataset, folds: Folds, result: Verdict) -> Counts:
+def _count(settings: Settings, dataset: Dataset, folds: Folds, result: AuditResult) -> Counts:
     likely_errors, samples = result.likely_errors(), dataset.samples
     return Counts(
         images=len(samples),
         unlabelled_images=sum(
-            not sample.label_file or bool(sample.lone and not sample.labels) for sample in samples
+            not sample.label_file or bool(sample.pending_cells and not sample.labels)
+            for sample in samples
         ),
         model_labelled_images=sum(sample.model_labelled for sample in samples),
         labels=sum(map(dataset.count_labels, samples)),
@@ -223,7 +231,7 @@ def _count(settings: Settings, dataset: Dataset, folds: Folds, result: Verdict) 
     )
 
 
-def _notes(dataset: Dataset, folds: Folds, result: Verdict, counts: Counts) -> list[str]:
+def _notes(dataset: Dataset, folds: Folds, result: AuditResult, counts: Counts) -> list[str]:
     notes = list(dataset.notes)
     if folds.contiguous:
         notes.append(
@@ -242,7 +250,7 @@ def _notes(dataset: Dataset, folds: Folds, result: Verdict, counts: Counts) -> l
     return notes
 
 
-def _scored_share(dataset: Dataset, result: Verdict) -> float:
+def _scored_share(dataset: Dataset, result: AuditResult) -> float:
     """Return the share of labels whose class the model knows and whose image it has seen."""
     of_known_class = sum(quality.labels for quality in result.classes if quality.judged)
     class_share = of_known_class / max(1, sum(quality.labels for quality in result.classes))
@@ -259,6 +267,6 @@ def summarise_mending(mending: Mending, comparisons: list[Comparison]) -> MendSu
         changes=Counter(change.kind for change in mending.changes),
         changed_images=len(corrected),
         pseudo_labelled_images=len(added),
-        images_to_review=len({finding.image for finding in mending.doubts}),
+        images_to_review=len({finding.image for finding in mending.for_review}),
         comparisons=comparisons,
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from labelmend.core.csv_cells import box_cells, path_cell, text_cell, to_csv
 from labelmend.core.dataset import Dataset, Finding
-from labelmend.core.results import Verdict
+from labelmend.core.results import AuditResult
 
 FINDING_COLUMNS = (
     *("image", "kind", "score", "file", "where"),
@@ -15,7 +15,7 @@ FINDING_COLUMNS = (
 CHANGE_COLUMNS = tuple("confidence" if name == "score" else name for name in FINDING_COLUMNS)
 
 
-def ranking_csv(result: Verdict) -> str:
+def ranking_csv(result: AuditResult) -> str:
     """Return `ranking.csv`, which has one row for each image, worst first."""
     remaining_errors = result.errors_below()[1:]
     rows = (

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Literal
 
 from labelmend.core.dataset import Dataset, Finding, Sample
-from labelmend.core.results import Assessment, Mending, Verdict
+from labelmend.core.results import AuditResult, ImageScore, Mending
 from labelmend.data.provenance import ACCEPTED
 from labelmend.review.decisions import Decision, FindingSnapshot, serialise, short_digest
 from labelmend.storage.base import Store
@@ -104,7 +104,7 @@ class Review:
         rejections = [decision for _, decision in self._decisions_with_status("reject")]
         return serialise(rejections) if rejections else b""
 
-    def remove_rejected(self, result: Verdict) -> Verdict:
+    def remove_rejected(self, result: AuditResult) -> AuditResult:
         """Remove the rejected findings from the result's ranking, sort it again, and return it."""
         if self.by_image:
             for entry in result.ranking:
@@ -112,7 +112,7 @@ class Review:
             result.ranking.sort(key=lambda entry: -entry.score)
         return result
 
-    def _remove_rejected_from(self, entry: Assessment) -> None:
+    def _remove_rejected_from(self, entry: ImageScore) -> None:
         remaining = [finding for finding in entry.findings if self._status_of(finding) != "reject"]
         if len(remaining) == len(entry.findings):
             return
@@ -132,15 +132,15 @@ class Review:
             proposed: What the model would change, and what it would leave for review.
             cache: Where the completed masks that reviewers saw are kept.
         """
-        findings = [*proposed.changes, *proposed.doubts]
-        accepted, for_review = [], self._with_status(proposed.doubts, "undecided")
+        findings = [*proposed.changes, *proposed.for_review]
+        accepted, for_review = [], self._with_status(proposed.for_review, "undecided")
         for mask in (
             finding for finding in self._with_status(findings, "accept") if finding.layers
         ):
             if seen := self._mask_as_seen(mask, cache):
                 accepted.append(seen)
             else:
-                for_review.append(mask.because(MASK_GONE))
+                for_review.append(mask.with_cause(MASK_GONE))
         for sample, decision in self._decisions_with_status("accept"):
             if fix := self._current_fix(decision, sample):
                 accepted.append(fix)
@@ -150,9 +150,9 @@ class Review:
             for fix in accepted
         ]
         for_review += [
-            finding.because(CONFLICT) for finding in self._with_status(findings, "conflict")
+            finding.with_cause(CONFLICT) for finding in self._with_status(findings, "conflict")
         ]
-        mending = Mending(changes=changes, doubts=for_review)
+        mending = Mending(changes=changes, for_review=for_review)
         return self._hold_back_partial_labels(self._drop_overruled(mending))
 
     def _mask_as_seen(self, mask: Finding, cache: Store | None) -> Finding | None:
@@ -193,13 +193,13 @@ class Review:
 
         return Mending(
             changes=[change for change in mending.changes if not is_overruled(change)],
-            doubts=[finding for finding in mending.doubts if not is_overruled(finding)],
+            for_review=[finding for finding in mending.for_review if not is_overruled(finding)],
         )
 
     def _hold_back_partial_labels(self, mending: Mending) -> Mending:
         """Send each new label back to review of which a reviewer has left a part undecided."""
         label_of = self._new_label_of
-        with_open_part = {label_of(finding) for finding in mending.doubts}
+        with_open_part = {label_of(finding) for finding in mending.for_review}
         with_model_part = {
             label_of(change) for change in mending.changes if not _is_accepted(change)
         }
@@ -212,7 +212,7 @@ class Review:
         held_back = [change for change in mending.changes if label_of(change) in partial]
         return Mending(
             changes=[change for change in mending.changes if label_of(change) not in partial],
-            doubts=mending.doubts + [change.because(INCOMPLETE) for change in held_back],
+            for_review=mending.for_review + [change.with_cause(INCOMPLETE) for change in held_back],
         )
 
     def _current_fix(self, decision: Decision, sample: Sample) -> Finding | None:

@@ -9,8 +9,9 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from labelmend.core.dataset import Answer, Dataset, Finding, Head, Sample, by_image
+from labelmend.core.dataset import Dataset, Finding, Head, Sample, by_image
 from labelmend.core.errors import InputError
+from labelmend.core.predictions import ImagePrediction
 from labelmend.core.results import NoiseMatrix
 from labelmend.core.settings import Settings
 from labelmend.core.stored import load_versioned
@@ -31,7 +32,7 @@ class Proposals(BaseModel):
 
     format_version: int = 1
     findings: list[Finding] = []
-    answers: dict[str, Answer] = {}
+    answers: dict[str, ImagePrediction] = {}
     """The predicted boxes or mask of each image."""
     cells: dict[str, dict[str, str]] = {}
     """The predicted class labels, by image and then by column."""
@@ -146,7 +147,7 @@ def load_queue(results: Results, data: Store, top: int) -> tuple[Dataset, Iterat
         sample = samples[ranked.image]
         proposal = Proposal(
             fixes[ranked.image],
-            proposals.answers.get(ranked.image, Answer(found=[])),
+            proposals.answers.get(ranked.image, ImagePrediction(labels=[])),
             proposals.cells.get(ranked.image, {}),
         )
         return QueueItem(ranked, sample, labels.with_proposal(sample, proposal, data))
@@ -160,7 +161,7 @@ def _read_as_the_run_did(data: Store, summary: _StoredSummary, proposals: Propos
 
     def read(settings: Settings) -> Dataset:
         dataset = read_dataset(data, settings)
-        dataset.borrow(proposals.heads, proposals.classes)
+        dataset.adopt_classes(proposals.heads, proposals.classes)
         if dataset.digest() != summary.dataset_digest:
             raise InputError(
                 f"{data.address} has changed since these results; run {settings.verb} again"

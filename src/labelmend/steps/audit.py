@@ -6,7 +6,7 @@ from pathlib import Path
 
 from labelmend.active.scoring import vectors_of
 from labelmend.active.transfer import load_start_model
-from labelmend.core.results import Verdict
+from labelmend.core.results import AuditResult
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds, assign_folds, require_splittable
 from labelmend.data.ingest.reading import read_dataset
@@ -49,7 +49,9 @@ def ingest(settings: Settings, manifest: Path, dry_run: bool = False) -> Manifes
         mirror.require_replaceable(data, settings)
     backbone = find_backbone(settings.backbone, settings.endpoint)
     dataset = read_dataset(data, settings)
-    settings = settings.for_labels(sum(bool(sample.taught) for sample in dataset.samples))
+    settings = settings.with_tune_blocks_for(
+        sum(bool(sample.class_ids) for sample in dataset.samples)
+    )
     if settings.verb != "select":
         require_splittable(dataset, settings)
     start_model_digest = ""
@@ -68,8 +70,8 @@ def ingest(settings: Settings, manifest: Path, dry_run: bool = False) -> Manifes
     contents.dataset.notes += review.notes()
     if dry_run:
         run = Run(contents)
-        learner = run.task.learner if settings.verb == "mend" else run.task.judge
-        learner.rehearse(run.features)
+        learner = run.task.learner if settings.verb == "mend" else run.task.cv_learner
+        learner.dry_run(run.features)
     step.write(manifest, contents)
     return contents
 
@@ -137,16 +139,16 @@ def merge_rankings(manifest: Path, scores: Iterable[Path], result: Path) -> None
 def publish(manifest: Path, folds: Path, result: Path, page: Path | None = None) -> Summary:
     """Write an audit's results to `--out`, and a copy of the report to `page` if that is given."""
     step = Step("publish")
-    run, audit = step.open_run(manifest), step.parse(result, Verdict)
+    run, audit = step.open_run(manifest), step.parse(result, AuditResult)
     with summary_with_history(run, step.parse(folds, Folds), audit) as summary:
         features = run.features
-        files = result_files(summary, run.dataset, audit, features.pictures, features.store)
+        files = result_files(summary, run.dataset, audit, features.image_loader, features.store)
         step.publish(run.out, files, summary, page)
     return summary
 
 
 @contextmanager
-def summary_with_history(run: Run, folds: Folds, audit: Verdict) -> Iterator[Summary]:
+def summary_with_history(run: Run, folds: Folds, audit: AuditResult) -> Iterator[Summary]:
     """Yield the run's summary, which includes what has changed since the last run on this dataset.
 
     The block should publish the results. Only if it succeeds does this run become the last one.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from labelmend.core.dataset import Dataset, Finding
 from labelmend.core.duplicate_boxes import find_repeats
-from labelmend.core.results import LIKELY
+from labelmend.core.results import DEFAULT_THRESHOLD
 from labelmend.core.settings import Settings
 from labelmend.data.containers import open_data
 from labelmend.data.duplicates import split_leaks
@@ -64,7 +64,7 @@ def check(settings: Settings) -> CheckSummary:
 def _count_classes(dataset: Dataset) -> ClassCounts:
     counts = {name: Counter[str]() for name in dataset.classes}
     for sample in dataset.samples:
-        for label in sample.taught:
+        for label in sample.class_ids:
             counts[dataset.classes[label]][sample.split] += 1
     return counts
 
@@ -94,7 +94,7 @@ def _duplicate_boxes(dataset: Dataset) -> Iterator[Finding]:
         if not 1 < len(sample.objects) <= MAX_COMPARED_BOXES:
             continue
         for repeat in find_repeats(sample.objects):
-            if repeat.certainty > LIKELY:
+            if repeat.certainty > DEFAULT_THRESHOLD:
                 yield Finding(
                     image=sample.image,
                     kind="duplicate",

@@ -5,19 +5,20 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from labelmend.core.dataset import Answer, Dataset
+from labelmend.core.dataset import Dataset
 from labelmend.core.errors import InputError, LabelmendError
+from labelmend.core.predictions import ImagePrediction
 from labelmend.core.settings import PredictSettings
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.data.ingest.reading import open_source, read_images
 from labelmend.models import saved
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.report.prediction_summary import PredictionSummary
 from labelmend.steps.files import Step
 from labelmend.storage.output import open_results
 from labelmend.storage.stores import open_outside, open_store
 from labelmend.tasks.labels import labels_for
-from labelmend.tasks.registry import finder_for
+from labelmend.tasks.registry import predictor_for
 
 IMAGES_AT_ONCE = 500
 """Without a cache, only this many images' features lie on disk at a time."""
@@ -30,7 +31,7 @@ class _Job(BaseModel):
 
 
 class _ShardPredictions(BaseModel):
-    predictions: dict[str, Answer]
+    predictions: dict[str, ImagePrediction]
 
 
 def find_images(settings: PredictSettings, job: Path, dry_run: bool = False) -> None:
@@ -59,9 +60,9 @@ def find_images(settings: PredictSettings, job: Path, dry_run: bool = False) -> 
         raise InputError(f"no image in {data.address} is readable ({first.file}: {first.detail})")
     images.deep_white = card.deep_white or images.deep_white
     if dry_run:
-        pictures = Pictures(data, images.deep_white)
-        with Features.temporary(pictures, card.backbone, settings.endpoint) as features:
-            finder_for(card)(weights, images.samples[:1], features, "try the model")
+        image_loader = ImageLoader(data, images.deep_white)
+        with FeatureStore.temporary(image_loader, card.backbone, settings.endpoint) as features:
+            predictor_for(card)(weights, images.samples[:1], features, "try the model")
     step.write(job, _Job(settings=settings, images=images, model_digest=card.weights_digest))
 
 
@@ -73,14 +74,16 @@ def detect(job: Path, shard: int, output: Path) -> None:
     card, weights = saved.load(settings.model, settings.endpoint)
     if card.weights_digest != request.model_digest:
         raise LabelmendError(f"{settings.model} changed during the run; start it again")
-    predictor = finder_for(card)
-    pictures = Pictures(step.stores.open_data(settings.data, settings.endpoint), images.deep_white)
+    predictor = predictor_for(card)
+    image_loader = ImageLoader(
+        step.stores.open_data(settings.data, settings.endpoint), images.deep_white
+    )
     samples = [sample for sample in images.samples if sample.shard(settings.shards) == shard]
     predictions = {}
     for first in range(0, len(samples), IMAGES_AT_ONCE):
         batch = samples[first : first + IMAGES_AT_ONCE]
         name = f"predict {first + 1} to {first + len(batch)}"
-        with Features.temporary(pictures, card.backbone, settings.endpoint) as features:
+        with FeatureStore.temporary(image_loader, card.backbone, settings.endpoint) as features:
             if settings.cache:
                 features.store = step.stores.open(settings.cache, settings.endpoint)
             outputs = predictor(weights, batch, features, name)
@@ -94,7 +97,7 @@ def publish_predictions(job: Path, shards: Iterable[Path]) -> PredictionSummary:
     step = Step("publish")
     request = step.parse(job, _Job)
     settings, images = request.settings, request.images
-    predictions: dict[str, Answer] = {}
+    predictions: dict[str, ImagePrediction] = {}
     for shard in step.gather(shards, settings.shards):
         predictions |= _ShardPredictions.model_validate_json(shard).predictions
     summary = PredictionSummary.of(settings, images, predictions, request.model_digest)

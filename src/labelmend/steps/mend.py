@@ -6,9 +6,9 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from labelmend.core.dataset import Finding, Sample, by_image
-from labelmend.core.parallel import side_by_side
-from labelmend.core.results import Comparison, Mending, Verdict
-from labelmend.core.settings import HeldOut
+from labelmend.core.options import HeldOut
+from labelmend.core.parallel import run_concurrently
+from labelmend.core.results import AuditResult, Comparison, Mending
 from labelmend.data.folds import Folds
 from labelmend.data.formats.changes_file import CHANGES, earlier_changes
 from labelmend.data.formats.source import Source
@@ -40,24 +40,24 @@ def _open_source(run: Run) -> Source:
     return Source(run.data, run.dataset.file_digests)
 
 
-def retrain_folds(manifest: Path, folds: Path, verdict: Path, second: Path) -> None:
+def retrain_folds(manifest: Path, folds: Path, audit_result: Path, second: Path) -> None:
     """Retrain the folds on the audit's corrections, and write the new result to `second`.
 
     That result is the one that `mend` acts on. All folds are one step, since they take seconds.
     """
     step = Step("retrain_folds")
-    run, audit = step.open_run(manifest), step.parse(verdict, Verdict)
-    step.write(second, run.task.reconsider(audit, step.parse(folds, Folds), run))
+    run, audit = step.open_run(manifest), step.parse(audit_result, AuditResult)
+    step.write(second, run.task.rescore(audit, step.parse(folds, Folds), run))
 
 
-def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
+def pseudo_label(manifest: Path, audit_result: Path, mending: Path) -> None:
     """Decide which labels to change or add, and which to leave to a person."""
     step = Step("pseudo_label")
-    run, audit = step.open_run(manifest), step.parse(verdict, Verdict)
+    run, audit = step.open_run(manifest), step.parse(audit_result, AuditResult)
     settings = run.settings
     proposed = run.review.apply_to(run.task.propose(audit, settings.confidence), run.features.store)
     samples = {sample.image: sample for sample in run.dataset.samples}
-    allowed, for_review = [], list(proposed.doubts)
+    allowed, for_review = [], list(proposed.for_review)
     for image, changes in by_image(proposed.changes).items():
         sample = samples[image]
         causes = [_why_withheld(change, sample, settings.held_out) for change in changes]
@@ -65,14 +65,14 @@ def pseudo_label(manifest: Path, verdict: Path, mending: Path) -> None:
             causes = [next(filter(None, causes), "")] * len(changes)
         for change, cause in zip(changes, causes, strict=True):
             if cause:
-                for_review.append(change.because(cause))
+                for_review.append(change.with_cause(cause))
             else:
                 allowed.append(change)
     rewritten = rewrite(_open_source(run), run.dataset, settings, allowed)
     for_review += rewritten.refused
     decided = Mending(
         changes=sorted(rewritten.made, key=lambda change: change.certainty),
-        doubts=sorted(for_review, key=lambda finding: -finding.score),
+        for_review=sorted(for_review, key=lambda finding: -finding.score),
     )
     step.write(mending, decided)
 
@@ -105,7 +105,9 @@ def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> No
         partial(run.train, task.learner, samples, settings.seed, f"train on {name} labels")
         for name, samples in labels.items()
     ]
-    models = dict(zip(labels, side_by_side(trainings, run.manifest.models_at_once), strict=True))
+    models = dict(
+        zip(labels, run_concurrently(trainings, run.manifest.models_at_once), strict=True)
+    )
     for split, samples in splits.items():
         figures = {
             name: task.evaluate(weights, samples, run.features, f"{split}, {name} labels")
@@ -119,7 +121,7 @@ def retrain(manifest: Path, mending: Path, model: Path, comparisons: Path) -> No
 def publish_mended(
     manifest: Path,
     folds: Path,
-    verdict: Path,
+    audit_result: Path,
     mending: Path,
     model: Path,
     comparisons: Path,
@@ -129,7 +131,7 @@ def publish_mended(
     step = Step("publish")
     run = step.open_run(manifest)
     settings, dataset, source = run.settings, run.dataset, _open_source(run)
-    audit, decided = step.parse(verdict, Verdict), step.parse(mending, Mending)
+    audit, decided = step.parse(audit_result, AuditResult), step.parse(mending, Mending)
     compared = step.parse(comparisons, _Comparisons).splits
     model_files = saved.to_files(run.task.describe(), dataset, run.features, step.read(model))
     rewritten = rewrite(source, dataset, settings, decided.changes)
@@ -142,7 +144,7 @@ def publish_mended(
     with summary_with_history(run, step.parse(folds, Folds), audit) as summary:
         summary.mended = summarise_mending(decided, compared)
         files = result_files(
-            summary, dataset, audit, run.features.pictures, run.features.store, decided
+            summary, dataset, audit, run.features.image_loader, run.features.store, decided
         )
         step.publish(run.out, files | model_files, summary, page, write_copy)
     return summary

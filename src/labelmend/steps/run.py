@@ -11,9 +11,9 @@ from labelmend.core.errors import LabelmendError
 from labelmend.core.hashing import digest
 from labelmend.core.settings import Settings
 from labelmend.data.containers import Stores
-from labelmend.data.images import Pictures
+from labelmend.data.images import ImageLoader
 from labelmend.models.backbone import Backbone
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.review.apply import Review
 from labelmend.review.decisions import Decision
 from labelmend.storage import entries
@@ -43,7 +43,7 @@ class Manifest(BaseModel):
     @property
     def models_at_once(self) -> int:
         """How many models train at once. A light one takes a core, and any other the machine."""
-        if not self.settings.light:
+        if not self.settings.trains_heads_only:
             return 1
         return 2 if len(self.dataset.samples) > LARGE_DATASET else 4
 
@@ -78,12 +78,12 @@ class Run:
         return self.stores.open(self.settings.out, self.settings.endpoint)
 
     @cached_property
-    def features(self) -> Features:
+    def features(self) -> FeatureStore:
         cache = self.stores.open(self.settings.cache, self.settings.endpoint)
-        pictures = Pictures(self.data, self.dataset.deep_white)
-        return Features(
+        image_loader = ImageLoader(self.data, self.dataset.deep_white)
+        return FeatureStore(
             cache,
-            pictures,
+            image_loader,
             self.manifest.backbone,
             self.settings.endpoint,
             shards=self.settings.shards,
@@ -111,10 +111,10 @@ class Run:
         """
 
         def embed() -> bytes:
-            self.task.judge.embed(samples, self.features)
+            self.task.cv_learner.embed(samples, self.features)
             return b""
 
-        self._cached(self._key(RECEIPTS, self.task.judge, *samples), embed, "embed")
+        self._cached(self._key(RECEIPTS, self.task.cv_learner, *samples), embed, "embed")
         for shard in {sample.shard(self.settings.shards) for sample in samples}:
             self.shard_numerics[shard] = self.features.numerics
 
@@ -137,7 +137,7 @@ class Run:
         With `keep_models`, that is the last model that trained on exactly these images, whatever
         their names and labels were then. It has therefore seen none of the fold's own images.
         """
-        learner, seed = self.task.judge, self.settings.seed_of(fold)
+        learner, seed = self.task.cv_learner, self.settings.fold_seed(fold)
         images = sorted(sample.digest for sample in _training_samples(samples))
         latest_key = self._key("models", "latest", learner, seed, images)
         latest = entries.read_bytes(self.features.store, latest_key)
@@ -155,7 +155,7 @@ class Run:
 
         if not model:  # These are the user's own predictions, which are quicker to read again.
             return predict()
-        key = self._key("predictions", self.task.judge, digest(model), *samples)
+        key = self._key("predictions", self.task.cv_learner, digest(model), *samples)
         return self._cached(key, predict, name)
 
     def _key(self, kind: str, *parts: object) -> str:

@@ -48,7 +48,9 @@ def publish_selection(
     step = Step("publish")
     run, result = step.open_run(manifest), step.parse(outcome, Outcome)
     summary = SelectionSummary.of(run.settings, run.dataset, result)
-    files = selection_files(summary, run.dataset, result, run.features.pictures, run.features.store)
+    files = selection_files(
+        summary, run.dataset, result, run.features.image_loader, run.features.store
+    )
     if result.has_model:
         files |= saved.to_files(run.task.describe(), run.dataset, run.features, step.read(model))
     files[record.FILE] = result.record.model_dump_json().encode()

@@ -17,8 +17,8 @@ from urllib3 import PoolManager, Retry, Timeout
 from urllib3.exceptions import HTTPError, ProtocolError, ReadTimeoutError, SSLError
 
 from labelmend.core.errors import InputError, LabelmendError
+from labelmend.core.options import require_url
 from labelmend.core.parallel import TRANSFERS
-from labelmend.core.settings import require_url
 from labelmend.storage.base import CHUNK_BYTES, Listing, Store, count_as_read, is_hidden
 
 S3_VARIABLES = (

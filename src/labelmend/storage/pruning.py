@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from labelmend.core.options import PruningOptions
 from labelmend.core.parallel import TRANSFERS, prefetch
-from labelmend.core.settings import CacheSettings
 from labelmend.storage.base import Listing
 from labelmend.storage.stores import open_store
 
@@ -57,7 +57,7 @@ class CacheSummary(BaseModel):
         return [self.address, *(lines or ["It is empty."])]
 
 
-def prune_cache(settings: CacheSettings) -> CacheSummary:
+def prune_cache(settings: PruningOptions) -> CacheSummary:
     """Remove the oldest entries until the limits are met. With no limits, nothing is removed.
 
     Returns:

@@ -13,7 +13,7 @@ TASKS: dict[str, dict[Part, str]] = {
     },
     "classes": {
         "task": "task:ClassTask",
-        "predictor": "task:class_finder",
+        "predictor": "task:class_predictor",
         "labels": "labels:ClassLabels",
     },
     "masks": {

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
-from labelmend.core.dataset import Answer, Dataset, Finding, Head, Sample, Xyxy
+from labelmend.core.dataset import Dataset, Finding, Head, Sample, Xyxy
+from labelmend.core.predictions import ImagePrediction
 from labelmend.data.mask_files import Indices
 from labelmend.storage.base import Store
 from labelmend.tasks import load_part
@@ -46,7 +47,7 @@ class Proposal:
     """What a run proposes for one image."""
 
     fixes: list[Finding]
-    prediction: Answer
+    prediction: ImagePrediction
     """The boxes or the mask that `select` predicts."""
     cells: dict[str, str]
     """The class labels that `select` predicts, by column."""
@@ -94,12 +95,12 @@ class TaskLabels(ABC):
         return []
 
     @abstractmethod
-    def prediction_files(self, predictions: dict[str, Answer]) -> dict[str, bytes]:
+    def prediction_files(self, predictions: dict[str, ImagePrediction]) -> dict[str, bytes]:
         """Return `predictions.csv` and any other files, given a prediction for every sample."""
 
-    def predicted_classes(self, prediction: Answer) -> list[str]:
+    def predicted_classes(self, prediction: ImagePrediction) -> list[str]:
         """Return the dataset's name for the class of each label in a prediction."""
-        return [label.label for label in prediction.found]
+        return [label.label for label in prediction.labels]
 
 
 def labels_for(dataset: Dataset) -> TaskLabels:

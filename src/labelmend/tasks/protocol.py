@@ -1,4 +1,8 @@
-"""What the steps need of a task. They never look inside the bytes that they pass on."""
+"""What the steps need of a task.
+
+Models, predictions and scores pass between a task's methods as bytes, which the steps store and
+hand on without looking inside. Wherever a method takes a `name`, that is shown with its progress.
+"""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -6,31 +10,41 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from labelmend.core.dataset import Answer, Dataset, Sample
-from labelmend.core.results import Figures, Mending, Verdict
+from labelmend.core.dataset import Dataset, Sample
+from labelmend.core.predictions import ImagePrediction
+from labelmend.core.results import AuditResult, Figures, Mending
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds
-from labelmend.models.features import Features
-from labelmend.models.saved import Card
+from labelmend.models.features import FeatureStore
+from labelmend.models.saved import ModelCard
+
+Predictor = Callable[[bytes, list[Sample], FeatureStore, str], list[ImagePrediction]]
+"""Runs a saved model: it takes the weights, the samples, their features and a name."""
 
 
 class Learner(Protocol):
-    """A frozen dataclass. Its fields are in the cache key, so they must decide its models."""
+    """A recipe for training a model.
 
-    def embed(self, samples: list[Sample], features: Features) -> None:
-        """Store what it will need of the images of one shard."""
+    It is a frozen dataclass. Its fields are in the cache key, so they must hold every setting that
+    affects its models.
+    """
 
-    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
-        """A model. `name` is shown beside the progress."""
+    def embed(self, samples: list[Sample], features: FeatureStore) -> None:
+        """Store the features that it will need of the images of one shard."""
 
-    def rehearse(self, features: Features) -> None:
-        """Load what it would train, to fail now if that cannot be done."""
+    def train(self, samples: list[Sample], features: FeatureStore, seed: int, name: str) -> bytes:
+        """Return a model that is trained on the samples."""
+
+    def dry_run(self, features: FeatureStore) -> None:
+        """Load the network that it would train, so that a bad one fails before any work is done."""
 
 
 class AutoLabeller(Learner, Protocol):
     """A learner of whole-image labels, whose predictions `select` can check and publish."""
 
-    def run(self, model: bytes, samples: list[Sample], features: Features) -> NDArray[np.float32]:
+    def run(
+        self, model: bytes, samples: list[Sample], features: FeatureStore
+    ) -> NDArray[np.float32]:
         """Return log-probabilities, as [images, classes of all heads]."""
 
 
@@ -42,7 +56,7 @@ class RunContext(Protocol):
     task: "Task"
 
     @property
-    def features(self) -> Features:
+    def features(self) -> FeatureStore:
         """The store of backbone features."""
 
     @property
@@ -57,41 +71,17 @@ class RunContext(Protocol):
 
 
 class Task(Protocol):
+    """Training, scoring and mending for one kind of label. It is made for one dataset and run."""
+
     name: str
 
     @property
-    def judge(self) -> Learner:
-        """What the folds train."""
+    def cv_learner(self) -> Learner:
+        """The learner of the cross-validation folds."""
 
     @property
     def learner(self) -> Learner:
-        """What mend trains."""
-
-    def check_inputs(self) -> str:
-        """Read the files that the options name, and return their digest."""
-
-    def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
-        """All of an audit that needs the model or the pixels."""
-
-    def score(self, predictions: bytes) -> bytes:
-        """One fold's predictions held against the labels."""
-
-    def merge(self, scores: list[bytes]) -> Verdict:
-        """Every fold's scores on one scale. Their order does not matter."""
-
-    def reconsider(self, first: Verdict, folds: Folds, run: RunContext) -> Verdict:
-        """What mend acts on, after any further training that this takes."""
-
-    def propose(self, verdict: Verdict, confidence: float) -> Mending:
-        """The fixes and pseudo-labels that are this probable, and what stays in doubt."""
-
-    def mended(self, decided: Mending) -> list[Sample]:
-        """The dataset to retrain on."""
-
-    def evaluate(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
-    ) -> Figures:
-        """How well the learner's model agrees with the labels of these samples."""
+        """The learner of the final model, which `mend` and `select` save."""
 
     def auto_labeller(self, light: bool = False) -> AutoLabeller | None:
         """Return what `select` auto-labels with, or None if the task has no auto-labels.
@@ -99,8 +89,37 @@ class Task(Protocol):
         A `light` one leaves the backbone frozen, so that it is cheap to cross-validate.
         """
 
-    def describe(self) -> Card:
-        """What it takes to run the learner's model again."""
+    def check_inputs(self) -> str:
+        """Read any files that the options name, and return their digest."""
 
+    def predict(
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
+    ) -> bytes:
+        """Run a fold's model on its held-out samples. No later part of an audit sees any pixels.
 
-Finder = Callable[[bytes, list[Sample], Features, str], list[Answer]]
+        The result is cached. So it may depend only on the model, the learner and these samples,
+        and it must refer to images by path, never by their position in the dataset.
+        """
+
+    def score(self, predictions: bytes) -> bytes:
+        """Compare one fold's predictions with the given labels."""
+
+    def merge(self, scores: list[bytes]) -> AuditResult:
+        """Put the scores of all folds, in any order, on one scale, and rank the images."""
+
+    def rescore(self, first: AuditResult, folds: Folds, run: RunContext) -> AuditResult:
+        """Return the result that `mend` acts on. A task may train further models to improve it."""
+
+    def propose(self, audit_result: AuditResult, confidence: float) -> Mending:
+        """Return the fixes and pseudo-labels above `confidence`, and the findings for review."""
+
+    def mended(self, decided: Mending) -> list[Sample]:
+        """Return the samples to retrain on: with the changes, and without the labels for review."""
+
+    def evaluate(
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
+    ) -> Figures:
+        """Measure how well a model of `learner` agrees with the labels of these samples."""
+
+    def describe(self) -> ModelCard:
+        """Return all but the weights that it takes to run a model of `learner` again."""

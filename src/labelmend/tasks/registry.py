@@ -2,9 +2,9 @@
 
 from labelmend.core.dataset import Dataset
 from labelmend.core.settings import Settings
-from labelmend.models.saved import Card
+from labelmend.models.saved import ModelCard
 from labelmend.tasks import load_part
-from labelmend.tasks.protocol import Finder, Task
+from labelmend.tasks.protocol import Predictor, Task
 
 
 def task_for(dataset: Dataset, settings: Settings) -> Task:
@@ -13,7 +13,7 @@ def task_for(dataset: Dataset, settings: Settings) -> Task:
     return task
 
 
-def finder_for(card: Card) -> Finder:
+def predictor_for(card: ModelCard) -> Predictor:
     """Return the function that runs a saved model on images."""
-    predictor: Finder = load_part(card.task, "predictor")(card)
+    predictor: Predictor = load_part(card.task, "predictor")(card)
     return predictor

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from labelmend.core.dataset import UNLABELLED, Coding, Finding
+from labelmend.core.dataset import UNLABELLED, Finding, MaskEncoding
 from labelmend.core.settings import Settings
 from labelmend.data import large_images, mask_files
 from labelmend.data.formats.masks.encoding import encode_like
@@ -18,9 +18,9 @@ from support import encoded, jpeg, read
 
 VALUES = np.array([0, 3, 7, *[255] * 253], np.uint8)
 """What a file holds for each class. The gaps between the values tempt an encoder to renumber."""
-NUMBERED = Coding(classes={0: 0, 3: 1, 7: 2})
+NUMBERED = MaskEncoding(classes={0: 0, 3: 1, 7: 2})
 COLOURS = np.array([(0, 0, 0), (200, 10, 30), (10, 90, 250), *[(224, 224, 192)] * 253], np.uint8)
-COLOURED = Coding(
+COLOURED = MaskEncoding(
     classes={mask_files.colour(*COLOURS[label].tolist()): label for label in range(3)},
     coloured=True,
 )
@@ -61,13 +61,13 @@ def stored_values(content, mode):
 )
 def test_edited_and_new_files_hold_the_exact_values(file_format, mode, monkeypatch):
     monkeypatch.setattr(large_images, "BAND_PIXELS", 130)
-    coding, table = (COLOURED, COLOURS) if mode == "colours" else (NUMBERED, VALUES)
+    mask_encoding, table = (COLOURED, COLOURS) if mode == "colours" else (NUMBERED, VALUES)
     before = random_classes(0)
     example = mask_file(before, file_format, mode)
     changed = np.where(random_classes(1) == 0, random_classes(2, (0, 1, 2)), before)
     of_another_size = random_classes(3, (0, 2), (31, 17))
     for wanted, previous in ((changed, before), (of_another_size, None)):
-        content = encode_like(example, coding, wanted, previous)
+        content = encode_like(example, mask_encoding, wanted, previous)
         assert np.array_equal(stored_values(content, mode), table[wanted])
         assert (decode(content).format, decode(content).mode) == (file_format, decode(example).mode)
         if mode == "P":
@@ -117,7 +117,9 @@ def test_two_neighbouring_regions_can_swap_their_classes(tmp_path):
         for old, new in ("01", "10")
     ]
     sample = with_edits(dataset.samples[0], dataset.classes, fixes, [])
-    assert (mask_files.load(open_store(str(tmp_path)), dataset.coding, sample) == 1 - given).all()
+    assert (
+        mask_files.load(open_store(str(tmp_path)), dataset.mask_encoding, sample) == 1 - given
+    ).all()
 
 
 def test_no_mask_is_written_under_a_name_that_two_images_share(tmp_path):

@@ -27,7 +27,7 @@ def png(pixels, palette=None):
 
 
 def loaded(root, dataset):
-    return mask_files.load(open_store(str(root)), dataset.coding, dataset.samples[0])
+    return mask_files.load(open_store(str(root)), dataset.mask_encoding, dataset.samples[0])
 
 
 LAYER = np.dstack([COLOURS[INDICES], (INDICES != 255) * np.uint8(255)])
@@ -77,7 +77,7 @@ def test_every_kind_of_file_is_read_and_completed_in_its_kind(tmp_path, kind):
 )
 def test_layouts(tmp_path, image, mask):
     [sample] = read(tmp_path, {image: jpeg(), mask: png(INDICES)}).samples
-    assert (sample.image, sample.label_file, sample.taught) == (image, mask, {0, 1, 2})
+    assert (sample.image, sample.label_file, sample.class_ids) == (image, mask, {0, 1, 2})
 
 
 def test_voc_colours_need_no_map_and_boxes_come_first(tmp_path):

@@ -181,7 +181,7 @@ STROKES = {
 @pytest.mark.parametrize("tool", TOOLS)
 def test_strokes_are_scribbles_and_their_masks_are_written_beside_them(tmp_path, tool):
     dataset = read(data := tmp_path / "data", IMAGES | STROKES[tool])
-    mask = mask_files.load(None, dataset.coding, dataset.samples[0])
+    mask = mask_files.load(None, dataset.mask_encoding, dataset.samples[0])
     assert (dataset.classes, mask[[5, 10, 15], 20].tolist()) == (["cat", "dog"], [0, 255, 1])
     layers = [mask_files.write_layer(open_store(str(tmp_path / "cache")), np.ones_like(mask))]
     written = changed(data, dataset, Finding(image="a.jpg", kind="completed", layers=layers)).files

@@ -3,7 +3,7 @@
 import pytest
 
 from labelmend.core.dataset import Dataset, Finding
-from labelmend.core.results import Assessment, Verdict
+from labelmend.core.results import AuditResult, ImageScore
 from labelmend.tasks.boxes.evidence import BoxEvidence, Evidence
 from labelmend.tasks.boxes.mending import mended_samples, propose, suspected_boxes
 from labelmend.tasks.boxes.plan import Query
@@ -32,14 +32,14 @@ def decide(findings, labelled=True, others=(), too_weak="", judged=True):
         box.where = "line 1"
     dataset = Dataset(task="boxes", format="yolo", classes=["cat"], samples=[own, *others])
     score = max((f.score for f in findings), default=0)
-    entry = Assessment(
+    entry = ImageScore(
         image="a", score=score, reason="", expected_errors=0, findings=findings, judged=judged
     )
     mending = propose(
-        dataset, Verdict(ranking=[entry], classes=[], quality={}, too_weak=too_weak), 0.7
+        dataset, AuditResult(ranking=[entry], classes=[], quality={}, too_weak=too_weak), 0.7
     )
     result = mended_samples(dataset, mending)[0]
-    kinds = ([f.kind for f in own] for own in (mending.changes, mending.doubts))
+    kinds = ([f.kind for f in own] for own in (mending.changes, mending.for_review))
     return *kinds, result.trainable and [(box.xyxy, box.ignore) for box in result.boxes]
 
 
@@ -72,8 +72,8 @@ def test_an_image_is_pseudo_labelled_whole_or_not_at_all():
     made = decide([sure, finding("missing", 0.1, EDGE)], labelled=False)
     assert made == (["pseudo_label"], [], [(CORNER, False)])
     for doubt in (0.4, 0.6):
-        changes, doubts, boxes = decide([sure, finding("missing", doubt, EDGE)], labelled=False)
-        assert not changes and doubts and boxes is False
+        changes, for_review, boxes = decide([sure, finding("missing", doubt, EDGE)], labelled=False)
+        assert not changes and for_review and boxes is False
 
 
 def test_background_is_concluded_only_where_there_is_such_and_the_image_was_seen():
@@ -95,6 +95,6 @@ def test_only_decoys_at_a_doubted_place_are_dropped():
     ]
     evidence = Evidence(image="a", decoys=decoys)
     findings = [finding("misplaced", 0.3, CORNER), finding("missing", 0.1, EDGE)]
-    entry = Assessment(image="a", score=1, reason="", expected_errors=0, findings=findings)
+    entry = ImageScore(image="a", score=1, reason="", expected_errors=0, findings=findings)
     evidence.drop_decoys_at(suspected_boxes(entry))
     assert evidence.decoys == decoys[2:]

@@ -11,8 +11,8 @@ import pytest
 
 import labelmend
 from labelmend import InputError
-from labelmend.data.images import Pictures
-from labelmend.models.features import Features
+from labelmend.data.images import ImageLoader
+from labelmend.models.features import FeatureStore
 from labelmend.steps.demo import draw_dataset
 from labelmend.storage.stores import open_store
 from labelmend.tasks.boxes.plan import make_plan
@@ -55,7 +55,9 @@ def test_mend_and_predict_leave_the_source_as_it_was(data, tmp_path):
 
 def test_the_saved_weights_are_the_trained_ones(data, tmp_path):
     dataset = read(data)
-    features = Features(open_store(str(tmp_path / "cache")), Pictures(open_store(str(data)), 255))
+    features = FeatureStore(
+        open_store(str(tmp_path / "cache")), ImageLoader(open_store(str(data)), 255)
+    )
     detector = write(tmp_path, {"tiny.yaml": TINY}) / "tiny.yaml"
     yolo = Yolo(make_plan(dataset), 3, 64, str(detector), epochs=30)
     model = yolo.train(dataset.samples * 12, features, 0, "")

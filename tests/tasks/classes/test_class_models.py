@@ -122,11 +122,11 @@ def test_the_noise_matrix_recovers_one_sided_flips():
     rng = np.random.default_rng(0)
     true = rng.integers(4, size=4000)
     given = np.where((true == 0) & (rng.random(4000) < 0.3), 1, true)
-    _, verdict = judged(4 * (4 * np.eye(4)[true] + rng.normal(size=(4000, 4))), given)
-    [matrix], flipped = verdict.noise, (given != true).sum()
+    _, audit_result = judged(4 * (4 * np.eye(4)[true] + rng.normal(size=(4000, 4))), given)
+    [matrix], flipped = audit_result.noise, (given != true).sum()
     assert matrix.counts[1][0] == pytest.approx(flipped, rel=0.1)
     assert matrix.errors() == pytest.approx(flipped, rel=0.15)
-    top = verdict.likely_errors()[0]
+    top = audit_result.likely_errors()[0]
     assert (top.given_label, top.proposed_label) == ("b", "a")
 
 
@@ -135,24 +135,26 @@ def test_a_rare_tag_that_is_hard_to_see_is_not_explained_away_as_noise(signal):
     rng = np.random.default_rng(1)
     given = (rng.random(3000) < 0.05).astype(int)
     logits = np.stack([np.zeros(3000), -9 + signal * given + rng.normal(size=3000)], 1)
-    dataset, verdict = judged(logits, given, Head(name="t", column="t", classes=["no", "yes"]))
-    assert bool(verdict.too_weak) == (not signal)
-    assert len(mending.propose(dataset, verdict, 0.7).changes) <= 0.02 * given.sum()
+    dataset, audit_result = judged(logits, given, Head(name="t", column="t", classes=["no", "yes"]))
+    assert bool(audit_result.too_weak) == (not signal)
+    assert len(mending.propose(dataset, audit_result, 0.7).changes) <= 0.02 * given.sum()
 
 
 def test_a_class_too_rare_to_learn_is_never_wrong_and_never_swallowed():
     given = np.array([0] * 50 + [1] * 50 + [2] * 50 + [3] * 2 + [-1] * 3)
     logits = 8 * np.eye(4)[given % 3]
-    dataset, verdict = judged(logits, given)
-    assert [quality.judged for quality in verdict.classes] == [True, True, True, False]
-    assert not verdict.likely_errors()
-    assert [entry.reason for entry in verdict.ranking[:2]] == ["cannot judge d"] * 2
+    dataset, audit_result = judged(logits, given)
+    assert [quality.judged for quality in audit_result.classes] == [True, True, True, False]
+    assert not audit_result.likely_errors()
+    assert [entry.reason for entry in audit_result.ranking[:2]] == ["cannot judge d"] * 2
 
-    verdict.scales = [1.0]
+    audit_result.scales = [1.0]
     chances = np.array(
         [[0.97, 0.01, 0.01, 0.01], [0.8, 0.01, 0.01, 0.18], [0.01, 0.01, 0.01, 0.97]]
     )
-    predictedes = mending.pseudo_labels(dataset, dataset.samples[-3:], np.log(chances), verdict)
-    verdict.pseudo_labels = list(predictedes)
-    decided = mending.propose(dataset, verdict, 0.7)
-    assert [change.image for change in decided.changes] == ["152"] and len(decided.doubts) == 2
+    predictedes = mending.pseudo_labels(
+        dataset, dataset.samples[-3:], np.log(chances), audit_result
+    )
+    audit_result.pseudo_labels = list(predictedes)
+    decided = mending.propose(dataset, audit_result, 0.7)
+    assert [change.image for change in decided.changes] == ["152"] and len(decided.for_review) == 2

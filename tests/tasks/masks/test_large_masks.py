@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from labelmend.core.dataset import UNLABELLED, Coding
+from labelmend.core.dataset import UNLABELLED, MaskEncoding
 from labelmend.data import large_images, mask_files
 from labelmend.data.formats.masks.encoding import encode_like
 from labelmend.data.ingest.scribbles import form_of
 from labelmend.tasks.masks.evidence import Cells
 from labelmend.tasks.masks.losses import MIN_CLASS_SHARE, PixelPool, draw_labelled
 
-CODING = Coding(classes={0: 0, 1: 1, 2: 2})
+CODING = MaskEncoding(classes={0: 0, 1: 1, 2: 2})
 SHAPE = (1500, 2000)
 
 

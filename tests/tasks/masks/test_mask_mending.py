@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from labelmend.core.dataset import Dataset, Finding, Mask
-from labelmend.core.results import WEAK, Verdict
+from labelmend.core.results import MODEL_TOO_WEAK, AuditResult
 from labelmend.tasks.masks import mending
 from labelmend.tasks.masks.metrics import is_too_weak
 from support import sample
@@ -30,9 +30,9 @@ def propose(kinds, too_weak=""):
         for each in filter(mending.needs_mask, samples)
     ]
     dataset = Dataset(task="masks", format="masks", classes=["a", "b"], samples=samples)
-    audit = Verdict(ranking=[], classes=[], quality={}, too_weak=too_weak, pseudo_labels=masks)
+    audit = AuditResult(ranking=[], classes=[], quality={}, too_weak=too_weak, pseudo_labels=masks)
     proposed = mending.propose(dataset, audit, confidence=0.9)
-    causes = {mask.image: mask.detail.partition(", as ")[2] for mask in proposed.doubts}
+    causes = {mask.image: mask.detail.partition(", as ")[2] for mask in proposed.for_review}
     return [mask.image for mask in proposed.changes], causes
 
 
@@ -42,7 +42,10 @@ def test_only_scribbles_and_images_with_no_label_get_a_mask():
 
 
 def test_a_weak_model_writes_nothing():
-    assert propose(["strokes", "no mask"], "weak") == ([], {"strokes": WEAK, "no mask": WEAK})
+    assert propose(["strokes", "no mask"], "weak") == (
+        [],
+        {"strokes": MODEL_TOO_WEAK, "no mask": MODEL_TOO_WEAK},
+    )
 
 
 def test_among_full_masks_an_empty_one_stays_ignored():

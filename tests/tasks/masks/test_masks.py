@@ -120,7 +120,7 @@ def test_an_export_holds_the_corrected_mask(scans, completed, tmp_path, tool):
     [file, *_] = map(Path, labelmend.export(completed, tmp_path, to=tool, top=1))
     file.write_text(file.read_text().replace('"predictions"', '"annotations"'))
     dataset = read(tmp_path, {"images/0.png": (scans / "images/0.png").read_bytes()})
-    assert (load(None, dataset.coding, dataset.samples[0]) == scan(0)[1]).mean() > 0.999
+    assert (load(None, dataset.mask_encoding, dataset.samples[0]) == scan(0)[1]).mean() > 0.999
 
 
 def test_a_region_accepted_in_the_report_gets_its_class(browser, scans, completed, tmp_path):

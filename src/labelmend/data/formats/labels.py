@@ -114,7 +114,7 @@ class Labels:
     lint: list[Finding] = field(default_factory=list)
     not_images: set[str] = field(default_factory=set)
     """Image files that hold labels, such as masks, and so are not samples."""
-    class_ids: dict[str, dict[str, str]] = field(default_factory=dict)
+    class_names_by_id: dict[str, dict[str, str]] = field(default_factory=dict)
     """Class names by id, for each label file that numbers its classes."""
     columns: list[Column] = field(default_factory=list)
     """The columns that hold labels of whole images."""

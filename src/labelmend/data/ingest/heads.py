@@ -31,14 +31,14 @@ def add_heads(dataset: Dataset, labels: Labels) -> None:
         if not heads and any(cells):
             for sample, cell in zip(dataset.samples, cells, strict=True):
                 if cell:
-                    sample.lone[column.name] = cell[0]
+                    sample.pending_cells[column.name] = cell[0]
             dataset.notes.append(f"{column.name} has fewer than two classes, and is left out.")
         for head in heads:
             # Two columns may have a class of the same name, whereas a tag's head has only its own.
             prefix = f"{head.name}: " if len(labels.columns) > 1 and not head.tag else ""
             _add_head(dataset, head, prefix, cells)
     for sample in dataset.samples:
-        if not (sample.labels or sample.lone or sample.damaged):
+        if not (sample.labels or sample.pending_cells or sample.damaged):
             sample.label_file = ""
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from labelmend.core.dataset import UNLABELLED, Coding, Dataset, Finding, Mask, Sample
+from labelmend.core.dataset import UNLABELLED, Dataset, Finding, Mask, MaskEncoding, Sample
 from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
 from labelmend.core.parallel import prefetch
@@ -11,7 +11,7 @@ from labelmend.core.progress import track
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source
-from labelmend.data.images import Pictures, UnreadableImageError, room_for
+from labelmend.data.images import ImageLoader, UnreadableImageError, room_for
 from labelmend.data.ingest.scribbles import find_scribbled, note_gaps
 from labelmend.data.mask_edits import FULL, labelled_share
 from labelmend.data.mask_files import COLOURED, TRANSPARENT, count_values, rgb, values_of
@@ -55,7 +55,7 @@ def add_masks(dataset: Dataset, labels: Labels, source: Source, unlabelled: str)
     if len(dataset.classes) >= UNLABELLED:
         raise InputError(f"masks can have at most {UNLABELLED - 1} classes")
     classes = {value: dataset.classes.index(name) for value, name in names.items()}
-    dataset.coding = Coding(classes=classes, coloured=coloured)
+    dataset.mask_encoding = MaskEncoding(classes=classes, coloured=coloured)
     for file in files:
         pixels = Counter[int]()
         for value in file.counts.keys() & classes.keys():
@@ -64,7 +64,7 @@ def add_masks(dataset: Dataset, labels: Labels, source: Source, unlabelled: str)
         if unknown := file.counts.keys() - classes.keys() - ignored - {TRANSPARENT}:
             file.sample.damaged = True
             dataset.lint.append(_unknown_value(file.sample, min(unknown), len(names)))
-    _mark_scribbles(dataset, Pictures(source.store, dataset.deep_white))
+    _mark_scribbles(dataset, ImageLoader(source.store, dataset.deep_white))
     note_gaps(dataset)
 
 
@@ -93,15 +93,15 @@ def _lint(sample: Sample, kind: str, detail: str) -> Finding:
     return Finding(image=sample.image, kind=kind, file=sample.label_file, detail=detail)
 
 
-def _mark_scribbles(dataset: Dataset, pictures: Pictures) -> None:
+def _mark_scribbles(dataset: Dataset, image_loader: ImageLoader) -> None:
     """Mark the scribbled samples. A mask whose path says "scribble" needs no examining."""
     to_examine = []
-    for sample in (sample for sample in dataset.samples if sample.taught):
+    for sample in (sample for sample in dataset.samples if sample.class_ids):
         if sample.label_file.lower().count("scribble") > sample.image.lower().count("scribble"):
             sample.scribbled = labelled_share(sample) < FULL
         else:
             to_examine.append(sample)
-    for sample in find_scribbled(to_examine, dataset, pictures):
+    for sample in find_scribbled(to_examine, dataset, image_loader):
         sample.scribbled = True
 
 
@@ -115,7 +115,7 @@ def _name_values(
             "the masks are in colour, so they need a labelmap.txt with a line such as"
             " road:128,64,128 for each class"
         )
-    names = {int(index): name for index, name in labels.class_ids.get("", {}).items()}
+    names = {int(index): name for index, name in labels.class_names_by_id.get("", {}).items()}
     names = names or {index: name for index, name in enumerate(colours.values()) if name}
     # Nothing could be learned from scribbles of one class, so 0 and 255 are two classes.
     if not unlabelled.isdecimal() and values == {0, UNLABELLED} and len(names) <= 2:

@@ -51,7 +51,7 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
         format=format_name,
         classes=list(dict.fromkeys([*labels.classes, *box_names])),
         samples=[],
-        class_ids=labels.class_ids,
+        class_names_by_id=labels.class_names_by_id,
         notes=labels.notes,
     )
     made_by_model = model_labelled(source, labels)
@@ -75,7 +75,7 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
     if settings.verb in ("audit", "mend") or not dataset.samples:
         _require_labels(dataset, store)
     mark_held_out(dataset, settings)
-    settings.require_fitting(dataset.task)
+    settings.require_options_apply_to(dataset.task)
     return dataset
 
 
@@ -150,7 +150,7 @@ def _require_labels(dataset: Dataset, store: Store) -> None:
     fewest, wanted = (
         (1, "usable boxes") if dataset.task == "boxes" else (2, "labels of two classes")
     )
-    if len({label for sample in dataset.samples for label in sample.taught}) >= fewest:
+    if len({label for sample in dataset.samples for label in sample.class_ids}) >= fewest:
         return
     message = f"the images in {store.address} have no {wanted}"
     if first := next((finding for finding in dataset.lint if finding.image), None):

@@ -15,7 +15,7 @@ from scipy import ndimage
 from labelmend.core.dataset import UNLABELLED, Dataset, Sample
 from labelmend.core.parallel import prefetch
 from labelmend.data import mask_files
-from labelmend.data.images import Pictures, room_for
+from labelmend.data.images import ImageLoader, room_for
 from labelmend.data.mask_edits import FULL, labelled_share
 from labelmend.data.mask_files import Indices
 
@@ -113,16 +113,20 @@ def _form_of_thick_part(part: Flags, depth: NDArray[np.float64], side: float) ->
     return Form.BRUSHED if painted[part].mean() >= MIN_PAINTABLE else Form.UNEVEN
 
 
-def find_scribbled(samples: list[Sample], dataset: Dataset, pictures: Pictures) -> list[Sample]:
+def find_scribbled(
+    samples: list[Sample], dataset: Dataset, image_loader: ImageLoader
+) -> list[Sample]:
     """Return those of the samples whose masks are strokes or clicks.
 
     People keep to one way of labelling, so thick shapes are decided by the majority.
     """
 
     def form(sample: Sample) -> Form:
-        assert dataset.coding
+        assert dataset.mask_encoding
         with room_for(sample):
-            return form_of(mask_files.load(pictures.store, dataset.coding, sample), dataset.classes)
+            return form_of(
+                mask_files.load(image_loader.store, dataset.mask_encoding, sample), dataset.classes
+            )
 
     sparse = [sample for sample in samples if 0 < labelled_share(sample) <= MAX_SCRIBBLED_SHARE]
     forms = list(prefetch(form, sparse))
@@ -130,7 +134,7 @@ def find_scribbled(samples: list[Sample], dataset: Dataset, pictures: Pictures) 
     mostly_strokes = 2 * sum(form <= Form.BRUSHED for form in forms) >= with_gaps
     limit = Form.UNEVEN if mostly_strokes else Form.THIN
     stroked = [sample for sample, form in zip(sparse, forms, strict=True) if form <= limit]
-    return [] if _outlines_follow_edges(stroked, dataset, pictures) else stroked
+    return [] if _outlines_follow_edges(stroked, dataset, image_loader) else stroked
 
 
 def outline_contrast(mask: Indices, image: Image.Image) -> NDArray[np.float64]:
@@ -161,7 +165,9 @@ def outline_contrast(mask: Indices, image: Image.Image) -> NDArray[np.float64]:
     return np.asarray(contrast(0, 0) / displaced)
 
 
-def _outlines_follow_edges(samples: list[Sample], dataset: Dataset, pictures: Pictures) -> bool:
+def _outlines_follow_edges(
+    samples: list[Sample], dataset: Dataset, image_loader: ImageLoader
+) -> bool:
     """Return whether what looks like strokes in these masks is in truth thin or small objects.
 
     One image says little, so the answer is for all of them, from up to EDGE_IMAGES. It goes by
@@ -169,10 +175,10 @@ def _outlines_follow_edges(samples: list[Sample], dataset: Dataset, pictures: Pi
     """
 
     def contrasts(sample: Sample) -> NDArray[np.float64]:
-        assert dataset.coding
+        assert dataset.mask_encoding
         with room_for(sample):
-            mask = mask_files.load(pictures.store, dataset.coding, sample)
-            return outline_contrast(mask, pictures.load(sample, SIDE))
+            mask = mask_files.load(image_loader.store, dataset.mask_encoding, sample)
+            return outline_contrast(mask, image_loader.load(sample, SIDE))
 
     chosen = sorted(samples, key=lambda sample: sample.digest)[:EDGE_IMAGES]
     ratios = np.concatenate([[], *prefetch(contrasts, chosen)])

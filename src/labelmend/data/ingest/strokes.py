@@ -5,14 +5,14 @@ from itertools import accumulate, pairwise
 import numpy as np
 from PIL import Image, ImageDraw
 
-from labelmend.core.dataset import UNLABELLED, Coding, Dataset, Mask, Sample
+from labelmend.core.dataset import UNLABELLED, Dataset, Mask, MaskEncoding, Sample
 from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
 from labelmend.core.parallel import prefetch
 from labelmend.data import mask_files
 from labelmend.data.formats.labels import Annotation, Labels, Point
 from labelmend.data.formats.source import Source
-from labelmend.data.images import Pictures, room_for
+from labelmend.data.images import ImageLoader, room_for
 from labelmend.data.ingest.scribbles import find_scribbled, is_background, note_gaps
 from labelmend.data.mask_edits import FULL, labelled_share
 
@@ -63,7 +63,9 @@ def _mark_scribbles(
             sample.scribbled = labelled_share(sample) > 0
         else:
             with_areas.append(sample)
-    for sample in find_scribbled(with_areas, dataset, Pictures(source.store, dataset.deep_white)):
+    for sample in find_scribbled(
+        with_areas, dataset, ImageLoader(source.store, dataset.deep_white)
+    ):
         sample.scribbled = True
 
 
@@ -92,7 +94,7 @@ def _paint_all(
     if len(classes) >= UNLABELLED:
         raise InputError(f"masks can have at most {UNLABELLED - 1} classes")
     dataset.classes = classes
-    dataset.coding = Coding(classes={label: label for label in range(len(classes))})
+    dataset.mask_encoding = MaskEncoding(classes={label: label for label in range(len(classes))})
 
     def paint(sample: Sample) -> None:
         rest = 0 if sample.image in on_background else UNLABELLED

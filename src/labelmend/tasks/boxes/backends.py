@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from labelmend.core.dataset import Dataset, Sample
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.storage.keys import NOT_IN_KEY
 from labelmend.storage.stores import read_file
 from labelmend.tasks.boxes.coco_results import read_coco_results
@@ -22,7 +22,7 @@ class AuditBackend(Learner, Protocol):
     """A backend whose cross-validated predictions can be compared with the labels."""
 
     def predict(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> list[Prediction]:
         """Return each image's detections, and what the model sees at each of its labels."""
 
@@ -31,7 +31,7 @@ class TrainableBackend(AuditBackend, Protocol):
     """A backend whose model can also be saved, and run on new images."""
 
     def detect(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> list[list[Detection]]:
         """Return the final detections in each image. Its labels, if any, play no part."""
 
@@ -45,13 +45,13 @@ class BackboneHead:
     tune_blocks: int = 0
     epochs: int = 0
 
-    def embed(self, samples: list[Sample], features: Features) -> None:
+    def embed(self, samples: list[Sample], features: FeatureStore) -> None:
         features.ensure(map(self.plan.views, samples), "embed", len(samples))
 
-    def rehearse(self, features: Features) -> None:
+    def dry_run(self, features: FeatureStore) -> None:
         features.network()
 
-    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
+    def train(self, samples: list[Sample], features: FeatureStore, seed: int, name: str) -> bytes:
         from labelmend.models.tuning import Tuning
         from labelmend.tasks.boxes.train import train
         from labelmend.tasks.boxes.tune import tune
@@ -65,7 +65,7 @@ class BackboneHead:
         return model.to_bytes()
 
     def predict(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> list[Prediction]:
         from labelmend.tasks.boxes.detector import Detector
         from labelmend.tasks.boxes.inference import predict
@@ -76,7 +76,7 @@ class BackboneHead:
             return predict(detector, samples, self.plan, tuned_features, name)
 
     def detect(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> list[list[Detection]]:
         unlabelled = [s.model_copy(update={"boxes": [], "label_file": ""}) for s in samples]
         predictions = self.predict(model, unlabelled, features, name)
@@ -91,17 +91,17 @@ class GivenPredictions:
     dataset: Dataset = field(repr=False, metadata=NOT_IN_KEY)
     file: str
 
-    def embed(self, samples: list[Sample], features: Features) -> None:
+    def embed(self, samples: list[Sample], features: FeatureStore) -> None:
         pass
 
-    def rehearse(self, features: Features) -> None:
+    def dry_run(self, features: FeatureStore) -> None:
         pass
 
-    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
+    def train(self, samples: list[Sample], features: FeatureStore, seed: int, name: str) -> bytes:
         return b""
 
     def predict(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> list[Prediction]:
         """Return the file's detections.
 

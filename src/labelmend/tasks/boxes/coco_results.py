@@ -151,10 +151,10 @@ def _find_class_names(rows: _Rows, file: str, dataset: Dataset) -> list[str]:
 def _class_names(rows: _Rows, dataset: Dataset, id_offset: int) -> list[str | None]:
     """Return each record's class name if its id is `id_offset` too high, or None if it has none."""
     alphabetical = {str(index): name for index, name in enumerate(sorted(dataset.classes))}
-    default_names = next(iter(dataset.class_ids.values()), alphabetical)
+    default_names = next(iter(dataset.class_names_by_id.values()), alphabetical)
 
     def class_name(sample: Sample, category: str) -> str | None:
-        name_by_id = dataset.class_ids.get(sample.label_file, default_names)
+        name_by_id = dataset.class_names_by_id.get(sample.label_file, default_names)
         if category.isdecimal():
             return name_by_id.get(str(int(category) - id_offset))
         is_name = category in name_by_id.values() or category in dataset.classes

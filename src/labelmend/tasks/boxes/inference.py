@@ -10,7 +10,7 @@ from labelmend.core.dataset import Sample, Xyxy
 from labelmend.core.geometry import Floats, as_array, as_xyxy, from_window
 from labelmend.core.progress import track
 from labelmend.models.device import on_threads
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.views import Views
 from labelmend.tasks.boxes.dense_predictions import NMS_IOU, DensePredictions
 from labelmend.tasks.boxes.detector import Detector, pool_box_tokens, tokens_to_device
@@ -32,7 +32,7 @@ dense predictions take little memory."""
 
 @on_threads(1)
 def predict(
-    model: Detector, samples: list[Sample], plan: Plan, features: Features, name: str
+    model: Detector, samples: list[Sample], plan: Plan, features: FeatureStore, name: str
 ) -> list[Prediction]:
     """Return a Prediction for each sample. `name` is shown beside the progress."""
     starts = range(0, len(samples), IMAGES_PER_CHUNK)
@@ -42,7 +42,7 @@ def predict(
 
 
 def _predict_chunk(
-    model: Detector, samples: list[Sample], plan: Plan, features: Features
+    model: Detector, samples: list[Sample], plan: Plan, features: FeatureStore
 ) -> Iterator[Prediction]:
     all_wide = _predict_wide_views(model, samples, plan, features)
     all_detections = [_merge_levels(wide) for wide in all_wide]
@@ -68,7 +68,7 @@ def _predict_chunk(
 
 
 def _predict_wide_views(
-    model: Detector, samples: list[Sample], plan: Plan, features: Features
+    model: Detector, samples: list[Sample], plan: Plan, features: FeatureStore
 ) -> list[WidePredictions]:
     views = [Views(sample, level.grid) for sample in samples for level in plan.levels]
     outputs = (
@@ -90,7 +90,11 @@ def _merge_levels(wide: WidePredictions) -> list[Detection]:
 
 
 def _box_features(
-    model: Detector, features: Features, sample: Sample, wide: WidePredictions, boxes: list[Xyxy]
+    model: Detector,
+    features: FeatureStore,
+    sample: Sample,
+    wide: WidePredictions,
+    boxes: list[Xyxy],
 ) -> Iterator[BoxFeatures]:
     """Yield the features of each box, from the wide view and from a close view of it."""
     if not boxes:

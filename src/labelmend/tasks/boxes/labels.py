@@ -1,10 +1,11 @@
 """The operations on boxes that need no model."""
 
 from labelmend.core.csv_cells import box_cells, path_cell, text_cell, to_csv
-from labelmend.core.dataset import Answer, Box, Finding, Sample
+from labelmend.core.dataset import Box, Finding, Sample
 from labelmend.core.duplicate_boxes import find_repeats
 from labelmend.core.geometry import SAME_LABEL_IOU, SAME_OBJECT_IOU, pair_iou
-from labelmend.core.results import WORTH_SHOWING
+from labelmend.core.predictions import ImagePrediction
+from labelmend.core.results import MIN_SHOWN_PROBABILITY
 from labelmend.data.box_edits import edit_boxes
 from labelmend.storage.base import Store
 from labelmend.tasks.labels import ImageLabels, NamedBox, Proposal, TaskLabels
@@ -41,7 +42,7 @@ class BoxLabels(TaskLabels):
         if not box:
             return None
         if fix.kind == "duplicate" and not any(
-            box in (repeat.box, repeat.earlier) and repeat.probability >= WORTH_SHOWING
+            box in (repeat.box, repeat.earlier) and repeat.probability >= MIN_SHOWN_PROBABILITY
             for repeat in find_repeats(candidates)
         ):
             return None
@@ -64,12 +65,12 @@ class BoxLabels(TaskLabels):
         ]
         boxes += [
             NamedBox(box.label, box.xyxy, box.confidence)
-            for box in proposal.prediction.found
+            for box in proposal.prediction.labels
             if box.xyxy
         ]
         return ImageLabels(boxes=boxes)
 
-    def prediction_files(self, predictions: dict[str, Answer]) -> dict[str, bytes]:
+    def prediction_files(self, predictions: dict[str, ImagePrediction]) -> dict[str, bytes]:
         rows = (
             [
                 path_cell(sample.image),
@@ -78,7 +79,7 @@ class BoxLabels(TaskLabels):
                 *box_cells(box.xyxy, sample),
             ]
             for sample in self.dataset.samples
-            for box in predictions[sample.image].found
+            for box in predictions[sample.image].labels
         )
         header = ("image", "label", "confidence", "x1", "y1", "x2", "y2")
         return {"predictions.csv": to_csv(header, rows).encode()}

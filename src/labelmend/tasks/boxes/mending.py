@@ -4,12 +4,20 @@ from collections.abc import Iterator
 
 from labelmend.core.dataset import Box, Dataset, Finding, Sample, by_image
 from labelmend.core.geometry import Floats, as_array, iou
-from labelmend.core.results import DOUBTFUL, LIKELY, UNSURE, WEAK, Assessment, Mending, Verdict
+from labelmend.core.results import (
+    DEFAULT_THRESHOLD,
+    MIN_REVIEW_PROBABILITY,
+    MODEL_TOO_WEAK,
+    NOT_CERTAIN,
+    AuditResult,
+    ImageScore,
+    Mending,
+)
 from labelmend.data.box_edits import added_box, deletes_box, edit_boxes, moved_box
 from labelmend.tasks.boxes.matching import FOREGROUND_IOU
 
 
-def propose(dataset: Dataset, audit: Verdict, confidence: float) -> Mending:
+def propose(dataset: Dataset, audit: AuditResult, confidence: float) -> Mending:
     """Divide an audit's findings into changes to make and findings to review.
 
     Args:
@@ -35,14 +43,14 @@ def propose(dataset: Dataset, audit: Verdict, confidence: float) -> Mending:
         fixed_places = {fix.where for fix in fixes if fix.where}
         changes += fixes
         for_review += [
-            finding.because(WEAK if audit.too_weak else UNSURE)
+            finding.with_cause(MODEL_TOO_WEAK if audit.too_weak else NOT_CERTAIN)
             for finding in candidates
             if finding not in fixes and finding.where not in fixed_places
         ]
-    return Mending(changes=changes, doubts=for_review)
+    return Mending(changes=changes, for_review=for_review)
 
 
-def suspected_boxes(entry: Assessment) -> Floats:
+def suspected_boxes(entry: ImageScore) -> Floats:
     """Return the given and the proposed boxes of an image's findings that are worth a review."""
     pairs = ((finding.given_xyxy, finding.proposed_xyxy) for finding in _worth_reviewing(entry))
     return as_array([xyxy for pair in pairs for xyxy in pair if xyxy])
@@ -54,7 +62,7 @@ def mended_samples(dataset: Dataset, mending: Mending) -> list[Sample]:
     The given and proposed boxes of findings that await review are marked as ignored, so that a
     model learns neither an object nor background there.
     """
-    changes, for_review = by_image(mending.changes), by_image(mending.doubts)
+    changes, for_review = by_image(mending.changes), by_image(mending.for_review)
 
     def mend_sample(sample: Sample) -> Sample:
         fixes, unresolved = changes[sample.image], for_review[sample.image]
@@ -71,8 +79,8 @@ def mended_samples(dataset: Dataset, mending: Mending) -> list[Sample]:
     return [mend_sample(sample) for sample in dataset.samples]
 
 
-def _worth_reviewing(entry: Assessment) -> list[Finding]:
-    return [finding for finding in entry.findings if finding.score >= DOUBTFUL]
+def _worth_reviewing(entry: ImageScore) -> list[Finding]:
+    return [finding for finding in entry.findings if finding.score >= MIN_REVIEW_PROBABILITY]
 
 
 def _compatible_fixes(sample: Sample, fixes: list[Finding]) -> Iterator[Finding]:
@@ -97,12 +105,12 @@ def _compatible_fixes(sample: Sample, fixes: list[Finding]) -> Iterator[Finding]
         yield fix
 
 
-def _pseudo_labels(entry: Assessment, has_background: bool) -> list[Finding]:
+def _pseudo_labels(entry: ImageScore, has_background: bool) -> list[Finding]:
     """Return the boxes that an unlabelled image would get, or a finding that it is background."""
     boxes = [
         finding.model_copy(update={"kind": "pseudo_label", "detail": f"a {finding.proposed_label}"})
         for finding in entry.findings
-        if finding.score > LIKELY
+        if finding.score > DEFAULT_THRESHOLD
     ]
     if boxes:
         return boxes
@@ -119,13 +127,13 @@ def _pseudo_labels(entry: Assessment, has_background: bool) -> list[Finding]:
     return [background]
 
 
-def _lowest_certainty(entry: Assessment, pseudo_labels: list[Finding]) -> float:
+def _lowest_certainty(entry: ImageScore, pseudo_labels: list[Finding]) -> float:
     """Return the certainty of the weakest claim that a new label file would make.
 
     The file claims each of its boxes, and also that the image has no other object. So an image
     gets all of its pseudo-labels or none.
     """
-    left_out = max((f.certainty for f in entry.findings if f.score <= LIKELY), default=0)
+    left_out = max((f.certainty for f in entry.findings if f.score <= DEFAULT_THRESHOLD), default=0)
     return min(1 - left_out, *(label.certainty for label in pseudo_labels))
 
 

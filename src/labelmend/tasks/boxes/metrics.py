@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from labelmend.core.dataset import Box
 from labelmend.core.geometry import Floats, Ints, as_array, corners, fraction_inside, iou
-from labelmend.core.settings import Average
+from labelmend.core.options import Average
 from labelmend.tasks.boxes.matching import UNMATCHED, assign_greedily
 from labelmend.tasks.boxes.predictions import Detection
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from labelmend.core.geometry import Floats
-from labelmend.core.results import LIKELY
+from labelmend.core.results import DEFAULT_THRESHOLD
 from labelmend.tasks.boxes.evidence import ObjectEvidence
 from labelmend.tasks.calibration import MIN_EXAMPLES, fit_mixture, held_out_posterior
 
@@ -47,7 +47,7 @@ class MissingBoxScorer:
         # Appearance alone moves those up the ranking. It is too little evidence to report them,
         # so its score never exceeds LIKELY.
         by_appearance = self._mixture_probabilities(lambda one: one.appearance)
-        return np.maximum(probabilities, by_appearance * LIKELY), probabilities
+        return np.maximum(probabilities, by_appearance * DEFAULT_THRESHOLD), probabilities
 
     def _mixture_probabilities(self, features: Callable[[ObjectEvidence], list[float]]) -> Floats:
         """Return the probability that each candidate is real, by a mixture on these features."""
@@ -78,4 +78,4 @@ class MissingBoxScorer:
         is_object = expit([one.objectness for one in candidates])
         overlaps = np.array([max(c.inside_other_box, c.contains_other_box) for c in candidates])
         scores = np.sqrt(quantiles) * is_object * (1 - overlaps)
-        return np.where(scores > LIKELY, scores, 0)
+        return np.where(scores > DEFAULT_THRESHOLD, scores, 0)

@@ -57,7 +57,7 @@ class Level:
         side = math.sqrt(area(np.array(xyxy)))
         return self.smallest / slack <= side < self.largest * slack
 
-    def taught(self, sample: Sample) -> list[Box]:
+    def class_ids(self, sample: Sample) -> list[Box]:
         """Return the sample's boxes, with those of other levels marked as ignored."""
         return [
             box if self.holds(box.xyxy, OVERLAP) else box.model_copy(update={"ignore": True})

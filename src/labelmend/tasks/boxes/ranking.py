@@ -6,7 +6,13 @@ import numpy as np
 
 from labelmend.core.dataset import Dataset, Finding, Sample, by_image
 from labelmend.core.geometry import Floats
-from labelmend.core.results import LIKELY, WORTH_SHOWING, Assessment, Quality, Verdict
+from labelmend.core.results import (
+    DEFAULT_THRESHOLD,
+    MIN_SHOWN_PROBABILITY,
+    AuditResult,
+    ClassQuality,
+    ImageScore,
+)
 from labelmend.core.settings import Settings
 from labelmend.tasks.boxes.error_scorer import BoxErrorScorer
 from labelmend.tasks.boxes.evidence import Evidence
@@ -33,7 +39,7 @@ DETAIL_BY_KIND = {
 }
 
 
-def rank_images(dataset: Dataset, evidence: list[Evidence], settings: Settings) -> Verdict:
+def rank_images(dataset: Dataset, evidence: list[Evidence], settings: Settings) -> AuditResult:
     """Return the images from most to least suspect, given the evidence on each sample in order."""
     images = list(zip(dataset.samples, evidence, strict=True))
     ap_by_class = average_precisions(
@@ -59,7 +65,7 @@ def rank_images(dataset: Dataset, evidence: list[Evidence], settings: Settings) 
     learnable_aps = [ap for class_id, ap in ap_by_class.items() if is_learnable[class_id]]
     map50 = float(np.mean([ap[0] for ap in learnable_aps])) if learnable_aps else None
     map50_95 = float(np.mean(learnable_aps)) if learnable_aps else None
-    return Verdict(
+    return AuditResult(
         ranking=ranking,
         classes=classes,
         quality={"map50": map50, "map50_95": map50_95, "separation": scorer.separation},
@@ -77,7 +83,7 @@ def _class_reliability(ap_by_class: dict[int, Floats]) -> defaultdict[int, float
     return defaultdict(float, factors)
 
 
-def _class_qualities(dataset: Dataset, ap_by_class: dict[int, Floats]) -> list[Quality]:
+def _class_qualities(dataset: Dataset, ap_by_class: dict[int, Floats]) -> list[ClassQuality]:
     """Return the counts and the held-out AP of each class."""
     label_counts = Counter(box.label for sample in dataset.samples for box in sample.objects)
     image_counts = Counter(
@@ -87,7 +93,7 @@ def _class_qualities(dataset: Dataset, ap_by_class: dict[int, Floats]) -> list[Q
         for class_id in {box.label for box in sample.objects}
     )
     return [
-        Quality(
+        ClassQuality(
             name=name,
             labels=label_counts[class_id],
             images=image_counts[class_id],
@@ -102,14 +108,14 @@ def _class_qualities(dataset: Dataset, ap_by_class: dict[int, Floats]) -> list[Q
 
 
 def _score_image(
-    sample: Sample, findings: list[Finding], classes: list[Quality], skipped: bool
-) -> Assessment:
+    sample: Sample, findings: list[Finding], classes: list[ClassQuality], skipped: bool
+) -> ImageScore:
     """Return an image's entry in the ranking, given its findings with the worst first.
 
     The image's score is that of its worst box, so that many right boxes never add up to a wrong
     one.
     """
-    shown = [finding for finding in findings if finding.score >= WORTH_SHOWING]
+    shown = [finding for finding in findings if finding.score >= MIN_SHOWN_PROBABILITY]
     for finding in shown:
         template = DETAIL_BY_KIND[finding.kind]
         finding.detail = template.format(given=finding.given_label, proposed=finding.proposed_label)
@@ -120,7 +126,7 @@ def _score_image(
     if rare_classes:
         # A label that could not be checked is more suspect than one that passed the check.
         score = max(score, PRIOR_RATE)
-    return Assessment(
+    return ImageScore(
         image=sample.image,
         score=score,
         reason=_reason(sample, shown, rare_classes, skipped),
@@ -137,7 +143,7 @@ def _reason(sample: Sample, findings: list[Finding], rare_classes: list[str], sk
     if findings:
         worst = findings[0]
         note = f"{worst.kind}: {worst.detail}"
-        notes.append(note if worst.score > LIKELY else f"possibly {note}")
+        notes.append(note if worst.score > DEFAULT_THRESHOLD else f"possibly {note}")
     if not sample.label_file:
         notes.append("unlabelled image")
     if sample.damaged:

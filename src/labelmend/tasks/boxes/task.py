@@ -5,14 +5,15 @@ from functools import partial
 import numpy as np
 from pydantic import TypeAdapter
 
-from labelmend.core.dataset import Answer, Dataset, Found, Sample
+from labelmend.core.dataset import Dataset, Sample
 from labelmend.core.hashing import digest
-from labelmend.core.parallel import side_by_side
-from labelmend.core.results import LIKELY, Figures, Mending, Verdict
+from labelmend.core.parallel import run_concurrently
+from labelmend.core.predictions import ImagePrediction, PredictedLabel
+from labelmend.core.results import DEFAULT_THRESHOLD, AuditResult, Figures, Mending
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds
-from labelmend.models.features import Features
-from labelmend.models.saved import Card
+from labelmend.models.features import FeatureStore
+from labelmend.models.saved import ModelCard
 from labelmend.storage.stores import read_file
 from labelmend.tasks.boxes import mending
 from labelmend.tasks.boxes.backends import (
@@ -27,7 +28,7 @@ from labelmend.tasks.boxes.metrics import average_precisions, match_by_class
 from labelmend.tasks.boxes.plan import Plan, make_plan
 from labelmend.tasks.boxes.predictions import Detection, Prediction
 from labelmend.tasks.boxes.yolo import Yolo, read_detector_file, require_yolo
-from labelmend.tasks.protocol import Finder, RunContext
+from labelmend.tasks.protocol import Predictor, RunContext
 
 PREDICTIONS = TypeAdapter(list[Prediction])
 EVIDENCE = TypeAdapter(list[Evidence])
@@ -46,7 +47,7 @@ class BoxTask:
             if settings.detector
             else BackboneHead(plan, class_count, settings.tune_blocks, epochs)
         )
-        self.judge: AuditBackend = (
+        self.cv_learner: AuditBackend = (
             GivenPredictions(plan, dataset, settings.predictions)
             if settings.predictions
             else self.learner
@@ -62,9 +63,11 @@ class BoxTask:
         require_yolo()
         return digest(read_detector_file(settings.detector, settings.endpoint))
 
-    def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
+    def predict(
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
+    ) -> bytes:
         """Return a Prediction for each sample, as JSON."""
-        return PREDICTIONS.dump_json(self.judge.predict(model, samples, features, name))
+        return PREDICTIONS.dump_json(self.cv_learner.predict(model, samples, features, name))
 
     def score(self, predictions: bytes) -> bytes:
         """Compare one fold's predictions with the labels, and return the Evidence as JSON."""
@@ -75,7 +78,7 @@ class BoxTask:
         ]
         return EVIDENCE.dump_json(evidence)
 
-    def merge(self, scores: list[bytes], earlier: Verdict | None = None) -> Verdict:
+    def merge(self, scores: list[bytes], earlier: AuditResult | None = None) -> AuditResult:
         """Rank the images by the evidence of all folds.
 
         Decoys near the boxes that an `earlier` round suspected are left out, because they may be
@@ -89,35 +92,35 @@ class BoxTask:
         evidence = [by_image[sample.image] for sample in self.dataset.samples]
         return rank_images(self.dataset, evidence, self.settings)
 
-    def reconsider(self, first: Verdict, folds: Folds, run: RunContext) -> Verdict:
+    def rescore(self, first: AuditResult, folds: Folds, run: RunContext) -> AuditResult:
         """Retrain each fold on the first round's corrections, then score the original labels again.
 
         Only the light head is cheap enough for a second round. Other models keep the first result.
         """
         settings = self.settings
-        if not settings.light or settings.predictions or first.too_weak:
+        if not settings.trains_heads_only or settings.predictions or first.too_weak:
             return first
-        mended = self.mended(self.propose(first, LIKELY))
+        mended = self.mended(self.propose(first, DEFAULT_THRESHOLD))
 
         def retrain_and_score(fold: int) -> bytes:
-            seed, name = settings.seed_of(fold), f"fold {fold + 1} again"
-            model = run.train(self.judge, folds.outside(fold, mended), seed, f"train {name}")
+            seed, name = settings.fold_seed(fold), f"fold {fold + 1} again"
+            model = run.train(self.cv_learner, folds.outside(fold, mended), seed, f"train {name}")
             held_out = folds.within(fold, self.dataset.samples)
             return self.score(run.predict(model, held_out, f"predict {name}"))
 
         jobs = [partial(retrain_and_score, fold) for fold in range(settings.folds)]
-        return self.merge(side_by_side(jobs, run.models_at_once), first)
+        return self.merge(run_concurrently(jobs, run.models_at_once), first)
 
-    def propose(self, verdict: Verdict, confidence: float) -> Mending:
+    def propose(self, audit_result: AuditResult, confidence: float) -> Mending:
         """Return the fixes that are more certain than `confidence`, and those left for review."""
-        return mending.propose(self.dataset, verdict, confidence)
+        return mending.propose(self.dataset, audit_result, confidence)
 
     def mended(self, decided: Mending) -> list[Sample]:
         """Return the samples with the fixes made, and with the boxes under review ignored."""
         return mending.mended_samples(self.dataset, decided)
 
     def evaluate(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> Figures:
         """Return the model's mAP against the labels of the samples."""
         detections_by_image = self.learner.detect(model, samples, features, name)
@@ -130,9 +133,9 @@ class BoxTask:
     def auto_labeller(self, light: bool = False) -> None:
         """Return None, because a predicted box is only proposed to people."""
 
-    def describe(self) -> Card:
+    def describe(self) -> ModelCard:
         """Return the card that is saved beside the model's weights."""
-        return Card(
+        return ModelCard(
             task="boxes",
             kind="yolo" if self.settings.detector else "head",
             classes=self.dataset.classes,
@@ -141,7 +144,7 @@ class BoxTask:
         )
 
 
-def box_predictor(card: Card) -> Finder:
+def box_predictor(card: ModelCard) -> Predictor:
     """Return a function that runs the saved model which the card describes."""
     plan, class_names = Plan(grid=card.grid, decoys_per_image=0), card.classes
     learner: TrainableBackend = BackboneHead(plan, len(class_names))
@@ -149,14 +152,16 @@ def box_predictor(card: Card) -> Finder:
         require_yolo()
         learner = Yolo(plan, len(class_names), card.image_size)
 
-    def predict(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
+    def predict(
+        model: bytes, samples: list[Sample], features: FeatureStore, name: str
+    ) -> list[ImagePrediction]:
         return [
-            Answer(
-                found=[
-                    Found(label=class_names[d.label], confidence=d.confidence, xyxy=d.xyxy)
+            ImagePrediction(
+                labels=[
+                    PredictedLabel(label=class_names[d.label], confidence=d.confidence, xyxy=d.xyxy)
                     for d in detections
                 ],
-                doubt=_uncertainty(detections),
+                uncertainty=_uncertainty(detections),
             )
             for detections in learner.detect(model, samples, features, name)
         ]

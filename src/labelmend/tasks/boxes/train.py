@@ -11,7 +11,7 @@ from torch import Tensor
 from labelmend.core.dataset import Box, Sample, rarest_first
 from labelmend.core.geometry import as_array
 from labelmend.models.device import device, on_threads
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.projection import principal_projection
 from labelmend.models.training import drop_channels, fit
 from labelmend.models.views import Views
@@ -71,7 +71,7 @@ def augmented_losses(
 
 @on_threads(1)
 def train(
-    samples: list[Sample], classes: int, plan: Plan, features: Features, seed: int, name: str
+    samples: list[Sample], classes: int, plan: Plan, features: FeatureStore, seed: int, name: str
 ) -> Detector:
     """Return a detector trained on the wide and close views that `plan` gives each sample.
 
@@ -88,7 +88,7 @@ def train(
     for level, examples in wide_examples.items():
         wide_views = [Views(sample, level.grid) for sample in samples]
         for views, stored in zip(wide_views, features.load(wide_views), strict=True):
-            examples.add(model, views, tokens_to_device(stored), level.taught(views.sample))
+            examples.add(model, views, tokens_to_device(stored), level.class_ids(views.sample))
     close_examples, queries, box_vectors = _load_close_views(model, samples, plan, features)
 
     # A misplaced decoy shows part of an object, so it is neither that class nor background.
@@ -119,7 +119,7 @@ def train(
 
 
 def _load_close_views(
-    model: Detector, samples: list[Sample], plan: Plan, features: Features
+    model: Detector, samples: list[Sample], plan: Plan, features: FeatureStore
 ) -> tuple[_Examples, list[Query], Tensor]:
     """Return the close view of every label and decoy, its query, and its pooled tokens."""
     queried = [(sample, queries) for sample in samples if (queries := plan.queries(sample))]

@@ -14,7 +14,7 @@ from labelmend.core.dataset import Sample
 from labelmend.core.geometry import as_array, as_xyxy, extent
 from labelmend.models.augment import jitter_colours, random_window
 from labelmend.models.device import device
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.network import Network
 from labelmend.models.tuning import LIGHTING, SMALLEST_WINDOW, Tuning
 from labelmend.models.views import Views, crop
@@ -100,11 +100,11 @@ def _classifier_loss(model: Detector, batch: list[_Example], close_tokens: Tenso
 
 
 def _make_example(
-    sample: Sample, level: Level, plan: Plan, features: Features, rng: np.random.Generator
+    sample: Sample, level: Level, plan: Plan, features: FeatureStore, rng: np.random.Generator
 ) -> _Example:
     """Return a random crop, and close views of some labels and decoys, under random lighting."""
-    image = features.pictures.load(sample)
-    at_level = sample.model_copy(update={"boxes": level.taught(sample)})
+    image = features.image_loader.load(sample)
+    at_level = sample.model_copy(update={"boxes": level.class_ids(sample)})
     wide_views = Views(at_level, level.grid, (random_window(SMALLEST_WINDOW, rng),))
     candidates = plan.queries(sample, rng)
     if not candidates:  # This is a background image for which no decoy was drawn.

@@ -23,7 +23,7 @@ from labelmend.core.parallel import prefetch
 from labelmend.core.progress import track
 from labelmend.data.formats.yolo.writer import xywh_cells
 from labelmend.data.images import room_for
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.storage.stores import locate, read_file
 from labelmend.tasks.boxes.external_detections import prediction_from_detections
 from labelmend.tasks.boxes.plan import Plan
@@ -63,10 +63,10 @@ class Yolo:
     detector: str = ""
     epochs: int = 0
 
-    def embed(self, samples: list[Sample], features: Features) -> None:
+    def embed(self, samples: list[Sample], features: FeatureStore) -> None:
         pass
 
-    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
+    def train(self, samples: list[Sample], features: FeatureStore, seed: int, name: str) -> bytes:
         samples = [sample for sample in samples if sample.trainable]
         epochs = self.epochs or EPOCHS
         with self._staged(samples, features, labelled=True) as work:
@@ -75,11 +75,11 @@ class Yolo:
             self._run(work, "train", job, name, epochs)
             return (work / "model.safetensors").read_bytes()
 
-    def rehearse(self, features: Features) -> None:
+    def dry_run(self, features: FeatureStore) -> None:
         with self._staged([], features, labelled=False) as work:
             self._run(work, "load", {"detector": self._place_detector(work, features)}, "load", 0)
 
-    def _place_detector(self, work: Path, features: Features) -> str:
+    def _place_detector(self, work: Path, features: FeatureStore) -> str:
         """Copy the user's file, if there is one, to the worker's folder. Return its name there."""
         file = locate(self.detector, features.endpoint)[1]
         if content := read_detector_file(self.detector, features.endpoint):
@@ -87,7 +87,7 @@ class Yolo:
         return file
 
     def detect(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> list[list[Detection]]:
         if not samples:
             return []
@@ -98,13 +98,15 @@ class Yolo:
         return TypeAdapter(list[list[Detection]]).validate_json(content)
 
     def predict(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> list[Prediction]:
         pairs = zip(samples, self.detect(model, samples, features, name), strict=True)
         return [prediction_from_detections(*pair, self.classes, self.plan) for pair in pairs]
 
     @contextmanager
-    def _staged(self, samples: list[Sample], features: Features, labelled: bool) -> Iterator[Path]:
+    def _staged(
+        self, samples: list[Sample], features: FeatureStore, labelled: bool
+    ) -> Iterator[Path]:
         """Yield a temporary folder with upright RGB copies of the images, named by number.
 
         Ultralytics thus never sees the user's own files or file names.
@@ -113,7 +115,7 @@ class Yolo:
         def stage(numbered: tuple[int, Sample]) -> None:
             number, sample = numbered
             with room_for(sample):
-                image = features.pictures.load(sample)
+                image = features.image_loader.load(sample)
                 scale = self.image_size / max(image.size)
                 image = image.resize([max(32, round(side * scale)) for side in image.size])
             if labelled:

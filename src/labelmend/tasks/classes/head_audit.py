@@ -44,7 +44,7 @@ def audit_head(head: Head, dataset: Dataset, log_probabilities: Floats) -> HeadA
     """Hold a head's labels against held-out predictions, given as [samples, all classes]."""
     labels = np.array([head.given(sample) for sample in dataset.samples])
     rows, classes = np.flatnonzero(labels >= 0), len(head.classes)
-    logits, given = log_softmax(head.own(log_probabilities)[rows], 1), labels[rows]
+    logits, given = log_softmax(head.part_of(log_probabilities)[rows], 1), labels[rows]
     class_sizes = np.bincount(given, minlength=classes)
     aucs = np.zeros(classes)
     for label in np.flatnonzero((class_sizes > 0) & (class_sizes < len(given))):

@@ -13,7 +13,7 @@ from safetensors.torch import load
 from torch import Tensor
 
 from labelmend.core.dataset import Head, Sample
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.vectors import Vectors
 from labelmend.tasks.classes.adapter import Adapter
 from labelmend.tasks.classes.auto import Regressions
@@ -26,7 +26,7 @@ CLASS_WEIGHTS = "log_class_weights"
 
 @torch.no_grad()
 def log_probabilities(
-    model: bytes, heads: list[Head], vectors: Vectors, samples: list[Sample], features: Features
+    model: bytes, heads: list[Head], vectors: Vectors, samples: list[Sample], features: FeatureStore
 ) -> NDArray[np.float32]:
     """Return the model's log-probabilities as [images, classes of all heads]."""
     sizes = [len(head.classes) for head in heads]
@@ -40,7 +40,7 @@ def log_probabilities(
 
 
 def _regression_logits(
-    state: dict[str, Tensor], vectors: Vectors, samples: list[Sample], features: Features
+    state: dict[str, Tensor], vectors: Vectors, samples: list[Sample], features: FeatureStore
 ) -> Tensor:
     regressions = Regressions.from_state(state)
     batches = torch.from_numpy(vectors.load(samples, features)).split(ROWS_AT_ONCE)
@@ -48,7 +48,7 @@ def _regression_logits(
 
 
 def _ensemble_logits(
-    state: dict[str, Tensor], vectors: Vectors, samples: list[Sample], features: Features
+    state: dict[str, Tensor], vectors: Vectors, samples: list[Sample], features: FeatureStore
 ) -> Tensor:
     """Return the logarithm of the sum of the adapters' probabilities."""
     adapters = defaultdict[str, dict[str, Tensor]](dict)
@@ -60,7 +60,7 @@ def _ensemble_logits(
 
 
 def _adapter_logits(
-    state: dict[str, Tensor], vectors: Vectors, samples: list[Sample], features: Features
+    state: dict[str, Tensor], vectors: Vectors, samples: list[Sample], features: FeatureStore
 ) -> Tensor:
     """Return one adapter's log-probabilities, on its own backbone if that was tuned."""
     net = Adapter.from_state(state)

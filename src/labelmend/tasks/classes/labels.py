@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 from labelmend.core.csv_cells import path_cell, text_cell, to_csv
-from labelmend.core.dataset import Answer, Finding, Head, Sample, cell_of
+from labelmend.core.dataset import Finding, Head, Sample, cell_of
+from labelmend.core.predictions import ImagePrediction
 from labelmend.data.tags import edit_cell
 from labelmend.storage.base import Store
 from labelmend.tasks.labels import ImageLabels, LabelColumn, Proposal, TaskLabels
@@ -50,7 +51,7 @@ class ClassLabels(TaskLabels):
                 cells[head.column] = cell.split(head.separator) if head.separator else [cell]
         return ImageLabels(cells={column: names for column, names in cells.items() if names})
 
-    def prediction_files(self, predictions: dict[str, Answer]) -> dict[str, bytes]:
+    def prediction_files(self, predictions: dict[str, ImagePrediction]) -> dict[str, bytes]:
         heads = self.dataset.heads
         head_indices = defaultdict(list)
         for index, head in enumerate(heads):
@@ -59,7 +60,7 @@ class ClassLabels(TaskLabels):
         def row(image: str) -> list[str]:
             cells, confidences = [], []
             for indices in head_indices.values():
-                labels = [predictions[image].found[index] for index in indices]
+                labels = [predictions[image].labels[index] for index in indices]
                 cell = cell_of([heads[i] for i in indices], (label.label for label in labels))
                 cells.append(text_cell(cell))
                 confidences.append(f"{min(label.confidence for label in labels):.6f}")
@@ -69,8 +70,8 @@ class ClassLabels(TaskLabels):
         rows = (row(sample.image) for sample in self.dataset.samples)
         return {"predictions.csv": to_csv([*map(text_cell, header)], rows).encode()}
 
-    def predicted_classes(self, prediction: Answer) -> list[str]:
+    def predicted_classes(self, prediction: ImagePrediction) -> list[str]:
         return [
             self.dataset.classes[head.first + head.classes.index(label.label)]
-            for head, label in zip(self.dataset.heads, prediction.found, strict=True)
+            for head, label in zip(self.dataset.heads, prediction.labels, strict=True)
         ]

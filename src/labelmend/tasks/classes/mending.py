@@ -7,12 +7,18 @@ import numpy as np
 from scipy.special import softmax
 
 from labelmend.core.dataset import Dataset, Finding, Sample, by_image
-from labelmend.core.results import DOUBTFUL, UNSURE, WEAK, Mending, Verdict
+from labelmend.core.results import (
+    MIN_REVIEW_PROBABILITY,
+    MODEL_TOO_WEAK,
+    NOT_CERTAIN,
+    AuditResult,
+    Mending,
+)
 from labelmend.tasks.label_noise import Floats
 
 
 def pseudo_labels(
-    dataset: Dataset, samples: list[Sample], log_probabilities: Floats, audit: Verdict
+    dataset: Dataset, samples: list[Sample], log_probabilities: Floats, audit: AuditResult
 ) -> Iterator[Finding]:
     """Yield the most probable class for each label that these samples lack.
 
@@ -43,14 +49,16 @@ def pseudo_labels(
             )
 
 
-def propose(dataset: Dataset, audit: Verdict, confidence: float) -> Mending:
-    """Return the fixes and pseudo-labels above `confidence` as changes, and the rest as doubts.
+def propose(dataset: Dataset, audit: AuditResult, confidence: float) -> Mending:
+    """Return the fixes and pseudo-labels above `confidence` as changes, and the rest for review.
 
     An empty cell of tags is filled whole or not at all, since a filled cell also states that the
     image has no other tag.
     """
-    heads, mending = {head.name: head for head in dataset.heads}, Mending(changes=[], doubts=[])
-    fixes = [[f] for entry in audit.ranking for f in entry.findings if f.score >= DOUBTFUL]
+    heads, mending = {head.name: head for head in dataset.heads}, Mending(changes=[], for_review=[])
+    fixes = [
+        [f] for entry in audit.ranking for f in entry.findings if f.score >= MIN_REVIEW_PROBABILITY
+    ]
     cells = defaultdict(list)
     for pseudo_label in audit.pseudo_labels:
         cells[pseudo_label.image, heads[pseudo_label.head].column].append(pseudo_label)
@@ -61,7 +69,9 @@ def propose(dataset: Dataset, audit: Verdict, confidence: float) -> Mending:
         if certainty > confidence and not audit.too_weak:
             mending.changes += [f.model_copy(update={"certainty": certainty}) for f in written]
         else:
-            mending.doubts += [f.because(WEAK if audit.too_weak else UNSURE) for f in written]
+            mending.for_review += [
+                f.with_cause(MODEL_TOO_WEAK if audit.too_weak else NOT_CERTAIN) for f in written
+            ]
     return mending
 
 
@@ -71,11 +81,11 @@ def samples_to_retrain_on(dataset: Dataset, mending: Mending) -> list[Sample]:
     Pseudo-labels are left out too. Every method learns from unlabelled images by itself, and
     training on its most confident predictions would only make it favour large and easy classes.
     """
-    changes, doubts = by_image(mending.changes), by_image(mending.doubts)
+    changes, for_review = by_image(mending.changes), by_image(mending.for_review)
 
     def mended(sample: Sample) -> Sample:
         fixes = {change.head: change.proposed_label for change in changes.get(sample.image, ())}
-        heads_in_doubt = {finding.head for finding in doubts.get(sample.image, ())}
+        heads_in_doubt = {finding.head for finding in for_review.get(sample.image, ())}
         if not (fixes or heads_in_doubt):
             return sample
         labels = [

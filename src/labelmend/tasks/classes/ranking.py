@@ -8,13 +8,13 @@ from sklearn.metrics import accuracy_score, recall_score
 
 from labelmend.core.dataset import Dataset, Finding, by_image
 from labelmend.core.results import (
-    LIKELY,
-    WORTH_SHOWING,
-    Assessment,
+    DEFAULT_THRESHOLD,
+    MIN_SHOWN_PROBABILITY,
+    AuditResult,
+    ClassQuality,
     Figures,
+    ImageScore,
     NoiseMatrix,
-    Quality,
-    Verdict,
 )
 from labelmend.tasks.classes.head_audit import HeadAudit, audit_head
 from labelmend.tasks.label_noise import Floats, Indices, confusion_counts
@@ -24,7 +24,7 @@ UNJUDGED_SCORE = 0.02
 TOO_WEAK = "It tells no class from the others in held-out images."
 
 
-def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> Verdict:
+def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> AuditResult:
     """Rank the labelled images by the probability that one of their labels is wrong.
 
     Args:
@@ -34,7 +34,7 @@ def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> Verdi
         threshold: The probability above which a suspected error is reported as a finding.
     """
     audits = [audit_head(head, dataset, log_probabilities) for head in dataset.heads]
-    return Verdict(
+    return AuditResult(
         ranking=sorted(_image_scores(dataset, audits), key=lambda entry: -entry.score),
         classes=[quality for audit in audits for quality in _class_qualities(dataset, audit)],
         quality=accuracies([(audit.predicted, audit.given) for audit in audits]),
@@ -55,7 +55,7 @@ def accuracies(heads: list[tuple[Indices, Indices]]) -> Figures:
     return {"accuracy": float(np.mean(plain)), "balanced_accuracy": float(np.mean(balanced))}
 
 
-def _image_scores(dataset: Dataset, audits: list[HeadAudit]) -> Iterator[Assessment]:
+def _image_scores(dataset: Dataset, audits: list[HeadAudit]) -> Iterator[ImageScore]:
     """Yield an entry for each labelled image. Its score is that of its most suspect label."""
     scores, expected_errors = np.zeros((2, len(dataset.samples)))
     unjudged_notes = defaultdict(list)
@@ -75,13 +75,16 @@ def _image_scores(dataset: Dataset, audits: list[HeadAudit]) -> Iterator[Assessm
         if not (sample.labels or sample.damaged):
             continue
         findings, conflicts = findings_of.get(sample.image, []), conflicts_of.get(sample.image, [])
-        reasons = [f.detail if f.score > LIKELY else f"possibly {f.detail}" for f in findings[:1]]
+        reasons = [
+            f.detail if f.score > DEFAULT_THRESHOLD else f"possibly {f.detail}"
+            for f in findings[:1]
+        ]
         reasons += [conflict.detail for conflict in conflicts] + unjudged_notes.get(row, [])
         default_reason = "nothing suspect" if sample.labels else "unreadable label"
-        yield Assessment(
+        yield ImageScore(
             image=sample.image,
             # Of two copies of an image with different labels, at least one is wrong.
-            score=max(scores[row], LIKELY) if conflicts else scores[row],
+            score=max(scores[row], DEFAULT_THRESHOLD) if conflicts else scores[row],
             reason="; ".join(reasons) or default_reason,
             expected_errors=expected_errors[row],
             findings=findings,
@@ -92,7 +95,7 @@ def _suspected_errors(dataset: Dataset, audit: HeadAudit) -> Iterator[Finding]:
     """Yield a finding for each of a head's labels that is suspect enough to show."""
     head, alternatives = audit.head, audit.alternatives()
     prefix = f"{head.name} " if len(dataset.heads) > 1 and not head.tag else ""
-    for index in np.flatnonzero(alternatives.sum(1) >= WORTH_SHOWING):
+    for index in np.flatnonzero(alternatives.sum(1) >= MIN_SHOWN_PROBABILITY):
         sample, probabilities = dataset.samples[audit.rows[index]], alternatives[index]
         given, proposed = head.classes[audit.given[index]], head.classes[probabilities.argmax()]
         yield Finding(
@@ -114,14 +117,14 @@ def _noise_matrix(audit: HeadAudit) -> NoiseMatrix:
     return NoiseMatrix.of(audit.head.name, audit.head.classes, counts)
 
 
-def _class_qualities(dataset: Dataset, audit: HeadAudit) -> Iterator[Quality]:
+def _class_qualities(dataset: Dataset, audit: HeadAudit) -> Iterator[ClassQuality]:
     labels = np.arange(len(audit.head.classes))
     sizes = np.bincount(audit.given, minlength=len(labels))
     recalls = recall_score(
         audit.given, audit.predicted, labels=labels, average=None, zero_division=0
     )
     for label, size in enumerate(sizes.tolist()):
-        yield Quality(
+        yield ClassQuality(
             name=dataset.classes[audit.head.first + label],
             labels=size,
             images=size,

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
-from labelmend.core.dataset import Answer, Dataset, Found, Head, Sample
-from labelmend.core.results import Figures, Mending, Verdict
+from labelmend.core.dataset import Dataset, Head, Sample
+from labelmend.core.predictions import ImagePrediction, PredictedLabel
+from labelmend.core.results import AuditResult, Figures, Mending
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds
-from labelmend.models.features import Features
-from labelmend.models.saved import Card
+from labelmend.models.features import FeatureStore
+from labelmend.models.saved import ModelCard
 from labelmend.models.vectors import Vectors, choose_grid
 from labelmend.tasks.classes import imbalance, mending
 from labelmend.tasks.classes.classifier import Classifier
@@ -27,7 +28,7 @@ class ClassTask:
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.dataset, self.settings, samples = dataset, settings, dataset.samples
-        self.judge = self.learner = Classifier(
+        self.cv_learner = self.learner = Classifier(
             dataset.heads,
             Vectors(samples, choose_grid(samples), settings.shards),
             [sample for sample in samples if not sample.held_out],
@@ -41,11 +42,13 @@ class ClassTask:
         """Return an empty digest, since no option for class labels names a file."""
         return ""
 
-    def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
+    def predict(
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
+    ) -> bytes:
         """Return log-probabilities with their images' names, which stay true in a cache."""
         labelled = [sample for sample in samples if sample.labels]
         names = json.dumps([sample.image for sample in labelled]).encode()
-        log_probabilities = self.judge.run(model, labelled, features)
+        log_probabilities = self.cv_learner.run(model, labelled, features)
         return save(
             {"images": np.frombuffer(names, np.uint8), "log_probabilities": log_probabilities}
         )
@@ -54,7 +57,7 @@ class ClassTask:
         """Return the predictions unchanged. `merge` estimates the noise from all folds at once."""
         return predictions
 
-    def merge(self, scores: list[bytes]) -> Verdict:
+    def merge(self, scores: list[bytes]) -> AuditResult:
         from labelmend.tasks.classes.ranking import rank
 
         row_of = {sample.image: row for row, sample in enumerate(self.dataset.samples)}
@@ -64,7 +67,7 @@ class ClassTask:
             log_probabilities[rows] = fold["log_probabilities"]
         return rank(self.dataset, log_probabilities, self.settings.threshold)
 
-    def reconsider(self, first: Verdict, folds: Folds, run: RunContext) -> Verdict:
+    def rescore(self, first: AuditResult, folds: Folds, run: RunContext) -> AuditResult:
         """Add pseudo-labels, from a model that trains on all given labels as no fold does."""
         samples, head_count = self.dataset.samples, len(self.dataset.heads)
         if incomplete := [s for s in samples if len(s.labels) < head_count and not s.damaged]:
@@ -74,14 +77,14 @@ class ClassTask:
             first.pseudo_labels = list(pseudo_labels)
         return first
 
-    def propose(self, verdict: Verdict, confidence: float) -> Mending:
-        return mending.propose(self.dataset, verdict, confidence)
+    def propose(self, audit_result: AuditResult, confidence: float) -> Mending:
+        return mending.propose(self.dataset, audit_result, confidence)
 
     def mended(self, decided: Mending) -> list[Sample]:
         return mending.samples_to_retrain_on(self.dataset, decided)
 
     def evaluate(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> Figures:
         from labelmend.tasks.classes.ranking import accuracies
 
@@ -89,7 +92,7 @@ class ClassTask:
         for head in self.dataset.heads:
             given = np.array([head.given(sample) for sample in samples])
             if (is_labelled := given >= 0).any():
-                predicted = head.own(log_probabilities).argmax(1)
+                predicted = head.part_of(log_probabilities).argmax(1)
                 heads.append((predicted[is_labelled], given[is_labelled]))
         return accuracies(heads)
 
@@ -100,8 +103,8 @@ class ClassTask:
             learner = replace(learner, imbalance="faint")
         return replace(learner, tune_blocks=0) if light else learner
 
-    def describe(self) -> Card:
-        return Card(
+    def describe(self) -> ModelCard:
+        return ModelCard(
             task="classes",
             kind="classifier",
             classes=self.dataset.classes,
@@ -110,19 +113,25 @@ class ClassTask:
         )
 
 
-def class_finder(card: Card) -> Callable[[bytes, list[Sample], Features, str], list[Answer]]:
+def class_predictor(
+    card: ModelCard,
+) -> Callable[[bytes, list[Sample], FeatureStore, str], list[ImagePrediction]]:
     """Return a function that predicts one class for each head, with a model of this card."""
 
-    def predict(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
+    def predict(
+        model: bytes, samples: list[Sample], features: FeatureStore, name: str
+    ) -> list[ImagePrediction]:
         classifier = Classifier(card.heads, Vectors(samples, card.grid), [])
         return [
-            Answer(found=[_most_probable(head, row) for head in card.heads])
+            ImagePrediction(labels=[_most_probable(head, row) for head in card.heads])
             for row in np.exp(classifier.run(model, samples, features))
         ]
 
     return predict
 
 
-def _most_probable(head: Head, row: NDArray[np.float32]) -> Found:
-    probabilities = head.own(row)
-    return Found(label=head.classes[probabilities.argmax()], confidence=probabilities.max())
+def _most_probable(head: Head, row: NDArray[np.float32]) -> PredictedLabel:
+    probabilities = head.part_of(row)
+    return PredictedLabel(
+        label=head.classes[probabilities.argmax()], confidence=probabilities.max()
+    )

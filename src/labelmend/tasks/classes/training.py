@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from labelmend.core.dataset import Sample, rarest_first
 from labelmend.models.device import device, on_threads
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.network import Network
 from labelmend.models.vectors import STRONG_VIEWS, Vectors
 from labelmend.storage.keys import cache_key
@@ -41,7 +41,7 @@ ADAPTER_PART_WEIGHTS = (0.3, 1.0, 0.3, 0.3)
 
 
 def train(
-    spec: ClassifierSpec, samples: list[Sample], features: Features, seed: int, name: str
+    spec: ClassifierSpec, samples: list[Sample], features: FeatureStore, seed: int, name: str
 ) -> bytes:
     """Return a model trained on these samples. `name` is shown beside the progress."""
     samples = _limited(samples)
@@ -79,13 +79,13 @@ def _limited(samples: list[Sample]) -> list[Sample]:
 
 
 def _load_vectors(
-    vectors: Vectors, samples: list[Sample], features: Features, view: int = 0
+    vectors: Vectors, samples: list[Sample], features: FeatureStore, view: int = 0
 ) -> Tensor:
     return torch.from_numpy(vectors.load(samples, features, view)).float()
 
 
 def _fit_regressions(
-    spec: ClassifierSpec, samples: list[Sample], labels: imbalance.Labels, features: Features
+    spec: ClassifierSpec, samples: list[Sample], labels: imbalance.Labels, features: FeatureStore
 ) -> tuple[auto.Regressions, list[Tensor]]:
     """Return the model of `--method auto`, and each head's posterior for every sample."""
     pool = _PoolSpace.of(spec, features)
@@ -117,7 +117,7 @@ class _PoolSpace:
         self.kernel_basis = self.space.kernel_basis()
 
     @classmethod
-    def of(cls, spec: ClassifierSpec, features: Features) -> "_PoolSpace":
+    def of(cls, spec: ClassifierSpec, features: FeatureStore) -> "_PoolSpace":
         """Return the space of the spec's pool, fitting it unless it is the latest one."""
         digests = image_digests(spec.pool)[:MAX_REFERENCES]
         key = cache_key("space", [features.key_parts(), spec.vectors, digests])
@@ -129,7 +129,7 @@ class _PoolSpace:
             return cls.latest
 
     def represent(
-        self, samples: list[Sample], vectors: Vectors, features: Features
+        self, samples: list[Sample], vectors: Vectors, features: FeatureStore
     ) -> Representations:
         """Return the samples' representations, without computing them if all are references."""
         if all(sample.digest in self.row_of for sample in samples):
@@ -151,7 +151,7 @@ def _train_adapters(
     samples: list[Sample],
     labels: imbalance.Labels,
     posteriors: list[Tensor],
-    features: Features,
+    features: FeatureStore,
     seed: int,
     name: str,
 ) -> list[Adapter]:
@@ -189,13 +189,19 @@ def _train_adapters(
         net.backbone = Network(features.backbone, features.endpoint)
         net.backbone.unfreeze(spec.tune_blocks)
     live = LiveViews(
-        given, class_exists, generator, LIVE_BATCH, samples, features.pictures, spec.vectors.grid
+        given,
+        class_exists,
+        generator,
+        LIVE_BATCH,
+        samples,
+        features.image_loader,
+        spec.vectors.grid,
     )
     return train_on(live, spec.epochs or LIVE_EPOCHS, 0, f"{name}, backbone")
 
 
 def _projected_views(
-    spec: ClassifierSpec, samples: list[Sample], features: Features, generator: torch.Generator
+    spec: ClassifierSpec, samples: list[Sample], features: FeatureStore, generator: torch.Generator
 ) -> tuple[Tensor, Tensor, list[Tensor]]:
     """Return an adapter's mean and axes, and the plain and strong views projected on the axes."""
     views = [_load_vectors(spec.vectors, samples, features, view) for view in spec.views()]

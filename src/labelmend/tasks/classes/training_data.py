@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from labelmend.core.dataset import Sample
 from labelmend.core.parallel import prefetch
-from labelmend.data.images import Pictures, room_for
+from labelmend.data.images import ImageLoader, room_for
 from labelmend.models import augment
 from labelmend.models.device import autocast, device
 from labelmend.models.vectors import strong_grid
@@ -95,7 +95,7 @@ class LiveViews(TrainingData):
     """Pixels that are augmented anew for each batch, for tuning the backbone."""
 
     samples: list[Sample]
-    pictures: Pictures
+    image_loader: ImageLoader
     grid: int
 
     def weak(self, rows: Tensor) -> Tensor:
@@ -110,7 +110,7 @@ class LiveViews(TrainingData):
         def load_view(numbered_row: tuple[int, int]) -> np.ndarray:
             position, row = numbered_row
             with room_for(sample := self.samples[row]):
-                image = pad_to_square(self.pictures.load(sample))
+                image = pad_to_square(self.image_loader.load(sample))
                 return augmentation(image, grid, np.random.default_rng([seed, position]))
 
         views = list(prefetch(load_view, enumerate(rows.tolist())))

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labelmend.core.dataset import Coding, Sample
+from labelmend.core.dataset import MaskEncoding, Sample
 from labelmend.data import mask_files
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.views import PATCH
 
 GRIDS = (16, 22, 30)
@@ -28,13 +28,13 @@ class SegmenterConfig:
     grid: int
     """The number of tokens across the image."""
     classes: int
-    coding: Coding
+    mask_encoding: MaskEncoding
     regularizer: str = "none"
     steps: int = STEPS
     tune_blocks: int = 0
     epochs: int = 0
     """The epochs of fine-tuning, or 0 for the default."""
 
-    def load_mask(self, sample: Sample, features: Features) -> mask_files.Indices:
+    def load_mask(self, sample: Sample, features: FeatureStore) -> mask_files.Indices:
         """Return the sample's mask with its edits applied."""
-        return mask_files.load(features.pictures.store, self.coding, sample)
+        return mask_files.load(features.image_loader.store, self.mask_encoding, sample)

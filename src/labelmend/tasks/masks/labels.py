@@ -4,8 +4,9 @@ import posixpath
 from collections.abc import Iterable
 
 from labelmend.core.csv_cells import path_cell, to_csv
-from labelmend.core.dataset import Answer, Finding, Sample
+from labelmend.core.dataset import Finding, Sample
 from labelmend.core.errors import InputError
+from labelmend.core.predictions import ImagePrediction
 from labelmend.data import mask_files
 from labelmend.data.mask_edits import with_edits
 from labelmend.storage.base import Store
@@ -29,19 +30,19 @@ class MaskLabels(TaskLabels):
     def with_proposal(self, sample: Sample, proposal: Proposal, data: Store) -> ImageLabels:
         if predicted := proposal.prediction.mask:
             return ImageLabels(mask=mask_files.pixels_of(mask_files.from_base64(predicted)))
-        assert self.dataset.coding
+        assert self.dataset.mask_encoding
         fixed = with_edits(sample, self.dataset.classes, proposal.fixes, [])
-        return ImageLabels(mask=mask_files.load(data, self.dataset.coding, fixed))
+        return ImageLabels(mask=mask_files.load(data, self.dataset.mask_encoding, fixed))
 
     def prediction_folders(self, images: list[str]) -> list[str]:
         mask_names(images)
         return [FOLDER]
 
-    def prediction_files(self, predictions: dict[str, Answer]) -> dict[str, bytes]:
+    def prediction_files(self, predictions: dict[str, ImagePrediction]) -> dict[str, bytes]:
         names = mask_names(sample.image for sample in self.dataset.samples)
         files = {name: mask_files.from_base64(predictions[i].mask) for i, name in names.items()}
         rows = (
-            (path_cell(image), name, f"{predictions[image].found[0].confidence:.6f}")
+            (path_cell(image), name, f"{predictions[image].labels[0].confidence:.6f}")
             for image, name in names.items()
         )
         return files | {"predictions.csv": to_csv(("image", "mask", "confidence"), rows).encode()}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from labelmend.core.dataset import Sample
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.views import Views
 from labelmend.tasks.masks.config import SegmenterConfig
 
@@ -19,15 +19,15 @@ Result = TypeVar("Result")
 class MaskLearner(SegmenterConfig):
     """The mask task's implementation of the `Learner` protocol."""
 
-    def embed(self, samples: list[Sample], features: Features) -> None:
+    def embed(self, samples: list[Sample], features: FeatureStore) -> None:
         """Store the backbone's tokens for each image."""
         features.ensure(([Views(sample, self.grid)] for sample in samples), "embed", len(samples))
 
-    def rehearse(self, features: Features) -> None:
+    def dry_run(self, features: FeatureStore) -> None:
         """Load the backbone, so that a run fails early if that cannot be done."""
         features.network()
 
-    def train(self, samples: list[Sample], features: Features, seed: int, name: str) -> bytes:
+    def train(self, samples: list[Sample], features: FeatureStore, seed: int, name: str) -> bytes:
         """Return the weights of a model trained on the samples' labelled pixels."""
         from labelmend.tasks.masks.train import train
 
@@ -38,7 +38,7 @@ class MaskLearner(SegmenterConfig):
         function: Callable[["ImageSegmenter"], Result],
         model: bytes,
         samples: list[Sample],
-        features: Features,
+        features: FeatureStore,
         name: str,
     ) -> list[Result]:
         """Run the model on each image, and return what `function` makes of its predictions."""

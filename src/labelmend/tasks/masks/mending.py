@@ -4,7 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelmend.core.dataset import Dataset, Finding, Sample, by_image
-from labelmend.core.results import DOUBTFUL, UNSURE, WEAK, Mending, Verdict
+from labelmend.core.results import (
+    MIN_REVIEW_PROBABILITY,
+    MODEL_TOO_WEAK,
+    NOT_CERTAIN,
+    AuditResult,
+    Mending,
+)
 from labelmend.data.mask_edits import FULL, labelled_share, with_edits
 
 NO_STROKE_BIAS = -2.0
@@ -22,24 +28,24 @@ def needs_mask(sample: Sample) -> bool:
 def scribble_bias(sample: Sample, classes: int) -> NDArray[np.float32]:
     """Return logits against the classes with no stroke, if the image has strokes of several."""
     bias = np.zeros(classes, np.float32)
-    if len(sample.taught) > 1:
-        bias[np.isin(np.arange(classes), list(sample.taught), invert=True)] = NO_STROKE_BIAS
+    if len(sample.class_ids) > 1:
+        bias[np.isin(np.arange(classes), list(sample.class_ids), invert=True)] = NO_STROKE_BIAS
     return bias
 
 
-def propose(dataset: Dataset, audit: Verdict, confidence: float) -> Mending:
+def propose(dataset: Dataset, audit: AuditResult, confidence: float) -> Mending:
     """Return the model's masks that are to be written, and all that is left for review.
 
     A mask for an image with no strokes is written only if its certainty is above `confidence`.
     """
-    labelled = [sample for sample in dataset.samples if sample.taught]
+    labelled = [sample for sample in dataset.samples if sample.class_ids]
     with_gaps = sum(not s.scribbled and labelled_share(s) < FULL for s in labelled)
     has_scribbles = any(sample.scribbled for sample in labelled)
     with_mask = {sample.image for sample in dataset.samples if sample.mask}
 
     def cause_for_review(mask: Finding) -> str:
         if audit.too_weak:
-            return WEAK
+            return MODEL_TOO_WEAK
         if mask.kind == "completed":
             return ""
         # Among scribbles, an empty mask is one that nobody has drawn on yet. Elsewhere it is meant.
@@ -47,13 +53,15 @@ def propose(dataset: Dataset, audit: Verdict, confidence: float) -> Mending:
             return ALL_IGNORED
         if 2 * with_gaps > len(labelled):
             return GAPS
-        return "" if mask.certainty > confidence else UNSURE
+        return "" if mask.certainty > confidence else NOT_CERTAIN
 
-    suspects = [f for entry in audit.ranking for f in entry.findings if f.score >= DOUBTFUL]
-    mending = Mending(changes=[], doubts=[suspect.because(KEPT) for suspect in suspects])
+    suspects = [
+        f for entry in audit.ranking for f in entry.findings if f.score >= MIN_REVIEW_PROBABILITY
+    ]
+    mending = Mending(changes=[], for_review=[suspect.with_cause(KEPT) for suspect in suspects])
     for mask in audit.pseudo_labels:
         if cause := cause_for_review(mask):
-            mending.doubts.append(mask.because(cause))
+            mending.for_review.append(mask.with_cause(cause))
         else:
             mending.changes.append(mask)
     return mending
@@ -64,7 +72,7 @@ def training_samples(dataset: Dataset, mending: Mending) -> list[Sample]:
 
     Completed masks are not trained on. The regulariser takes their place.
     """
-    fixes, suspects = by_image(mending.changes), by_image(mending.doubts)
+    fixes, suspects = by_image(mending.changes), by_image(mending.for_review)
     return [
         with_edits(sample, dataset.classes, fixes[sample.image], suspects[sample.image])
         for sample in dataset.samples

@@ -6,7 +6,14 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from labelmend.core.dataset import Dataset, Finding, Sample
-from labelmend.core.results import LIKELY, WORTH_SHOWING, Assessment, NoiseMatrix, Quality, Verdict
+from labelmend.core.results import (
+    DEFAULT_THRESHOLD,
+    MIN_SHOWN_PROBABILITY,
+    AuditResult,
+    ClassQuality,
+    ImageScore,
+    NoiseMatrix,
+)
 from labelmend.tasks.calibration import MIN_EXAMPLES, held_out_posterior
 from labelmend.tasks.masks import metrics
 from labelmend.tasks.masks.evidence import Dispute, Evidence
@@ -19,7 +26,7 @@ TOO_WEAK = "It finds too little of the labelled classes in held-out images."
 ScoredDispute = tuple[float, Dispute]
 
 
-def rank(dataset: Dataset, evidence: list[Evidence], threshold: float) -> Verdict:
+def rank(dataset: Dataset, evidence: list[Evidence], threshold: float) -> AuditResult:
     """Return the audit's result, given the evidence of every labelled image.
 
     A finding is reported if its probability of being an error is above `threshold`.
@@ -45,7 +52,7 @@ def rank(dataset: Dataset, evidence: list[Evidence], threshold: float) -> Verdic
     ranking += [_unreadable(sample) for sample in dataset.samples if sample.damaged]
 
     qualities = [
-        Quality(
+        ClassQuality(
             name=name,
             labels=image_counts[label],
             images=image_counts[label],
@@ -54,7 +61,7 @@ def rank(dataset: Dataset, evidence: list[Evidence], threshold: float) -> Verdic
         )
         for label, name in enumerate(names)
     ]
-    return Verdict(
+    return AuditResult(
         ranking=sorted(ranking, key=lambda entry: -entry.score),
         classes=qualities,
         quality=metrics.overall_metrics(confusion),
@@ -104,16 +111,18 @@ def _error_probabilities(evidence: list[Evidence], is_audited: list[bool]) -> li
 
 def _score_image(
     sample: Sample, scored: list[ScoredDispute], skipped: list[str], names: list[str]
-) -> Assessment:
+) -> ImageScore:
     """Return an image's entry, from its disputes (worst first) and the classes not audited."""
     findings = [
         _finding(sample, dispute, probability, names)
         for probability, dispute in scored
-        if probability >= WORTH_SHOWING
+        if probability >= MIN_SHOWN_PROBABILITY
     ]
-    reasons = [f.detail if f.score > LIKELY else f"possibly {f.detail}" for f in findings[:1]]
+    reasons = [
+        f.detail if f.score > DEFAULT_THRESHOLD else f"possibly {f.detail}" for f in findings[:1]
+    ]
     reasons += [f"cannot judge {name}" for name in skipped]
-    return Assessment(
+    return ImageScore(
         image=sample.image,
         score=scored[0][0],
         reason="; ".join(reasons) or "nothing suspect",
@@ -122,8 +131,8 @@ def _score_image(
     )
 
 
-def _unreadable(sample: Sample) -> Assessment:
-    return Assessment(
+def _unreadable(sample: Sample) -> ImageScore:
+    return ImageScore(
         image=sample.image,
         score=0,
         reason="unreadable label",

@@ -16,7 +16,7 @@ from labelmend.data.images import rgb_array, room_for
 from labelmend.data.large_images import row_bands
 from labelmend.data.mask_files import Indices
 from labelmend.models.device import device, on_threads
-from labelmend.models.features import Features, Tokens
+from labelmend.models.features import FeatureStore, Tokens
 from labelmend.models.precision import not_finite
 from labelmend.models.views import Views
 from labelmend.tasks.masks.head import Points, Segmenter, positions_and_colours, token_colours
@@ -91,7 +91,7 @@ def map_images(
     weights: bytes,
     grid: int,
     samples: list[Sample],
-    features: Features,
+    features: FeatureStore,
     name: str,
 ) -> list[Result]:
     """Apply a saved model to each image, and return the results of `function` in order.
@@ -104,7 +104,9 @@ def map_images(
         torch.set_num_threads(1)  # The images are shared out among the cores instead.
         sample, tokens = pair
         with room_for(sample):
-            return function(ImageSegmenter(model, sample, features.pictures.load(sample), tokens))
+            return function(
+                ImageSegmenter(model, sample, features.image_loader.load(sample), tokens)
+            )
 
     with features.with_tuned(model.tuned) as model_features:
         views = [Views(sample, grid) for sample in samples]

@@ -6,21 +6,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from pydantic import TypeAdapter
 
-from labelmend.core.dataset import Answer, Coding, Dataset, Finding, Found, Sample
-from labelmend.core.results import Figures, Mending, Verdict
+from labelmend.core.dataset import Dataset, Finding, MaskEncoding, Sample
+from labelmend.core.predictions import ImagePrediction, PredictedLabel
+from labelmend.core.results import AuditResult, Figures, Mending
 from labelmend.core.settings import Settings
 from labelmend.data import mask_files
 from labelmend.data.folds import Folds
 from labelmend.data.mask_edits import fill_unlabelled
-from labelmend.models.features import Features
-from labelmend.models.saved import Card
+from labelmend.models.features import FeatureStore
+from labelmend.models.saved import ModelCard
 from labelmend.tasks.masks import mending
 from labelmend.tasks.masks.config import STEPS, choose_grid
 from labelmend.tasks.masks.evidence import Cells, ConfusionEntries, Evidence, gather_evidence
 from labelmend.tasks.masks.learner import MaskLearner
 from labelmend.tasks.masks.metrics import confusion_matrix, overall_metrics
 from labelmend.tasks.masks.ranking import rank
-from labelmend.tasks.protocol import Finder, RunContext
+from labelmend.tasks.protocol import Predictor, RunContext
 
 if TYPE_CHECKING:
     from labelmend.tasks.masks.segment import ImageSegmenter
@@ -34,25 +35,27 @@ class MaskTask:
     name = "masks"
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
-        assert dataset.coding
+        assert dataset.mask_encoding
         self.dataset, self.settings = dataset, settings
         self.learner = MaskLearner(
             grid=choose_grid(dataset.samples),
             classes=len(dataset.classes),
-            coding=dataset.coding,
+            mask_encoding=dataset.mask_encoding,
             regularizer=settings.regularizer,
             steps=STEPS,
             tune_blocks=settings.tune_blocks,
             epochs=settings.epochs,
         )
         # A fold's model is only compared with labelled pixels, where a regulariser changes little.
-        self.judge = replace(self.learner, regularizer="none", steps=STEPS // 2)
+        self.cv_learner = replace(self.learner, regularizer="none", steps=STEPS // 2)
 
     def check_inputs(self) -> str:
         """Return an empty digest, because no option of this task names a file."""
         return ""
 
-    def predict(self, model: bytes, samples: list[Sample], features: Features, name: str) -> bytes:
+    def predict(
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
+    ) -> bytes:
         """Return the evidence about each labelled image, as JSON."""
 
         def examine(segmenter: "ImageSegmenter") -> Evidence:
@@ -60,10 +63,12 @@ class MaskTask:
             rng = np.random.default_rng(int(sample.digest, 16))
             return gather_evidence(sample.image, cells, rng)
 
-        labelled = [sample for sample in samples if sample.taught]
-        return EVIDENCE.dump_json(self.judge.map_images(examine, model, labelled, features, name))
+        labelled = [sample for sample in samples if sample.class_ids]
+        return EVIDENCE.dump_json(
+            self.cv_learner.map_images(examine, model, labelled, features, name)
+        )
 
-    def _predicted_cells(self, segmenter: "ImageSegmenter", features: Features) -> Cells:
+    def _predicted_cells(self, segmenter: "ImageSegmenter", features: FeatureStore) -> Cells:
         cells = Cells(self.learner.load_mask(segmenter.sample, features))
         cells.set_prediction(segmenter.probabilities(cells.pixels))
         return cells
@@ -72,13 +77,13 @@ class MaskTask:
         """Return the predictions unchanged. Scoring needs the pixels, so `predict` does it."""
         return predictions
 
-    def merge(self, scores: list[bytes]) -> Verdict:
+    def merge(self, scores: list[bytes]) -> AuditResult:
         """Rank the images of all folds together."""
         evidence = [image for fold in scores for image in EVIDENCE.validate_json(fold)]
         evidence.sort(key=lambda image: image.image)
         return rank(self.dataset, evidence, self.settings.threshold)
 
-    def reconsider(self, first: Verdict, folds: Folds, run: RunContext) -> Verdict:
+    def rescore(self, first: AuditResult, folds: Folds, run: RunContext) -> AuditResult:
         """Add a proposed mask for each image that has scribbles or no mask.
 
         The masks come from the model that `mend` saves, which has trained on their own strokes.
@@ -93,7 +98,7 @@ class MaskTask:
             )
         return first
 
-    def _complete(self, segmenter: "ImageSegmenter", features: Features) -> Finding:
+    def _complete(self, segmenter: "ImageSegmenter", features: FeatureStore) -> Finding:
         """Return the proposal of a full mask. Its pixels and its uncertainty go to the cache."""
         sample = segmenter.sample
         bias = mending.scribble_bias(sample, len(self.dataset.classes))
@@ -103,23 +108,23 @@ class MaskTask:
         uncertainty = ((1 - confidence) * 255).round().astype(np.uint8)
         return Finding(
             image=sample.image,
-            kind="completed" if sample.taught else "pseudo_label",
+            kind="completed" if sample.class_ids else "pseudo_label",
             score=confidence.mean(),
             certainty=confidence.mean(),
             layers=[mask_files.write_layer(features.store, layer) for layer in (mask, uncertainty)],
-            detail="a full mask from its strokes" if sample.taught else "a mask by the model",
+            detail="a full mask from its strokes" if sample.class_ids else "a mask by the model",
         )
 
-    def propose(self, verdict: Verdict, confidence: float) -> Mending:
+    def propose(self, audit_result: AuditResult, confidence: float) -> Mending:
         """Return the masks to write, and the findings that are left for review."""
-        return mending.propose(self.dataset, verdict, confidence)
+        return mending.propose(self.dataset, audit_result, confidence)
 
     def mended(self, decided: Mending) -> list[Sample]:
         """Return the samples to retrain on."""
         return mending.training_samples(self.dataset, decided)
 
     def evaluate(
-        self, model: bytes, samples: list[Sample], features: Features, name: str
+        self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> Figures:
         """Return the model's mean IoU and accuracy on the samples' labelled pixels."""
 
@@ -129,29 +134,31 @@ class MaskTask:
         entries = self.learner.map_images(confusion, model, samples, features, name)
         return overall_metrics(confusion_matrix(entries, len(self.dataset.classes)))
 
-    def describe(self) -> Card:
+    def describe(self) -> ModelCard:
         """Return what is saved beside the weights, to run the model again."""
         classes, grid = self.dataset.classes, self.learner.grid
-        return Card(task="masks", kind="segmenter", classes=classes, grid=grid)
+        return ModelCard(task="masks", kind="segmenter", classes=classes, grid=grid)
 
     def auto_labeller(self, light: bool = False) -> None:
         """Return None, because a predicted mask is only proposed to people."""
 
 
-def mask_predictor(card: Card) -> Finder:
+def mask_predictor(card: ModelCard) -> Predictor:
     """Return the function that runs the saved model which the card describes."""
-    learner = MaskLearner(card.grid, len(card.classes), Coding())
+    learner = MaskLearner(card.grid, len(card.classes), MaskEncoding())
 
-    def predict_image(segmenter: "ImageSegmenter") -> Answer:
+    def predict_image(segmenter: "ImageSegmenter") -> ImagePrediction:
         mask, confidence = segmenter.segment()
         present = [card.classes[label] for label in mask_files.count_values(mask)]
-        return Answer(
-            found=[Found(label=name, confidence=confidence.mean()) for name in present],
+        return ImagePrediction(
+            labels=[PredictedLabel(label=name, confidence=confidence.mean()) for name in present],
             mask=mask_files.to_base64(mask),
-            doubt=1 - confidence.mean(),
+            uncertainty=1 - confidence.mean(),
         )
 
-    def predict(model: bytes, samples: list[Sample], features: Features, name: str) -> list[Answer]:
+    def predict(
+        model: bytes, samples: list[Sample], features: FeatureStore, name: str
+    ) -> list[ImagePrediction]:
         return learner.map_images(predict_image, model, samples, features, name)
 
     return predict

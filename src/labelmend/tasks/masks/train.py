@@ -11,7 +11,7 @@ from labelmend.core.parallel import prefetch
 from labelmend.data.images import room_for
 from labelmend.models.augment import jitter_colours, random_window
 from labelmend.models.device import device, on_threads
-from labelmend.models.features import Features
+from labelmend.models.features import FeatureStore
 from labelmend.models.network import Network
 from labelmend.models.projection import principal_projection
 from labelmend.models.training import fit
@@ -29,7 +29,7 @@ WARM_UP = 0.2
 
 
 def train(
-    config: SegmenterConfig, samples: list[Sample], features: Features, seed: int, name: str
+    config: SegmenterConfig, samples: list[Sample], features: FeatureStore, seed: int, name: str
 ) -> bytes:
     """Return the weights of a model trained on the samples' labelled pixels.
 
@@ -38,12 +38,14 @@ def train(
     """
 
     def has_labelled_pixel(sample: Sample) -> bool:
-        if sample.taught and sample.mask and sample.mask.edits:  # Edits may unlabel every stroke.
+        if (
+            sample.class_ids and sample.mask and sample.mask.edits
+        ):  # Edits may unlabel every stroke.
             return bool(config.load_mask(sample, features).min() < UNLABELLED)
-        return bool(sample.taught)
+        return bool(sample.class_ids)
 
     samples = sorted(filter(has_labelled_pixel, samples), key=lambda sample: sample.digest)
-    samples = rarest_first(samples, lambda sample: sample.taught)[:MAX_IMAGES]
+    samples = rarest_first(samples, lambda sample: sample.class_ids)[:MAX_IMAGES]
     model = _train_on_stored_tokens(config, samples, features, seed, name)
     if config.tune_blocks:
         tuning = Tuning(features, config.tune_blocks, config.epochs, seed, name)
@@ -53,14 +55,14 @@ def train(
 
 @on_threads(1)
 def _train_on_stored_tokens(
-    config: SegmenterConfig, samples: list[Sample], features: Features, seed: int, name: str
+    config: SegmenterConfig, samples: list[Sample], features: FeatureStore, seed: int, name: str
 ) -> Segmenter:
     generator = torch.Generator().manual_seed(seed)
     projection = principal_projection(samples, config.grid, features, PROJECTED_WIDTH)
     model = Segmenter(projection["weight"].shape[1], config.classes)
     model.project.load_state_dict(projection)
     model.initialise(generator)
-    class_ids = torch.tensor([label for sample in samples for label in sample.taught])
+    class_ids = torch.tensor([label for sample in samples for label in sample.class_ids])
     model.known[:] = torch.isin(torch.arange(config.classes), class_ids)
     model.to(device())
 
@@ -68,7 +70,7 @@ def _train_on_stored_tokens(
         rng = np.random.default_rng([seed, int(sample.digest, 16)])
         with room_for(sample):
             mask = config.load_mask(sample, features)
-            return PixelPool.draw(features.pictures.load(sample), mask, config.grid, rng)
+            return PixelPool.draw(features.image_loader.load(sample), mask, config.grid, rng)
 
     pools = list(prefetch(draw_pool, samples))
     # Tokens are held in float16 to save memory. A batch is widened before it is stacked, since
@@ -96,7 +98,7 @@ def _tune(model: Segmenter, config: SegmenterConfig, samples: list[Sample], tuni
     features, generator = tuning.features, torch.Generator().manual_seed(tuning.seed)
 
     def make_example(sample: Sample, _: int, rng: np.random.Generator) -> tuple[PixelPool, Tensor]:
-        mask, image = config.load_mask(sample, features), features.pictures.load(sample)
+        mask, image = config.load_mask(sample, features), features.image_loader.load(sample)
         x1, y1, x2, y2 = map(round, sample.in_pixels(random_window(SMALLEST_WINDOW, rng)))
         if (mask[y1:y2, x1:x2] != UNLABELLED).any():
             image, mask = image.crop((x1, y1, x2, y2)), mask[y1:y2, x1:x2]

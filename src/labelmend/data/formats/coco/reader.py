@@ -83,7 +83,7 @@ def listed_images(
                 annotation.boxes.append(parse_box(record, categories, where))
             except MalformedError as error:
                 annotation.faults.append(("malformed_label", where, str(error)))
-    labels.class_ids[file] = categories
+    labels.class_names_by_id[file] = categories
     used = {box.name for annotation in annotations.values() for box in annotation.boxes}
     labels.classes += [name for name in categories.values() if name in used]
     for key, file_name in file_names.items():
@@ -119,7 +119,7 @@ def read(source: Source, settings: Settings) -> Labels:
     }
     for file, listing in listings.items():
         if _only_lists_images(listing, with_objects):
-            del labels.class_ids[file]
+            del labels.class_names_by_id[file]
             for image, _ in listing:
                 labels.label_files.setdefault(image, []).append(file)  # its name may state a split
         else:

@@ -73,7 +73,7 @@ class _Document:
         return self.layout.dump(self.root | {"annotations": kept})
 
 
-Edit = tuple[_Document, Record, list[Finding]]
+MaskEdit = tuple[_Document, Record, list[Finding]]
 """A file, an image's record in it, and the changes with their places in that file."""
 
 
@@ -104,19 +104,19 @@ class CocoWriter(Writer):
     def files(self) -> dict[str, bytes]:
         return {file: self._documents[file].content() for file in self.written}
 
-    def _edits(self, sample: Sample, changes: list[Finding]) -> Iterator[Edit]:
+    def _edits(self, sample: Sample, changes: list[Finding]) -> Iterator[MaskEdit]:
         """Yield the edits for a labelled image, in each file that lists it."""
         audited = self._documents[sample.label_file].listings[sample.image][0]
         for document in self._documents.values():
             for listing in document.listings.get(sample.image, ()):
                 located = changes_for_copy(changes, audited.boxes, listing.boxes)
-                if document.file not in self.dataset.class_ids:  # a keypoint file
+                if document.file not in self.dataset.class_names_by_id:  # a keypoint file
                     located = [c for c in located if _concerns(document, c)]
                     _require_same_objects(document, changes, located)
                 if located:
                     yield document, document.images[listing.id], located
 
-    def _first_edits(self, sample: Sample, changes: list[Finding]) -> Iterator[Edit]:
+    def _first_edits(self, sample: Sample, changes: list[Finding]) -> Iterator[MaskEdit]:
         """Yield the edits that add an unlabelled image to the files that cover its neighbour's."""
         neighbour = self.neighbour_in_split(sample)
         for document in self._files_covering[neighbour.label_file]:
@@ -174,7 +174,7 @@ class CocoWriter(Writer):
     @cached_property
     def _documents(self) -> dict[str, _Document]:
         """The audited files, and the keypoint files that repeat some of their objects."""
-        documents = {file: _Document(self.source, file) for file in self.dataset.class_ids}
+        documents = {file: _Document(self.source, file) for file in self.dataset.class_names_by_id}
         # A file without objects shows no schema, so its new annotations follow the largest file's.
         largest = max((d.schema for d in documents.values()), key=lambda s: s.total.total())
         for document in documents.values():
@@ -190,7 +190,7 @@ class CocoWriter(Writer):
     @cached_property
     def _files_covering(self) -> dict[str, list[_Document]]:
         """For each audited file, the files that list all of its images, including itself."""
-        audited = [self._documents[file] for file in self.dataset.class_ids]
+        audited = [self._documents[file] for file in self.dataset.class_names_by_id]
         return {
             document.file: [d for d in audited if document.listings.keys() <= d.listings.keys()]
             for document in audited

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from labelmend.core.dataset import Coding
+from labelmend.core.dataset import MaskEncoding
 from labelmend.data.formats.writer import RefusedError
 from labelmend.data.images import UnreadableImageError, decode
 from labelmend.data.large_images import row_bands
@@ -22,15 +22,17 @@ LOSSLESS: dict[str, dict[str, Any]] = {
 DEEP_TYPES = {"I": "int32", "F": "float32", "I;16": "<u2", "I;16L": "<u2", "I;16B": ">u2"}
 
 
-def encode_like(example: bytes, coding: Coding, wanted: Indices, before: Indices | None) -> bytes:
+def encode_like(
+    example: bytes, mask_encoding: MaskEncoding, wanted: Indices, before: Indices | None
+) -> bytes:
     """Return a file that holds `wanted`, in the format, mode and palette of the file `example`.
 
     `before` is what `example` itself holds, if it is the file being edited. Pixels whose class is
     unchanged then keep their exact value. Raises RefusedError unless the file reads back as meant.
     """
-    content = _encode(example, coding, wanted, before)
+    content = _encode(example, mask_encoding, wanted, before)
     try:
-        read_back = indices_of(values_of(content, coding.coloured), coding)
+        read_back = indices_of(values_of(content, mask_encoding.coloured), mask_encoding)
     except UnreadableImageError as error:
         raise RefusedError(f"the new mask could not be read back: {error}") from error
     if not np.array_equal(read_back, wanted):
@@ -38,13 +40,15 @@ def encode_like(example: bytes, coding: Coding, wanted: Indices, before: Indices
     return content
 
 
-def _encode(example: bytes, coding: Coding, wanted: Indices, before: Indices | None) -> bytes:
+def _encode(
+    example: bytes, mask_encoding: MaskEncoding, wanted: Indices, before: Indices | None
+) -> bytes:
     image = decode(example)
     file_format = image.format or ""
     if getattr(image, "is_animated", False) and before is not None:
         raise RefusedError("the mask file has several pages, and the others would be lost")
     has_channels = len(image.getbands()) > 1
-    class_values = _class_values(coding, as_colours=has_channels and coding.coloured)
+    class_values = _class_values(mask_encoding, as_colours=has_channels and mask_encoding.coloured)
     used = np.zeros(len(class_values), bool)
     for rows in row_bands(*wanted.shape):
         used[wanted[rows]] = True
@@ -64,10 +68,10 @@ def _encode(example: bytes, coding: Coding, wanted: Indices, before: Indices | N
     return file.getvalue()
 
 
-def _class_values(coding: Coding, as_colours: bool) -> Values:
+def _class_values(mask_encoding: MaskEncoding, as_colours: bool) -> Values:
     """Return the value that each class index is written as."""
     values = np.full(256, TRANSPARENT, np.int32)
-    for value, label in reversed(coding.classes.items()):
+    for value, label in reversed(mask_encoding.classes.items()):
         if (value >= COLOURED) == as_colours:
             values[label] = value
     return values

@@ -52,7 +52,9 @@ def read(source: Source, settings: Settings) -> Labels:
     class_lists = {config.names for config in read_configs(source).values()}
     if len(class_lists) > 1:
         raise InputError("several files name different classes; keep one")
-    labels.class_ids[""] = {str(i): name for names in class_lists for i, name in names if name}
+    labels.class_names_by_id[""] = {
+        str(i): name for names in class_lists for i, name in names if name
+    }
     labels.colours = read_colour_map(source)
     if set_names == [VOC_CLASS_MASKS] and not (labels.colours or class_lists):
         labels.colours = voc_colour_map()

@@ -19,9 +19,11 @@ CLASS_NAMES = "masks/classes.txt"
 
 class MaskWriter(Writer):
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
-        store, coding = self.source.store, self.dataset.coding
-        assert coding
-        mask = mask_files.load(store, coding, with_edits(sample, self.dataset.classes, changes, []))
+        store, mask_encoding = self.source.store, self.dataset.mask_encoding
+        assert mask_encoding
+        mask = mask_files.load(
+            store, mask_encoding, with_edits(sample, self.dataset.classes, changes, [])
+        )
         for change in (change for change in changes if change.layers):
             cache = open_store(self.settings.cache, self.settings.endpoint)
             mask = fill_unlabelled(mask, mask_files.pixels_of(cache.read(change.layers[0])))
@@ -29,8 +31,10 @@ class MaskWriter(Writer):
             return self._beside_the_shapes(sample, mask)
         example = sample if sample.label_file else self._nearest_with_mask(sample)
         file = sample.label_file or self._file_like(sample, example)
-        before = mask_files.load(store, coding, sample) if sample.label_file else None
-        self.written[file] = encode_like(store.read(example.label_file), coding, mask, before)
+        before = mask_files.load(store, mask_encoding, sample) if sample.label_file else None
+        self.written[file] = encode_like(
+            store.read(example.label_file), mask_encoding, mask, before
+        )
         return file
 
     def _nearest_with_mask(self, sample: Sample) -> Sample:

@@ -23,7 +23,7 @@ from labelmend.data.formats.writer import (
 )
 from labelmend.data.tags import edit_cell
 
-Edit = Callable[[], object]
+MaskEdit = Callable[[], object]
 """An edit that has been checked, but not yet made."""
 
 
@@ -94,7 +94,7 @@ class ToolWriter(Writer):
 
     def _plan_boxes(
         self, listings: list[_Listing], sample: Sample, changes: list[Finding]
-    ) -> Iterator[tuple[_Listing, list[Edit]]]:
+    ) -> Iterator[tuple[_Listing, list[MaskEdit]]]:
         # Where another entry is labelled, an unlabelled one stays so: it would lack the old boxes.
         listings = [listing for listing in listings if listing.entry.labelled()] or listings
         audited = listings[0].boxes()
@@ -104,7 +104,7 @@ class ToolWriter(Writer):
 
     def _box_edits(
         self, listing: _Listing, sample: Sample, changes: list[Finding]
-    ) -> Iterator[Edit]:
+    ) -> Iterator[MaskEdit]:
         document, entry, shapes = listing.document, listing.entry, listing.shapes()
         records, has_unread = shape_records(entry, shapes) if entry.labelled() else ({}, False)
         if has_unread:
@@ -137,7 +137,7 @@ class ToolWriter(Writer):
 
     def _plan_cells(
         self, listings: list[_Listing], sample: Sample, changes: list[Finding]
-    ) -> Iterator[tuple[_Listing, list[Edit]]]:
+    ) -> Iterator[tuple[_Listing, list[MaskEdit]]]:
         by_column = defaultdict(list)
         for change in changes:
             head = self._heads[change.head]

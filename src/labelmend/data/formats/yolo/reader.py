@@ -6,8 +6,9 @@ Ultralytics keeps them in `labels/` for the images in `images/`, and Darknet bes
 from collections import Counter
 from pathlib import PurePosixPath
 
+from labelmend.core.options import ExtraColumns
 from labelmend.core.parallel import prefetch
-from labelmend.core.settings import ExtraColumns, Settings
+from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Annotation, Labels, RawBox
 from labelmend.data.formats.parsing import MalformedError, number
 from labelmend.data.formats.source import Source, stem
@@ -119,7 +120,7 @@ def read(source: Source, settings: Settings) -> Labels:
     labels.classes = [name for config in configs.values() for _, name in config.names if name]
     ids = dict(config_for(next(iter(pairs.values())), configs).names)
     unnamed = {box.name: box.name for a in labels.annotations.values() for box in a.boxes}
-    labels.class_ids[""] = {str(index): name for index, name in ids.items()} or unnamed
+    labels.class_names_by_id[""] = {str(index): name for index, name in ids.items()} or unnamed
     for image, file in pairs.items():
         if images_per_file[file] > 1:
             detail = f"{images_per_file[file]} images of one name share this label file"

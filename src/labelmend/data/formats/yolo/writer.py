@@ -81,7 +81,7 @@ class YoloWriter(Writer):
 
     @cached_property
     def _mostly_outlined(self) -> bool:
-        files = [sample.label_file for sample in self.dataset.samples if sample.taught]
+        files = [sample.label_file for sample in self.dataset.samples if sample.class_ids]
         sampled = files[:: 1 + len(files) // SAMPLED_FILES]
         texts = map(self.source.text, sampled)
         outlined = sum(any(map(self._is_outlined, text.splitlines())) for text in texts)
