@@ -196,7 +196,7 @@ def test_an_accepted_mask_is_the_one_that_the_reviewer_saw(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("edit", "lapsed"), [({}, False), ({"a.txt": ""}, True), ({"a.jpg": jpeg(2)}, True)]
+    ("edit", "lapsed"), [({}, False), ({"a.txt": "2" + ROW[1:]}, True), ({"a.jpg": jpeg(2)}, True)]
 )
 def test_a_note_counts_the_accepted_fixes_that_have_lapsed(tmp_path, edit, lapsed):
     accept = decide(read(tmp_path, BOXES), "accept", relabelling("bolt"))
