@@ -110,6 +110,18 @@ def test_a_weak_model_is_named_as_the_obstacle_once_the_sample_is_full():
     assert "the model must improve" in project.column.obstacles[-1]
 
 
+def test_errors_of_low_confidence_count_in_the_labels_needed():
+    project = Project(3000, 0, random_share=1)
+    project.wrong = project.confidence < 0.65
+    project.label(project.select(80))
+    project.select(1)
+    needed = project.column.more_needed
+    assert not project.auto_labels and needed > 15
+    project.label(project.select(2 * needed))
+    project.select(1)
+    assert project.auto_labels
+
+
 def test_a_new_sample_begins_when_too_much_of_the_old_one_is_deleted():
     project = answered_once()
     project.present = ~project.labels.astype(bool) | (project.truth == 0)

@@ -16,6 +16,8 @@ from labelmend.core.hashing import digest
 
 CHOSEN_WEIGHT = 0.25
 """In estimating accuracy, a label that was chosen for being hard counts less than a random one."""
+ERRORS_CONSIDERED = 10
+"""In estimating the labels needed, a threshold is tried above each of this many errors."""
 MAX_CLASSES = 200
 
 
@@ -127,19 +129,20 @@ def _explain(
     if outcome.auto_labelled or not outcome.pool:
         return
 
-    wrong = 0
+    # A threshold can lie just above any error, or below them all. This maps the number of errors
+    # above it to the share of the pool above it.
+    wrong, shares = 0, {0: 1.0}
     if predictions:
-        # Errors among the less confident half need not be passed: the threshold can lie above them.
-        scores = _scores(state, predictions)
-        confident = scores >= np.median(scores[calibration.pool])
-        mistaken = confident & column.labelled & ~_correct(column, predictions)
-        wrong = int(mistaken[calibration.rows].sum())
+        scores, mistaken = _scores(state, predictions), ~_correct(column, predictions)
+        errors = calibration.rows[(mistaken & column.labelled)[calibration.rows]]
+        highest = enumerate(np.sort(scores[errors])[::-1][:ERRORS_CONSIDERED])
+        shares = {above: (scores[calibration.pool] > score).mean() for above, score in highest}
+        wrong = len(errors)
+        shares[wrong] = 1.0
     else:
         obstacles.append("There is no model until two classes are labelled outside the sample.")
     if wrong:
-        obstacles.append(
-            f"The model's errors in the random sample, where it is most confident: {wrong}."
-        )
+        obstacles.append(f"The model's errors in the random sample: {wrong}.")
     unreached = column.unanswered & (column.times_skipped == 0)
     if waiting := int((unreached & state.asked).sum()):
         obstacles.append(
@@ -148,9 +151,12 @@ def _explain(
         )
     risk = _next_test(state, column, "", final=False).risk_share * (1 - settings.bound_confidence)
     undrawn = len(calibration.pool) + int(unreached.sum())
-    needed = bound.more_needed(
-        undrawn, wrong + calibration.lost, calibration.rate, settings.max_error, risk
+    limits = calibration.rate, settings.max_error, risk
+    estimates = (
+        bound.more_needed(undrawn, above + calibration.lost, *limits, share)
+        for above, share in shares.items()
     )
+    needed = min(filter(None, estimates), default=None)
     outcome.more_needed = needed or undrawn
     if needed is not None and needed <= state.still_to_draw(column).sum():
         obstacles.append(

@@ -68,15 +68,16 @@ def certified_threshold(
 
 
 def more_needed(
-    pool_size: int, errors: int, rate: float, max_error: float, risk: float
+    pool_size: int, errors: int, rate: float, max_error: float, risk: float, share: float = 1
 ) -> int | None:
     """Return about how many more random labels could pass a test, if none of them is an error.
 
-    Returns None if the pool would be used up first.
+    The test is of a threshold that `share` of the pool and `errors` known errors lie above. The
+    result is None if the pool would be used up first.
     """
     further = np.arange(1, pool_size)
     rates = rate + (1 - rate) * further / max(1, pool_size)
-    enough = p_value(errors, pool_size - further, rates, max_error) <= risk
+    enough = p_value(errors, share * (pool_size - further), rates, max_error) <= risk
     return int(further[enough][0]) if enough.any() else None
 
 
