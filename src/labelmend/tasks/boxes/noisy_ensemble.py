@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit, softmax
 
 from labelmend.tasks.calibration import PRIOR_LABELS, PRIOR_RATE
-from labelmend.tasks.label_noise import Floats, Indices, LabelNoise
+from labelmend.tasks.label_noise import Floats, Indices, LabelNoise, without_given
 
 MAX_WEIGHT = 3
 
@@ -26,8 +26,7 @@ class NoisyEnsemble:
     def error_probabilities(self, log_probabilities: Floats, given: Indices) -> Floats:
         """Return the probability that each given label is wrong."""
         posterior = self.noise.posterior(self.probabilities(log_probabilities), given)
-        posterior[np.arange(len(given)), given] = 0
-        return np.asarray(posterior.sum(1).clip(max=1))
+        return np.asarray(without_given(posterior, given).sum(1).clip(max=1))
 
 
 def fit_noisy_ensemble(

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -98,9 +97,9 @@ def _estimate_noise(counts: Floats) -> LabelNoise:
     """Return uniform noise, moved towards counts [true, given] as far as chance cannot explain."""
     classes, sizes = len(counts), counts.sum(1, keepdims=True)
     rate = _smoothed_rate(counts.sum() - counts.trace(), counts.sum())
-    uniform = LabelNoise.uniform(rate, classes).matrix
+    uniform = LabelNoise.uniform(rate, classes).matrix()
     chi_square = ((counts - sizes * uniform) ** 2 / (sizes * uniform + 0.5)).sum()
     degrees_of_freedom = classes * (classes - 1)
     real_share = 1 - degrees_of_freedom / max(chi_square, degrees_of_freedom)
     observed = (counts + PRIOR_LABELS_PER_CLASS * uniform) / (sizes + PRIOR_LABELS_PER_CLASS)
-    return LabelNoise(np.asarray(uniform + real_share * (observed - uniform)))
+    return LabelNoise.from_matrix(uniform + real_share * (observed - uniform))

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from labelmend.core.dataset import Dataset, Head
 from labelmend.tasks.classes.noise import fit_noise_model
-from labelmend.tasks.label_noise import TINY, Floats, Indices
+from labelmend.tasks.label_noise import TINY, Floats, Indices, without_given
 
 MIN_LABELS = 3
 MIN_STANDARD_ERRORS = 2.3
@@ -34,10 +34,12 @@ class HeadAudit:
     """For each class. A label is never changed from or to a class that cannot be judged."""
     scale: float
     """The factor that calibrates the model's logits."""
+    unexplained_share: float
+    """As in `NoiseFit`: above 0, the estimate of the noise cannot be relied on."""
 
     def alternatives(self) -> Floats:
         """Return the posterior with 0 at each given label. A row sums to the error probability."""
-        return _without_given(self.posterior, self.given)
+        return without_given(self.posterior, self.given)
 
 
 def audit_head(head: Head, dataset: Dataset, log_probabilities: Floats) -> HeadAudit:
@@ -57,16 +59,13 @@ def audit_head(head: Head, dataset: Dataset, log_probabilities: Floats) -> HeadA
     shares = (class_sizes / len(given))[given]
     evidence = (1 - fit.label_probabilities / shares).clip(0)
     limits = np.where(shares < SMALL_CLASS / classes, evidence, 1) * can_judge[given]
-    posterior = _without_given(fit.posterior * can_judge, given)
+    posterior = without_given(fit.posterior * can_judge, given)
     posterior *= np.minimum(1, limits / (posterior.sum(1) + TINY))[:, None]
     posterior[np.arange(len(rows)), given] = 1 - posterior.sum(1)
-    return HeadAudit(head, rows, given, logits.argmax(1), posterior, aucs, can_judge, fit.scale)
-
-
-def _without_given(probabilities: Floats, given: Indices) -> Floats:
-    others = probabilities.copy()
-    others[np.arange(len(given)), given] = 0
-    return others
+    predicted = logits.argmax(1)
+    return HeadAudit(
+        head, rows, given, predicted, posterior, aucs, can_judge, fit.scale, fit.unexplained_share
+    )
 
 
 def _is_above_chance(aucs: Floats, class_sizes: Indices) -> NDArray[np.bool_]:

@@ -38,7 +38,7 @@ def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> Audit
         ranking=sorted(_image_scores(dataset, audits), key=lambda entry: -entry.score),
         classes=[quality for audit in audits for quality in _class_qualities(dataset, audit)],
         quality=accuracies([(audit.predicted, audit.given) for audit in audits]),
-        too_weak="" if any(audit.can_judge.any() for audit in audits) else TOO_WEAK,
+        too_weak=_weakness(audits),
         threshold=threshold,
         noise=[_noise_matrix(audit) for audit in audits],
         scales=[audit.scale for audit in audits],
@@ -53,6 +53,20 @@ def accuracies(heads: list[tuple[Indices, Indices]]) -> Figures:
         for predicted, labels in heads
     ]
     return {"accuracy": float(np.mean(plain)), "balanced_accuracy": float(np.mean(balanced))}
+
+
+def _weakness(audits: list[HeadAudit]) -> str:
+    """Return why the model cannot be trusted to judge the labels, or an empty string."""
+    if not any(audit.can_judge.any() for audit in audits):
+        return TOO_WEAK
+    worst = max(audits, key=lambda audit: audit.unexplained_share)
+    if not worst.unexplained_share:
+        return ""
+    of_head = f" for {worst.head.name}" if len(audits) > 1 else ""
+    return (
+        f"Even where it is most confident, it disagrees with {worst.unexplained_share:.0%} of the "
+        f"labels{of_head}, and it cannot tell whether those labels or its predictions are wrong."
+    )
 
 
 def _image_scores(dataset: Dataset, audits: list[HeadAudit]) -> Iterator[ImageScore]:
