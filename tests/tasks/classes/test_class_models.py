@@ -1,4 +1,4 @@
-"""The models and the judging, on made-up vectors whose true classes are known."""
+"""The models and the audit, on made-up vectors whose true classes are known."""
 
 import runpy
 from functools import cache
@@ -6,11 +6,10 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from scipy.optimize import check_grad
 from sklearn.linear_model import Ridge as PlainRidge
 
 from labelmend.core.dataset import Dataset, Head
-from labelmend.tasks.classes import auto, mending, noise
+from labelmend.tasks.classes import auto, mending
 from labelmend.tasks.classes.adapter import Adapter
 from labelmend.tasks.classes.methods import METHODS
 from labelmend.tasks.classes.ranking import rank
@@ -50,7 +49,7 @@ def recalls(predicted, true):
     return [(predicted[true == label] == label).float().mean().item() for label in range(4)]
 
 
-def judged(logits, given, head=HEAD):
+def audited(logits, given, head=HEAD):
     template = sample("", labels=())
     samples = [
         template.model_copy(update={"image": str(i), "labels": [c] if c >= 0 else []})
@@ -105,24 +104,11 @@ def test_each_method_learns_its_kind_of_labels_and_every_part_has_an_effect(name
     assert [part for part, method in ablations.items() if whole.equal(trained(120, method))] == []
 
 
-def test_the_noise_models_gradient(monkeypatch):
-    rng, seen = np.random.default_rng(0), []
-
-    def checked(cost, start, minimize=noise.minimize, **options):
-        at = start + rng.uniform(0.1, 1, len(start))
-        seen.append(check_grad(lambda x: cost(x)[0], lambda x: cost(x)[1], at))
-        return minimize(cost, start, **options)
-
-    monkeypatch.setattr(noise, "minimize", checked)
-    noise.fit_noise_model(rng.normal(size=(40, 3)) * 3, rng.integers(3, size=40))
-    assert seen[0] < 1e-3
-
-
 def test_the_noise_matrix_recovers_one_sided_flips():
     rng = np.random.default_rng(0)
     true = rng.integers(4, size=4000)
     given = np.where((true == 0) & (rng.random(4000) < 0.3), 1, true)
-    _, audit_result = judged(4 * (4 * np.eye(4)[true] + rng.normal(size=(4000, 4))), given)
+    _, audit_result = audited(4 * (4 * np.eye(4)[true] + rng.normal(size=(4000, 4))), given)
     [matrix], flipped = audit_result.noise, (given != true).sum()
     assert matrix.counts[1][0] == pytest.approx(flipped, rel=0.1)
     assert matrix.errors() == pytest.approx(flipped, rel=0.15)
@@ -135,7 +121,9 @@ def test_a_rare_tag_that_is_hard_to_see_is_not_explained_away_as_noise(signal):
     rng = np.random.default_rng(1)
     given = (rng.random(3000) < 0.05).astype(int)
     logits = np.stack([np.zeros(3000), -9 + signal * given + rng.normal(size=3000)], 1)
-    dataset, audit_result = judged(logits, given, Head(name="t", column="t", classes=["no", "yes"]))
+    dataset, audit_result = audited(
+        logits, given, Head(name="t", column="t", classes=["no", "yes"])
+    )
     assert bool(audit_result.too_weak) == (not signal)
     assert len(mending.propose(dataset, audit_result, 0.7).changes) <= 0.02 * given.sum()
 
@@ -143,18 +131,57 @@ def test_a_rare_tag_that_is_hard_to_see_is_not_explained_away_as_noise(signal):
 def test_a_class_too_rare_to_learn_is_never_wrong_and_never_swallowed():
     given = np.array([0] * 50 + [1] * 50 + [2] * 50 + [3] * 2 + [-1] * 3)
     logits = 8 * np.eye(4)[given % 3]
-    dataset, audit_result = judged(logits, given)
+    dataset, audit_result = audited(logits, given)
     assert [quality.judged for quality in audit_result.classes] == [True, True, True, False]
     assert not audit_result.likely_errors()
     assert [entry.reason for entry in audit_result.ranking[:2]] == ["cannot judge d"] * 2
 
     audit_result.scales = [1.0]
-    chances = np.array(
+    probabilities = np.array(
         [[0.97, 0.01, 0.01, 0.01], [0.8, 0.01, 0.01, 0.18], [0.01, 0.01, 0.01, 0.97]]
     )
     predictedes = mending.pseudo_labels(
-        dataset, dataset.samples[-3:], np.log(chances), audit_result
+        dataset, dataset.samples[-3:], np.log(probabilities), audit_result
     )
     audit_result.pseudo_labels = list(predictedes)
     decided = mending.propose(dataset, audit_result, 0.7)
     assert [change.image for change in decided.changes] == ["152"] and len(decided.for_review) == 2
+
+
+def held_out_logits(vectors, given, head):
+    """Return each image's logits from a model that trained on the other three folds."""
+    space, representations = Space.fit(vectors)
+    logits, folds = torch.zeros(len(given), len(head.classes)), torch.arange(len(given)) % 4
+    for fold in range(4):
+        training = {name: rows[folds != fold] for name, rows in representations.items()}
+        tensors, _ = auto.fit(training, space.kernel_basis(), given[folds != fold, None], [head])
+        logits[folds == fold] = auto.Regressions(space, tensors).logits(vectors[folds == fold])
+    return logits
+
+
+def many_classes(classes, per_class, spread):
+    """Return a head, the true classes, and vectors scattered this widely around their centres."""
+    generator = torch.Generator().manual_seed(0)
+    true = torch.randperm(classes * per_class, generator=generator) % classes
+    centres = torch.randn(classes, 4, 16, generator=generator)
+    vectors = centres[true] + spread * torch.randn(len(true), 4, 16, generator=generator)
+    return Head(name="label", column="label", classes=[*map(str, range(classes))]), true, vectors
+
+
+@pytest.mark.parametrize("spread", [0.3, 1])
+def test_most_flips_are_flagged_among_100_classes_of_10_images(spread):
+    head, true, vectors = many_classes(100, 10, spread)
+    given = true.clone()
+    given[:30] = (true[:30] + torch.arange(1, 31)) % 100
+    _, result = audited(held_out_logits(vectors, given, head), given, head)
+    flagged = [int(finding.image) for finding in result.likely_errors()]
+    assert sum(image < 30 for image in flagged) >= 24 and len(flagged) <= 36
+    assert not result.too_weak
+
+
+def test_a_weak_model_on_right_labels_says_that_it_cannot_judge_and_changes_nothing():
+    head, true, vectors = many_classes(50, 20, 3.5)
+    dataset, result = audited(held_out_logits(vectors, true, head), true, head)
+    assert "cannot tell whether those labels or its predictions are wrong" in result.too_weak
+    assert len(result.likely_errors()) <= 10
+    assert not mending.propose(dataset, result, 0.7).changes

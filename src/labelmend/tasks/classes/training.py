@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from labelmend.core.dataset import Sample, rarest_first
 from labelmend.models.device import device, on_threads
 from labelmend.models.features import FeatureStore
-from labelmend.models.network import Network
+from labelmend.models.tuning import tunable_backbone
 from labelmend.models.vectors import STRONG_VIEWS, Vectors
 from labelmend.storage.keys import cache_key
 from labelmend.tasks.classes import auto, imbalance
@@ -186,8 +186,7 @@ def _train_adapters(
     if not spec.tune_blocks:
         return trained
     for net in nets:
-        net.backbone = Network(features.backbone, features.endpoint)
-        net.backbone.unfreeze(spec.tune_blocks)
+        net.backbone = tunable_backbone(features, spec.tune_blocks)
     live = LiveViews(
         given,
         class_exists,

@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelmend.core.dataset import Sample
-from labelmend.core.parallel import prefetch
-from labelmend.data.images import ImageLoader, room_for
+from labelmend.data.images import ImageLoader
 from labelmend.models import augment
 from labelmend.models.device import autocast, device
+from labelmend.models.tuning import augmented_examples
 from labelmend.models.vectors import strong_grid
 from labelmend.models.views import pad_to_square
 from labelmend.tasks.classes.adapter import Adapter
@@ -107,11 +107,9 @@ class LiveViews(TrainingData):
     def _pixels(self, rows: Tensor, augmentation: Callable[..., np.ndarray], grid: int) -> Tensor:
         seed = int(torch.randint(2**31, (), generator=self.generator))
 
-        def load_view(numbered_row: tuple[int, int]) -> np.ndarray:
-            position, row = numbered_row
-            with room_for(sample := self.samples[row]):
-                image = pad_to_square(self.image_loader.load(sample))
-                return augmentation(image, grid, np.random.default_rng([seed, position]))
+        def load_view(sample: Sample, _: int, rng: np.random.Generator) -> np.ndarray:
+            return augmentation(pad_to_square(self.image_loader.load(sample)), grid, rng)
 
-        views = list(prefetch(load_view, enumerate(rows.tolist())))
+        samples = (self.samples[row] for row in rows.tolist())
+        views = list(augmented_examples(samples, seed, load_view))
         return torch.from_numpy(np.stack(views)).to(device())
