@@ -23,6 +23,10 @@ FINGERPRINT_SIDE = 16
 TRUE_SIZE = (0, 0)
 """A key of `Image.info` that no file can set."""
 
+# glibc keeps freed blocks of up to 32 MiB for the thread that used them. With Pillow's default of
+# 16 MiB, every thread would hold on to the memory of the largest image that it has ever decoded.
+Image.core.set_block_size(64 << 20)  # type: ignore[attr-defined]
+
 
 class UnreadableImageError(Exception):
     """A file cannot be used as an image or a mask. The message says why."""

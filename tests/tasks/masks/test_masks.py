@@ -12,6 +12,8 @@ import labelmend
 from labelmend.data.mask_files import load
 from support import ROOT, encoded, find, read, snapshot, table, tiny_backbone, write
 
+pytestmark = pytest.mark.slow
+
 SIZE = (150, 110)
 
 
