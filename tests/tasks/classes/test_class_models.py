@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import Ridge as PlainRidge
+from torch.nn import functional as F
 
 from labelmend.core.dataset import Dataset, Head
 from labelmend.tasks.classes import auto, mending
@@ -185,3 +186,24 @@ def test_a_weak_model_on_right_labels_says_that_it_cannot_judge_and_changes_noth
     assert "cannot tell whether those labels or its predictions are wrong" in result.too_weak
     assert len(result.likely_errors()) <= 10
     assert not mending.propose(dataset, result, 0.7).changes
+
+
+def test_heavy_noise_between_similar_classes_is_measured_with_few_images_of_each():
+    """The likelihood alone finds under 1% of these errors, which the model learns to expect."""
+    head, true, vectors = many_classes(50, 20, 1.5)
+    generator = torch.Generator().manual_seed(1)
+    centres = torch.stack([vectors[true == label].mean(0) for label in range(50)])
+    similarity = F.normalize(vectors.flatten(1)) @ F.normalize(centres.flatten(1)).T
+    hardness = (-similarity[range(len(true)), true]).argsort().argsort() / len(true)
+    resemblance = (16 * similarity).exp().scatter(1, true[:, None], 0)
+    mistakes = torch.multinomial(resemblance, 1, generator=generator)[:, 0]
+    is_wrong = torch.rand(len(true), generator=generator) < (2.5 * hardness - 1.6).sigmoid()
+    given = torch.where(is_wrong, mistakes, true)
+
+    dataset, result = audited(held_out_logits(vectors, given, head), given, head)
+    estimate = sum(entry.expected_errors for entry in result.ranking)
+    assert estimate == pytest.approx(is_wrong.sum().item(), rel=0.2) and not result.too_weak
+    flagged = [int(finding.image) for finding in result.likely_errors()]
+    assert 2 * is_wrong[flagged].sum() / (len(flagged) + is_wrong.sum()) > 0.8
+    changes = mending.propose(dataset, result, 0.7).changes
+    assert np.mean([int(c.proposed_label) == true[int(c.image)] for c in changes]) > 0.8

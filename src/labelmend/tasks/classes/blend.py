@@ -66,7 +66,8 @@ class Blend:
     def _step_weights(self, expert_logits: Tensor, given: Tensor) -> None:
         """Take a damped Newton step on the labels' log-likelihood, keeping the weights >= 0.
 
-        The derivatives are moments of the experts' logits, as in any softmax regression.
+        The derivatives are moments of the experts' logits, as in any softmax regression. Autograd
+        takes about five times as long to find them.
         """
         prior, posterior = self._prior_and_posterior(expert_logits, given)
         prior_mean, prior_covariance = _moments(expert_logits, prior)
