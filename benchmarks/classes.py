@@ -9,6 +9,8 @@ import json
 import runpy
 import sys
 import tempfile
+from bisect import bisect
+from collections import defaultdict
 from pathlib import Path
 from statistics import mean
 
@@ -16,6 +18,7 @@ from run import FIRST_SEED, HERE, labelmend, python
 
 F1, ACCURACY, BALANCED = "flagged_f1", "test_label_accuracy", "test_label_balanced"
 ESTIMATE = "estimate_over_truth"
+SCORE_BANDS = (0.05, 0.2, 0.5, 0.8, 0.95)
 CASES = {
     "cifar-aggregate": (1, [F1]),
     "cifar-worst": (1, [F1, ACCURACY]),
@@ -33,6 +36,16 @@ CASES = {
     "busi-clean": (1, [BALANCED]),
 }
 """Each with its number of seeds, which is 1 where the labels are not drawn, and its figures."""
+
+
+def calibration(ranking: list[dict], wrong: dict) -> str:
+    """Return the mean score and the share of wrong labels, for each band of scores."""
+    bands = defaultdict(list)
+    for row in ranking:
+        score = float(row["score"])
+        bands[bisect(SCORE_BANDS, score)].append((score, row["image"] in wrong))
+    means = (map(mean, zip(*bands[band], strict=True)) for band in sorted(bands))
+    return ", ".join(f"{score:.2f}: {share:.2f}" for score, share in means)
 
 
 def measure(cases: dict, name: str, seed: int, work: Path, cache: str) -> tuple[dict, list[dict]]:
@@ -56,6 +69,7 @@ def measure(cases: dict, name: str, seed: int, work: Path, cache: str) -> tuple[
     }
     if all(given for given, _, _ in pairs):
         ours |= cases["grade_ranking"](key, out)
+        ours["calibration"] = calibration(cases["read_csv"](out / "ranking.csv"), key["wrong"])
     return ours, [cases["grade"](case, peer, peer) for peer in sorted(peers.iterdir())]
 
 
@@ -90,6 +104,8 @@ def main(data: str, cache: str, *names: str) -> None:
             print(line)
         of_dataset = ("changed", "right before", "right after", "labelled after")
         print("  labels:", ", ".join(f"{k} {mean(run[k] for run in ours):.4f}" for k in of_dataset))
+        if "calibration" in ours[0]:
+            print("  score: share wrong, first seed:", ours[0]["calibration"])
 
 
 if __name__ == "__main__":
