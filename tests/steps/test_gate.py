@@ -12,6 +12,7 @@ from support import ROW, jpeg, read, tiny_backbone, write
 FILES = {f"{n}.jpg": jpeg(n) for n in range(4)} | {f"{n}.txt": ROW for n in range(4)}
 
 
+@pytest.mark.slow
 def test_a_model_that_is_too_weak_cannot_pass_the_gate(tmp_path):
     data, options = write(tmp_path / "data", FILES), {"backbone": tiny_backbone(tmp_path)}
     assert labelmend.audit(data, tmp_path / "out", folds=2, **options).too_weak
