@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))

@@ -1,8 +1,8 @@
 # From the repository's root:
 #   docker build --file docker/Dockerfile --target cpu|cuda|yolo --tag NAME .
 
-# Any image with a shell, Python 3.11 or later, and its venv module.
-ARG BASE=python:3.11-slim-bookworm
+# Any image with a shell, Python 3.14, and its venv module.
+ARG BASE=python:3.14-slim-trixie
 
 FROM ${BASE} AS python
 USER 0

@@ -15,7 +15,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: pip install 'kfp>=2.18,<3' awscli
       - name: Upload the labels
         env:

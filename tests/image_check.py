@@ -1,7 +1,9 @@
 """`make image-test`: build the CPU image, and run the compiled audit's own commands in it.
 
 It needs root and buildah. Without BASE it also needs debootstrap, to make a base image without
-a registry. BUILD_FLAGS go to `buildah bud`. With IMAGE, that image is checked and none is built.
+a registry. Debian's Python is too old, so that image gets a copy of the running one, which must lie
+in a folder of its own, as those of pyenv and uv do. BUILD_FLAGS go to `buildah bud`. With IMAGE,
+that image is checked and none is built.
 """
 
 import json
@@ -29,13 +31,15 @@ def buildah(*arguments):
 
 def debian_base(folder):
     """Build a base image with the host's pip settings and CAs, and return its id."""
-    flags = ["--variant=minbase", "--include=python3-venv,ca-certificates"]
+    # Debian's standard library brings the shared libraries that any Python's modules need.
+    flags = ["--variant=minbase", "--include=ca-certificates,libpython3-stdlib"]
     subprocess.run([program("debootstrap"), *flags, "bookworm", folder], check=True)
     shutil.copy(CA_BUNDLE, f"{folder}{CA_BUNDLE}")
     container = buildah("from", "scratch")
     buildah("copy", container, folder, "/")
+    buildah("copy", container, sys.base_prefix, sys.base_prefix)
     variables = {
-        "PATH": "/usr/local/bin:/usr/bin:/bin",
+        "PATH": f"{sys.base_prefix}/bin:/usr/local/bin:/usr/bin:/bin",
         "PIP_CERT": CA_BUNDLE,
         "SSL_CERT_FILE": CA_BUNDLE,
     }

@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> "type[GateError]":
+def __getattr__(name: str) -> type[GateError]:
     """Import GateError on first use, because its summary's types would slow down `--help`."""
     if name != "GateError":
         raise AttributeError(f"module 'labelmend' has no attribute {name!r}")

@@ -52,7 +52,7 @@ class Round(BaseModel):
     labels_digest: str = ""
     """Covers what `dataset_digest` leaves out. Format 1 does not have it."""
 
-    def has_same_data(self, later: "Round") -> bool:
+    def has_same_data(self, later: Round) -> bool:
         """Return whether no image or label changed between this round and a later one."""
         same_labels = self.labels_digest in ("", later.labels_digest)
         return same_labels and self.dataset_digest == later.dataset_digest

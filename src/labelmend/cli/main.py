@@ -118,10 +118,10 @@ def demo(
     print(f"Planted errors, to compare with: {out.rstrip('/')}/planted.csv")
 
 
-def _tell(run: Callable[[], "Told"]) -> None:
+def _tell(run: Callable[[], Told]) -> None:
     from labelmend.report.summary import GateError
 
-    def say(summary: "Told") -> None:
+    def say(summary: Told) -> None:
         places = (f"{name}: {address}" for name, address in summary.addresses().items())
         print(*summary.sentences(), *places, sep="\n")
 

@@ -159,7 +159,7 @@ class _Cluster:
             store = yaml.safe_load(launcher.get("providers", ""))[urlsplit(root).scheme]["default"]
             scheme = "http" if store.get("disableSSL") else "https"
             origin = f"{scheme}://{store['endpoint'].rpartition('://')[2]}"
-        except (LookupError, TypeError):  # no endpoint is named, so KFP's default is in use
+        except LookupError, TypeError:  # no endpoint is named, so KFP's default is in use
             return _Diagnosis(f"kept in {root}")
         except yaml.YAMLError:
             return _Diagnosis(

@@ -201,7 +201,7 @@ class Finding(BaseModel):
     layers: list[str] = []
     """The names in the cache of a completed mask and of the map of its uncertainty."""
 
-    def with_cause(self, cause: str) -> "Finding":
+    def with_cause(self, cause: str) -> Finding:
         """Return a copy whose detail says why the fix was not made."""
         return self.model_copy(update={"detail": f"{self.detail}; not changed, as {cause}"})
 

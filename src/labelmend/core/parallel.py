@@ -5,10 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
-T = TypeVar("T")
-R = TypeVar("R")
 THREADS = min(16, (os.cpu_count() or 1) + 2)
 TRANSFERS = 16
 """The number of threads for work that only waits for a disk or a server."""
@@ -21,7 +18,9 @@ One item is charged at most MOST_CHARGE, so that a first import does not start t
 """
 
 
-def prefetch(function: Callable[[T], R], items: Iterable[T], threads: int = THREADS) -> Iterator[R]:
+def prefetch[T, R](
+    function: Callable[[T], R], items: Iterable[T], threads: int = THREADS
+) -> Iterator[R]:
     """Map a function over items in order, and switch to threads once the items prove slow."""
     credit = FIRST_CREDIT
     for item in (items := iter(items)):
@@ -33,7 +32,7 @@ def prefetch(function: Callable[[T], R], items: Iterable[T], threads: int = THRE
             yield from threaded(function, items, threads, max(threads, 2 * THREADS))
 
 
-def threaded(
+def threaded[T, R](
     function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int
 ) -> Iterator[R]:
     """Map a function over items on threads, in order, at most `ahead` items before the consumer."""
@@ -47,7 +46,7 @@ def threaded(
             yield waiting.popleft().result()
 
 
-def run_concurrently(jobs: Iterable[Callable[[], R]], at_once: int) -> list[R]:
+def run_concurrently[R](jobs: Iterable[Callable[[], R]], at_once: int) -> list[R]:
     """Return the jobs' results in order. At most `at_once` run together, and one for each core."""
     if at_once == 1:
         return [job() for job in jobs]

@@ -24,7 +24,7 @@ class ImagePrediction(BaseModel):
     uncertainty: float = Field(default=0, alias="doubt")
     """How unsure the model is, and so how much it could learn from labels for this image."""
 
-    def without_boxes_below(self, confidence: float) -> "ImagePrediction":
+    def without_boxes_below(self, confidence: float) -> ImagePrediction:
         """Return a copy without the boxes of a lower confidence. Other labels stay."""
         kept = [label for label in self.labels if not label.xyxy or label.confidence >= confidence]
         return self.model_copy(update={"labels": kept})

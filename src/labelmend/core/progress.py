@@ -10,12 +10,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import Progress
 
-T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 15
 
 logger = logging.getLogger("labelmend")
@@ -27,7 +25,7 @@ class _Bars:
     def __init__(self) -> None:
         self.lock, self.running = threading.Lock(), 0
 
-    def track(self, items: Iterable[T], name: str, total: int) -> Iterator[T]:
+    def track[T](self, items: Iterable[T], name: str, total: int) -> Iterator[T]:
         with self.lock:
             if not self.running:
                 self.display = Progress(console=Console(stderr=True))
@@ -45,7 +43,7 @@ class _Bars:
 _BARS = _Bars()
 
 
-def track(items: Iterable[T], name: str, total: int) -> Iterator[T]:
+def track[T](items: Iterable[T], name: str, total: int) -> Iterator[T]:
     """Yield the items, and report under `name` how many of `total` are done."""
     if logger.hasHandlers() or logger.level > logging.INFO:
         return _track_in_lines(items, name, total, logger.info)
@@ -54,7 +52,7 @@ def track(items: Iterable[T], name: str, total: int) -> Iterator[T]:
     return _track_in_lines(items, name, total, lambda line: sys.stderr.write(f"{line}\n"))
 
 
-def _track_in_lines(
+def _track_in_lines[T](
     items: Iterable[T], name: str, total: int, emit: Callable[[str], object]
 ) -> Iterator[T]:
     started = last_line = time.monotonic()

@@ -100,7 +100,7 @@ class Mending(BaseModel):
     for_review: list[Finding]
     """The detail of each says why its fix was not made."""
 
-    def for_training(self, threshold: float) -> "Mending":
+    def for_training(self, threshold: float) -> Mending:
         """Return a copy that keeps for review only the findings above the threshold.
 
         Retraining ignores the labels that are left for review. Those with a low score are mostly

@@ -1,16 +1,13 @@
 """Read the versioned JSON files that users keep from one release to the next."""
 
 import json
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from labelmend.core.errors import InputError
 
-Stored = TypeVar("Stored", bound=BaseModel)
 
-
-def load_versioned(model: type[Stored], content: bytes, name: str) -> Stored:
+def load_versioned[Stored: BaseModel](model: type[Stored], content: bytes, name: str) -> Stored:
     """Parse a stored JSON file, after checking that this release knows its format.
 
     Args:

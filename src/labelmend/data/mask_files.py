@@ -71,7 +71,7 @@ def _numbers(image: Image.Image) -> Values:
 
 def _colours(image: Image.Image) -> Values:
     red, green, blue, alpha = np.moveaxis(np.asarray(image.convert("RGBA")).astype(np.int32), 2, 0)
-    return np.where(alpha, COLOURED | red << 16 | green << 8 | blue, TRANSPARENT)
+    return np.asarray(np.where(alpha, COLOURED | red << 16 | green << 8 | blue, TRANSPARENT))
 
 
 def _is_grey(colours: Values) -> bool:

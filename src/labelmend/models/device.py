@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 import torch
 
@@ -14,7 +13,6 @@ from labelmend.models.precision import PRECISIONS, backbone_precision, device_ty
 THREADS = torch.get_num_threads()
 MAX_PIECES = 1024
 DTYPES: dict[str, torch.dtype] = {name: getattr(torch, name) for name in PRECISIONS}
-Result = TypeVar("Result")
 
 
 def device() -> torch.device:
@@ -64,7 +62,7 @@ class GpuMemory:
     """The number of pieces of each batch. It doubles whenever the GPU runs out of memory."""
 
     @classmethod
-    def retry_on_oom(cls, work: Callable[[], Result]) -> Result:
+    def retry_on_oom[Result](cls, work: Callable[[], Result]) -> Result:
         """Run `work`, and run it again with smaller pieces for as long as it runs out of memory."""
         while True:
             try:

@@ -74,7 +74,7 @@ class _Job:
 _Batch = list[tuple[_Job, NDArray[np.uint8]]]
 
 
-def _batches(jobs: Iterable[_Job], network: "Network") -> Iterator[_Batch]:
+def _batches(jobs: Iterable[_Job], network: Network) -> Iterator[_Batch]:
     """Group the crops of many images into batches that each hold one kind of crop."""
     filling = defaultdict[tuple[int, bool], _Batch](list)
     for job in jobs:
@@ -93,7 +93,7 @@ class FeatureStore:
     image_loader: ImageLoader
     backbone: Backbone = field(default_factory=Backbone)
     endpoint: str = ""
-    tuned: "Network | None" = None
+    tuned: Network | None = None
     shards: int = 1
     shard_numerics: dict[int, str] = field(default_factory=dict)
     """The `numerics_key` of the task that embedded each shard of this run.
@@ -119,14 +119,14 @@ class FeatureStore:
         with TemporaryDirectory(prefix="labelmend-") as folder:
             yield cls(Folder(folder), image_loader, backbone, endpoint)
 
-    def network(self) -> "Network":
+    def network(self) -> Network:
         """Return the backbone, and load it if this process has not yet done so."""
         from labelmend.models.network import frozen_network
 
         return self.tuned or frozen_network(self.backbone, self.endpoint)
 
     @contextmanager
-    def with_tuned(self, weights: "dict[str, Tensor]") -> Iterator[Self]:
+    def with_tuned(self, weights: dict[str, Tensor]) -> Iterator[Self]:
         """Yield temporary features of the backbone with these weights, or these if it has none."""
         from labelmend.models.network import Network
 

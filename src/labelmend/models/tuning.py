@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from safetensors.torch import save
@@ -18,7 +18,6 @@ from labelmend.models.features import FeatureStore
 from labelmend.models.network import Network
 from labelmend.models.training import fit
 
-Example = TypeVar("Example")
 BACKBONE_PREFIX = "backbone."
 """In a saved model, the names of the backbone's tuned weights begin with this."""
 EPOCHS, MIN_STEPS, BATCH = 10, 10, 4
@@ -57,7 +56,7 @@ def tunable_backbone(features: FeatureStore, blocks: int) -> Network:
     return network
 
 
-def augmented_examples(
+def augmented_examples[Example](
     samples: Iterable[Sample],
     seed: int,
     augment: Callable[[Sample, int, np.random.Generator], Example],
@@ -92,7 +91,7 @@ class Tuning:
     name: str
     """What the progress bar calls the run."""
 
-    def run(
+    def run[Example](
         self,
         model: Tunable,
         samples: list[Sample],

@@ -31,7 +31,7 @@ class Relabelling(NamedTuple):
     proposed: str
 
     @classmethod
-    def of(cls, findings: list[Finding]) -> "Relabelling":
+    def of(cls, findings: list[Finding]) -> Relabelling:
         """Return the change that the first of an image's findings proposes."""
         return cls(findings[0].head, findings[0].given_label, findings[0].proposed_label)
 

@@ -106,7 +106,7 @@ def build_record(
     )
     try:
         previous = RunRecord.model_validate_json(cache.read(_record_name(address)))
-    except (FileNotFoundError, ValidationError):
+    except FileNotFoundError, ValidationError:
         return current
     # A step that is retried finds this run's own record, and must not compare the run with itself.
     current.since = previous.since if previous.run == run else _compare(previous, current)

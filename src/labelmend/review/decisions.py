@@ -46,7 +46,7 @@ class FindingSnapshot(BaseModel):
             snapshot.classes_digest = digest(repr(classes).encode())[:16]
         return snapshot
 
-    def is_about_same_label(self, other: "FindingSnapshot") -> bool:
+    def is_about_same_label(self, other: FindingSnapshot) -> bool:
         """Return whether two findings in one image are about the same label or missing object."""
         first, second = self.finding, other.finding
         if self.painted != other.painted:
@@ -74,7 +74,7 @@ class Decision(FindingSnapshot):
             raise ValueError("its layers do not name a mask and its uncertainty in the cache")
         return finding
 
-    def agrees_with(self, other: "Decision") -> bool:
+    def agrees_with(self, other: Decision) -> bool:
         """Return whether two decisions about one label would have the same effect."""
         first, second = self.finding, other.finding
         if "reject" in (self.decision, other.decision):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel
 
@@ -17,8 +16,6 @@ from labelmend.storage import output
 from labelmend.storage.base import Store
 from labelmend.storage.keys import code_digest
 from labelmend.storage.stores import open_store
-
-Content = TypeVar("Content", bound=BaseModel)
 
 
 class _Header(BaseModel):
@@ -68,7 +65,7 @@ class Step:
             raise LabelmendError(f"{self.name} was handed {len(parts)} of {expected} parts")
         return parts
 
-    def parse(self, path: Path, model: type[Content]) -> Content:
+    def parse[Content: BaseModel](self, path: Path, model: type[Content]) -> Content:
         """Read an earlier step's file as a pydantic model."""
         return model.model_validate_json(self.read(path))
 

@@ -145,7 +145,7 @@ def _read_record(out: Store) -> Record:
     """Return the record. Without a readable one, every file counts as a person's."""
     try:
         return {name: str(digests) for name, digests in json.loads(out.read(RECORD)).items()}
-    except (FileNotFoundError, ValueError, AttributeError):
+    except FileNotFoundError, ValueError, AttributeError:
         return {}
 
 

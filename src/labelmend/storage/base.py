@@ -13,7 +13,7 @@ class Store(Protocol):
 
     address: str
     bytes_read: int
-    images: "Store | None"
+    images: Store | None
     """Where a dataset's images lie, if that is not under its own address."""
 
     def sizes(self) -> dict[str, int]:

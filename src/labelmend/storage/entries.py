@@ -22,7 +22,7 @@ def read_arrays(cache: Store, name: str) -> Arrays | None:
     try:
         arrays = load(cache.read(name))
         checksum = arrays.pop(CHECKSUM)
-    except (FileNotFoundError, SafetensorError, KeyError):
+    except FileNotFoundError, SafetensorError, KeyError:
         return None
     return arrays if checksum.tolist() == [_checksum(arrays)] else None
 

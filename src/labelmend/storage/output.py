@@ -171,7 +171,7 @@ def _remove_summary(out: Store) -> None:
 def _has_labelmend_summary(out: Store) -> bool:
     try:
         return "labelmend" in json.loads(out.read(SUMMARY))["versions"]
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
+    except FileNotFoundError, ValueError, LookupError, TypeError:
         return False
 
 

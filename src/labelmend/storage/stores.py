@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from labelmend.storage.bucket import Bucket
 
 
-def open_store(address: str, endpoint: str = "") -> "Folder | Bucket":
+def open_store(address: str, endpoint: str = "") -> Folder | Bucket:
     """Open a folder or an `s3://` address. It need not exist yet.
 
     Args:

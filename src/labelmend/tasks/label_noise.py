@@ -70,7 +70,7 @@ class InstanceNoise(LabelNoise):
     def joint(self, probabilities: Floats, given: Indices) -> Floats:
         return self._joint(probabilities, given, *self._terms(probabilities))
 
-    def log_likelihood(self, probabilities: Floats, given: Indices) -> "LogLikelihood":
+    def log_likelihood(self, probabilities: Floats, given: Indices) -> LogLikelihood:
         """Return the log-likelihood of the given labels, with its gradients.
 
         They are written out because ranking must run without torch, and finite differences would

@@ -53,7 +53,7 @@ class RunContext(Protocol):
 
     settings: Settings
     dataset: Dataset
-    task: "Task"
+    task: Task
 
     @property
     def features(self) -> FeatureStore:

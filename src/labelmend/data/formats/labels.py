@@ -89,7 +89,7 @@ class Annotation:
     where: str = ""
     """The place of those cells in the file."""
 
-    def agrees_with(self, other: "Annotation") -> bool:
+    def agrees_with(self, other: Annotation) -> bool:
         """Return whether another file gives the image the same labels. Its columns may differ."""
 
         def geometry(annotation: Annotation) -> Counter[object]:

@@ -46,7 +46,7 @@ def _predict_chunk(
 ) -> Iterator[Prediction]:
     all_wide = _predict_wide_views(model, samples, plan, features)
     all_detections = [_merge_levels(wide) for wide in all_wide]
-    all_unmatched = list(map(needing_close_view, samples, all_detections))
+    all_unmatched = list(map(needing_close_view, samples, all_detections, strict=True))
     # Embed the new close views of all images together, so that the backbone runs on full batches.
     features.ensure(
         [close(sample, (detection.xyxy for detection in unmatched))]

@@ -78,4 +78,4 @@ class MissingBoxScorer:
         is_object = expit([one.objectness for one in candidates])
         overlaps = np.array([max(c.inside_other_box, c.contains_other_box) for c in candidates])
         scores = np.sqrt(quantiles) * is_object * (1 - overlaps)
-        return np.where(scores > DEFAULT_THRESHOLD, scores, 0)
+        return np.asarray(np.where(scores > DEFAULT_THRESHOLD, scores, 0))

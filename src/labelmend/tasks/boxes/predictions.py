@@ -71,7 +71,7 @@ class Detection(BaseModel):
     features: BoxFeatures | None = None
     """Set only for the detections that `needing_close_view` selects."""
 
-    def refined(self) -> "Detection":
+    def refined(self) -> Detection:
         """Return the detection with the box, class and confidence that both views give together."""
         if self.features is None:
             return self

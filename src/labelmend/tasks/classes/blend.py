@@ -97,7 +97,7 @@ def _smoothed_rate(wrong: float, labels: float) -> float:
 def _estimate_noise(counts: Floats) -> LabelNoise:
     """Return uniform noise, moved towards counts [true, given] as far as chance cannot explain."""
     classes, sizes = len(counts), counts.sum(1, keepdims=True)
-    rate = _smoothed_rate(counts.sum() - counts.trace(), counts.sum())
+    rate = _smoothed_rate(float(counts.sum() - counts.trace()), counts.sum())
     uniform = LabelNoise.uniform(rate, classes).matrix()
     chi_square = ((counts - sizes * uniform) ** 2 / (sizes * uniform + 0.5)).sum()
     degrees_of_freedom = classes * (classes - 1)

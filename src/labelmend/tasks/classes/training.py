@@ -109,7 +109,7 @@ class _PoolSpace:
     """The `Space` of a run's images. It needs no labels, so the folds of a process share it."""
 
     lock: ClassVar = threading.Lock()
-    latest: ClassVar["_PoolSpace | None"] = None
+    latest: ClassVar[_PoolSpace | None] = None
 
     def __init__(self, key: str, digests: list[str], vectors: Tensor) -> None:
         self.key, self.row_of = key, {digest: row for row, digest in enumerate(digests)}
@@ -117,7 +117,7 @@ class _PoolSpace:
         self.kernel_basis = self.space.kernel_basis()
 
     @classmethod
-    def of(cls, spec: ClassifierSpec, features: FeatureStore) -> "_PoolSpace":
+    def of(cls, spec: ClassifierSpec, features: FeatureStore) -> _PoolSpace:
         """Return the space of the spec's pool, fitting it unless it is the latest one."""
         digests = image_digests(spec.pool)[:MAX_REFERENCES]
         key = cache_key("space", [features.key_parts(), spec.vectors, digests])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from labelmend.core.dataset import Sample
 from labelmend.models.features import FeatureStore
@@ -11,8 +11,6 @@ from labelmend.tasks.masks.config import SegmenterConfig
 
 if TYPE_CHECKING:
     from labelmend.tasks.masks.segment import ImageSegmenter
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,9 @@ class MaskLearner(SegmenterConfig):
 
         return train(self, samples, features, seed, name)
 
-    def map_images(
+    def map_images[Result](
         self,
-        function: Callable[["ImageSegmenter"], Result],
+        function: Callable[[ImageSegmenter], Result],
         model: bytes,
         samples: list[Sample],
         features: FeatureStore,

@@ -42,7 +42,7 @@ def overall_metrics(confusion: Floats) -> Figures:
     """Return the pixel accuracy, and the mean IoU over the classes that have labelled pixels."""
     return {
         "miou": class_ious(confusion)[confusion.any(1)].mean(),
-        "accuracy": confusion.trace() / confusion.sum(),
+        "accuracy": float(confusion.trace() / confusion.sum()),
     }
 
 

@@ -1,7 +1,6 @@
 """Run a segmentation model: coarsely everywhere, and pixel by pixel wherever there is an edge."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,7 +20,6 @@ from labelmend.models.precision import not_finite
 from labelmend.models.views import Views
 from labelmend.tasks.masks.head import Points, Segmenter, positions_and_colours, token_colours
 
-Result = TypeVar("Result")
 Floats = NDArray[np.float32]
 PROBES_PER_TOKEN = 4
 """The coarse pass classifies this many pixels across each token."""
@@ -86,7 +84,7 @@ class ImageSegmenter:
         return mask, confidence
 
 
-def map_images(
+def map_images[Result](
     function: Callable[[ImageSegmenter], Result],
     weights: bytes,
     grid: int,

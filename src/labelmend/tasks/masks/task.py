@@ -58,7 +58,7 @@ class MaskTask:
     ) -> bytes:
         """Return the evidence about each labelled image, as JSON."""
 
-        def examine(segmenter: "ImageSegmenter") -> Evidence:
+        def examine(segmenter: ImageSegmenter) -> Evidence:
             sample, cells = segmenter.sample, self._predicted_cells(segmenter, features)
             rng = np.random.default_rng(int(sample.digest, 16))
             return gather_evidence(sample.image, cells, rng)
@@ -68,7 +68,7 @@ class MaskTask:
             self.cv_learner.map_images(examine, model, labelled, features, name)
         )
 
-    def _predicted_cells(self, segmenter: "ImageSegmenter", features: FeatureStore) -> Cells:
+    def _predicted_cells(self, segmenter: ImageSegmenter, features: FeatureStore) -> Cells:
         cells = Cells(self.learner.load_mask(segmenter.sample, features))
         cells.set_prediction(segmenter.probabilities(cells.pixels))
         return cells
@@ -98,7 +98,7 @@ class MaskTask:
             )
         return first
 
-    def _complete(self, segmenter: "ImageSegmenter", features: FeatureStore) -> Finding:
+    def _complete(self, segmenter: ImageSegmenter, features: FeatureStore) -> Finding:
         """Return the proposal of a full mask. Its pixels and its uncertainty go to the cache."""
         sample = segmenter.sample
         bias = mending.scribble_bias(sample, len(self.dataset.classes))
@@ -128,7 +128,7 @@ class MaskTask:
     ) -> Figures:
         """Return the model's mean IoU and accuracy on the samples' labelled pixels."""
 
-        def confusion(segmenter: "ImageSegmenter") -> ConfusionEntries:
+        def confusion(segmenter: ImageSegmenter) -> ConfusionEntries:
             return self._predicted_cells(segmenter, features).confusion()
 
         entries = self.learner.map_images(confusion, model, samples, features, name)
@@ -147,7 +147,7 @@ def mask_predictor(card: ModelCard) -> Predictor:
     """Return the function that runs the saved model which the card describes."""
     learner = MaskLearner(card.grid, len(card.classes), MaskEncoding())
 
-    def predict_image(segmenter: "ImageSegmenter") -> ImagePrediction:
+    def predict_image(segmenter: ImageSegmenter) -> ImagePrediction:
         mask, confidence = segmenter.segment()
         present = [card.classes[label] for label in mask_files.count_values(mask)]
         return ImagePrediction(

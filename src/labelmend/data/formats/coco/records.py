@@ -115,7 +115,7 @@ def _outlines_its_box(annotation: Record) -> bool:
     try:
         [polygon] = annotation["segmentation"]
         drawn, expected = set(corners(polygon)), corners(rectangle(annotation["bbox"]))
-    except (ValueError, TypeError, KeyError):  # a run-length code, several parts, or a bad record
+    except ValueError, TypeError, KeyError:  # a run-length code, several parts, or a bad record
         return False
     return len(drawn) == 4 and all(any(abs(a - b) < 0.1 for b in drawn) for a in expected)
 

@@ -183,7 +183,7 @@ class CocoWriter(Writer):
         for file in keypoint_files(self.source):
             try:
                 documents[file] = _Document(self.source, file)
-            except (ValueError, AttributeError, RecursionError, InputError):
+            except ValueError, AttributeError, RecursionError, InputError:
                 continue  # it is no COCO file, so it has no labels that could disagree
         return documents
 

@@ -111,7 +111,7 @@ def _is_flat(source: Source, file: str) -> bool:
     """
     try:
         image = decode(source.read(file))
-    except (UnreadableImageError, MalformedError):
+    except UnreadableImageError, MalformedError:
         return False
     some_rows = image.resize((image.width, min(image.height, 512)), Image.Resampling.NEAREST)
     pixels = np.asarray(some_rows.convert("RGB"))

@@ -40,7 +40,7 @@ class Task(Entry):
     """One task. Its nodes are the results of one annotation."""
 
     task: Record
-    document: "LabelStudio"
+    document: LabelStudio
     in_pixels = False
     brushes_are_objects = False
 
