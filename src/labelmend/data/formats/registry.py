@@ -4,8 +4,6 @@ Readers and writers are imported on first use, so that the command line can list
 without loading numpy or Pillow.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pkgutil import resolve_name
