@@ -6,6 +6,7 @@ ROOT is the checkout to write into, and by default this one.
 """
 
 import sys
+from annotationlib import type_repr
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
@@ -49,7 +50,7 @@ def keyword_type(name: str, field: FieldInfo) -> str:
         return "Literal[\n" + "".join(f"        {value},\n" for value in quoted) + "    ]"
     if trait(field, "path"):
         return "Address | Sequence[Address]" if get_origin(field.annotation) is list else "Address"
-    return WIDER_TYPES.get(name) or getattr(field.annotation, "__name__", str(field.annotation))
+    return WIDER_TYPES.get(name) or type_repr(field.annotation)
 
 
 def keywords() -> str:

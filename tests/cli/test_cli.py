@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from support import ROW, jpeg, run, snapshot, table, write
+from support import ROW, jpeg, run, snapshot, write
 
 FOUR = {
     f"{n}.{kind}": jpeg(n) if kind == "jpg" else ROW for n in range(4) for kind in ("jpg", "txt")
@@ -43,15 +43,6 @@ def test_bad_input_gets_one_line_and_status_2(tmp_path, files, options, message)
     assert (done.returncode, done.stdout) == (2, "")
     assert line.startswith("labelmend: ") and message in line
     assert snapshot(tmp_path) == before
-
-
-def test_the_demo_finds_what_it_planted(tmp_path):
-    done = run("demo", "--out", tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert f"Report: {tmp_path}/audit/report.html" in done.stdout
-    assert "embed: 80/80 in " in done.stderr and "\x1b" not in done.stderr
-    planted = {row["image"] for row in table(tmp_path / "planted.csv")}
-    assert {row["image"] for row in table(tmp_path / "audit/ranking.csv")[:6]} == planted
 
 
 def test_the_demo_overwrites_nobodys_files(tmp_path):

@@ -183,5 +183,5 @@ class PushKiliKeywords(TypedDict, total=False):
 class CacheKeywords(TypedDict, total=False):
     endpoint: str
     cache: Address
-    keep_days: Union
-    keep_gb: Union
+    keep_days: float | None
+    keep_gb: float | None

@@ -11,8 +11,8 @@ from labelmend.core.results import AuditResult
 from labelmend.core.settings import InputOutput, Settings
 from labelmend.storage.base import Store
 
-IGNORED_OPTIONS = {*InputOutput.model_fields, "cache", "fail_above"}
-"""The options that cannot change what is flagged."""
+IGNORED_OPTIONS = {*InputOutput.model_fields, "verb", "cache", "fail_above"}
+"""The settings that are no options, and the options that cannot change what is flagged."""
 DIGEST_LENGTH = 16
 
 
