@@ -30,10 +30,10 @@ def count_pods(summary: dict) -> tuple[int, int]:
             return 1, 0
         tasks, graphs = 0, 1
         for task in component["dag"]["tasks"].values():
-            own = count(pipeline["components"][task["componentRef"]["name"]])
+            inner = count(pipeline["components"][task["componentRef"]["name"]])
             looped = "parameterIterator" in task
             times = next(loops) if looped else 1
-            tasks, graphs = tasks + times * own[0], graphs + times * own[1] + looped
+            tasks, graphs = tasks + times * inner[0], graphs + times * inner[1] + looped
         return tasks, graphs
 
     return count(pipeline["root"])

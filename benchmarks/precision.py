@@ -32,13 +32,13 @@ CASES = {
 def graded(cases: dict, name: str, seed: int, cache: str) -> float:
     verb, _, figure = CASES[name]
     with tempfile.TemporaryDirectory() as folder:
-        case, out, found = (Path(folder) / part for part in ("case", "out", "found"))
+        case, out, predictions = (Path(folder) / part for part in ("case", "out", "found"))
         cases["make"](name, case, seed)
         labelmend(verb, case / "data", "--out", out, "--cache", cache)
         if verb == "audit":
             return cases["grade"](case, out)[figure]
-        labelmend("predict", out / "model", case / "test", "--out", found, "--cache", cache)
-        return cases["grade"](case, out, found)[figure]
+        labelmend("predict", out / "model", case / "test", "--out", predictions, "--cache", cache)
+        return cases["grade"](case, out, predictions)[figure]
 
 
 def speed(images: Path) -> None:
@@ -50,10 +50,10 @@ def speed(images: Path) -> None:
     from labelmend.models.network import Network, frozen_network
     from labelmend.models.views import WHOLE, crop
 
-    image_loader = [Image.open(path).convert("RGB") for path in sorted(images.rglob("*.jpg"))[:28]]
+    photos = [Image.open(path).convert("RGB") for path in sorted(images.rglob("*.jpg"))[:28]]
     networks = Network(Backbone()), frozen_network(Backbone(), "")
     for grid in (8, 12, 16, 30):
-        crops = [crop(picture, WHOLE, grid) for picture in image_loader] * max(1, 600 // grid**2)
+        crops = [crop(photo, WHOLE, grid) for photo in photos] * max(1, 600 // grid**2)
         seconds = [[], []]
         for turn in range(4 if grid == 30 else 6):
             network, start = networks[turn % 2], time.perf_counter()
@@ -74,8 +74,8 @@ def main(data: str, cache: str, *names: str) -> None:
             continue
         for label, setting in (("float32", "1"), ("reduced", "")):
             os.environ[FLOAT32] = setting
-            found = [graded(cases, name, FIRST_SEED + n, cache) for n in range(CASES[name][1])]
-            print(f"{name} {CASES[name][2]}, {label}: {mean(found):.3f} {found}")
+            figures = [graded(cases, name, FIRST_SEED + n, cache) for n in range(CASES[name][1])]
+            print(f"{name} {CASES[name][2]}, {label}: {mean(figures):.3f} {figures}")
 
 
 if __name__ == "__main__":

@@ -22,14 +22,14 @@ from labelmend.storage.stores import open_store
 def compare(folder: Path, theirs) -> None:
     ours = read_dataset(open_store(str(folder)), Settings(data="", out=""))
     samples, differing, apart = {Path(s.image).name: s for s in ours.samples}, 0, 0.0
-    for path, found in theirs.annotations.items():
+    for path, detections in theirs.annotations.items():
         sample = samples[Path(path).name]
-        names = [theirs.classes[label] for label in found.class_id]
+        names = [theirs.classes[label] for label in detections.class_id]
         if names != [ours.classes[box.label] for box in sample.boxes]:
             differing += 1
         elif names:
-            own = np.array([sample.in_pixels(box.xyxy) for box in sample.boxes])
-            apart = max(apart, np.abs(own - found.xyxy).max())
+            our_xyxy = np.array([sample.in_pixels(box.xyxy) for box in sample.boxes])
+            apart = max(apart, np.abs(our_xyxy - detections.xyxy).max())
     print(f"{ours.format}: {differing} of {len(theirs)} images differ, corners by {apart:.2f} px")
 
 

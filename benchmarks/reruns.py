@@ -34,8 +34,8 @@ def main(data: str, work: Path) -> None:
         seconds[" ".join(["after edits", *options])] = labelmend(*audit, *options)["seconds"]
     seconds["--help"] = median(labelmend("--help")["seconds"] for _ in range(5))
     one_pass = float(python(HERE / "backbone_pass.py", work / "case/data/images"))
-    for name, own in seconds.items():
-        print(f"{name}: {own:.2f} s, {own / one_pass:.3f} passes of {one_pass:.1f} s")
+    for name, elapsed in seconds.items():
+        print(f"{name}: {elapsed:.2f} s, {elapsed / one_pass:.3f} passes of {one_pass:.1f} s")
 
 
 if __name__ == "__main__":

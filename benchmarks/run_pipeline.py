@@ -29,8 +29,8 @@ def main(parameters: str, name: str = "audit", artifacts: str = "", *command: st
 
     if command:
         SubprocessTaskHandler.run = through_command
-    with tempfile.TemporaryDirectory() as passing:
-        local.init(local.SubprocessRunner(use_venv=False), pipeline_root=artifacts or passing)
+    with tempfile.TemporaryDirectory() as temporary:
+        local.init(local.SubprocessRunner(use_venv=False), pipeline_root=artifacts or temporary)
         components.load_component_from_file(f"{COMPILED}/{name}.yaml")(**json.loads(parameters))
 
 

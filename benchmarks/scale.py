@@ -83,18 +83,20 @@ def stock(cache: Path, fresh: Path, copies: list[tuple[str, str]]) -> None:
             (folder / f"{copy}{entry.name[64:]}").hardlink_to(entry)
 
 
-def arguments(verb: str, work: Path, own: Path) -> dict[str, object]:
+def arguments(verb: str, work: Path, results: Path) -> dict[str, object]:
     places = {
-        "predict": {"model": own / "mend/model", "images": work / "data/images"},
+        "predict": {"model": results / "mend/model", "images": work / "data/images"},
         "select": {"data": work / "pool", "budget": 100},
     }.get(verb, {"data": work / "data"})
-    return places | {"out": own / verb} | ({} if verb == "check" else {"cache": own / "cache"})
+    return (
+        places | {"out": results / verb} | ({} if verb == "check" else {"cache": results / "cache"})
+    )
 
 
 def command(verb: str, given: dict) -> dict:
     named = ("data", "model", "images")
-    parts = ([own] if name in named else [f"--{name}", own] for name, own in given.items())
-    return labelmend(verb, *(part for own in parts for part in own))
+    parts = ([value] if name in named else [f"--{name}", value] for name, value in given.items())
+    return labelmend(verb, *(part for words in parts for part in words))
 
 
 def python(verb: str, given: dict) -> dict:
@@ -107,7 +109,7 @@ def pipeline(verb: str, given: dict) -> dict:
     """There is none for `check`, and that of `predict` keeps no features: it embeds every image."""
     if verb == "check":
         return {}
-    given = {name: own for name, own in given.items() if (verb, name) != ("predict", "cache")}
+    given = {name: value for name, value in given.items() if (verb, name) != ("predict", "cache")}
     return measured(HERE / "run_pipeline.py", json.dumps(given, default=os.fspath), verb)
 
 

@@ -16,12 +16,19 @@ from support import draw_shape, read, require, snapshot, write
 settings.register_profile("quick", max_examples=60, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
+SLOW_FIXTURES = ("audited", "mended", "classes_mended", "minio_server", "cluster", "browser")
+TRAINED_ON = ("drawn", "classified")
+"""The datasets that several files train on. One process then finds their models in its cache."""
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Of `make test`'s two processes, only one audits and mends the drawn dataset."""
+    """Mark the tests that have a slow fixture, and send each fixture's tests to one process."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(str("drawn" in item.fixturenames)))
+        if any(name in item.fixturenames for name in SLOW_FIXTURES):
+            item.add_marker(pytest.mark.slow)
+        group = next((name for name in TRAINED_ON if name in item.fixturenames), item.path.stem)
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session", autouse=True)

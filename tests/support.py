@@ -134,20 +134,20 @@ def tiny_backbone(folder):
     return folder / "test_vit.safetensors"
 
 
-def agree(true, found):
+def agree(true, detections):
     """Whether two lists of named boxes are of the same objects."""
-    overlap = iou(*(as_array([xyxy for _, xyxy in boxes]) for boxes in (true, found)))
-    same = (overlap > 0.6) & [[a == b for b, _ in found] for a, _ in true]
-    return len(true) == len(found) and same.any(0).all() and same.any(1).all()
+    overlap = iou(*(as_array([xyxy for _, xyxy in boxes]) for boxes in (true, detections)))
+    same = (overlap > 0.6) & [[a == b for b, _ in detections] for a, _ in true]
+    return len(true) == len(detections) and same.any(0).all() and same.any(1).all()
 
 
 def predicted(out, size, confidence):
-    found = defaultdict(list)
+    detections = defaultdict(list)
     for row in table(out / "predictions.csv"):
         if float(row["confidence"]) > confidence:
             xyxy = np.array([row[edge] for edge in ("x1", "y1", "x2", "y2")], float) / (size * 2)
-            found[row["image"]].append((row["label"], xyxy))
-    return found
+            detections[row["image"]].append((row["label"], xyxy))
+    return detections
 
 
 def find(where, selector):

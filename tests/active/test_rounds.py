@@ -178,7 +178,7 @@ def test_a_record_of_format_1_goes_on_with_a_new_sample():
     content = (ROOT / "tests/stored/rounds-1.json").read_bytes()
     earlier = load_versioned(record.Record, content, "rounds.json")
     earlier.rounds.pop()
-    answered, auto_labels = earlier.rounds[0].asked, earlier.rounds[1].said["shape"]
+    answered, auto_labels = earlier.rounds[0].asked, earlier.rounds[1].auto_labels["shape"]
     labels = dict.fromkeys(answered, "ball") | {k: given[0] for k, given in auto_labels.items()}
     keys = list(dict.fromkeys([*earlier.asked(), *labels, "new"]))
     snapshot = Snapshot("", keys, np.ones(len(keys), bool), {"shape": [*map(labels.get, keys)]})

@@ -58,7 +58,11 @@ def test_tiles_are_joined_in_their_places(tmp_path):
     ],
 )
 def test_resolution_follows_the_common_small_boxes_as_far_as_pixels_go(sides, pixels, grids):
-    boxes = [Box(label=label, xyxy=(0, 0, s, s)) for label, own in sides.items() for s in own]
+    boxes = [
+        Box(label=label, xyxy=(0, 0, s, s))
+        for label, class_sides in sides.items()
+        for s in class_sides
+    ]
     one = sample("a").model_copy(update={"boxes": boxes, "width": pixels, "height": pixels})
     plan = make_plan(Dataset(task="boxes", format="yolo", classes=["a", "b"], samples=[one]))
     assert [level.grid for level in plan.levels] == grids
@@ -99,12 +103,15 @@ def test_published_weights_are_named_exactly(monkeypatch):
 
 
 def test_a_tuned_local_backbone_is_saved_whole(tmp_path):
-    data, own, out = tmp_path / "data", tmp_path / "own", tmp_path / "out"
+    data, backbone_folder, out = tmp_path / "data", tmp_path / "own", tmp_path / "out"
     draw_dataset(open_store(str(data)), images=8, errors=0, seed=3)
-    write(own, {"config.json": {"architecture": "test_vit", "pretrained_cfg": {"std": [1, 1, 1]}}})
-    original = load_file(file := weights(own, "test_vit", "model"))
+    write(
+        backbone_folder,
+        {"config.json": {"architecture": "test_vit", "pretrained_cfg": {"std": [1, 1, 1]}}},
+    )
+    original = load_file(file := weights(backbone_folder, "test_vit", "model"))
     original = {name: tensor.clone() for name, tensor in original.items()}
-    labelmend.mend(data, out, backbone=own, tune_blocks=1, epochs=1, folds=2)
+    labelmend.mend(data, out, backbone=backbone_folder, tune_blocks=1, epochs=1, folds=2)
     file.unlink()
 
     state = load_file(out / "model/weights.safetensors")

@@ -124,7 +124,9 @@ def every_guess_is_sure(monkeypatch):
             mending = propose(*arguments)
             guesses = [d for d in mending.for_review if d.kind in ("pseudo_label", "background")]
             mending.changes += guesses
-            mending.for_review = [doubt for doubt in mending.for_review if doubt not in guesses]
+            mending.for_review = [
+                finding for finding in mending.for_review if finding not in guesses
+            ]
             return mending
 
         return proposed

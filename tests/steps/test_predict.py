@@ -26,8 +26,8 @@ def test_a_model_finds_the_objects_in_new_images(mended, unseen, tmp_path, store
     done = run("predict", STORED if stored else mended[0], unseen, "--out", tmp_path)
     assert done.returncode == 0, done.stderr
     assert snapshot(unseen) == before
-    found = predicted(tmp_path, size=(320, 240), confidence=0.3)
-    assert all(agree(true, found[image]) for image, true in boxes_of(read(unseen)).items())
+    detections = predicted(tmp_path, size=(320, 240), confidence=0.3)
+    assert all(agree(true, detections[image]) for image, true in boxes_of(read(unseen)).items())
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert summary["unreadable_images"] == {"images/broken.jpg": "an empty file"}
 

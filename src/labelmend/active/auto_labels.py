@@ -98,7 +98,7 @@ def _note_in_record(state: PoolState, column: Column, labels: dict[int, str]) ->
     earlier = auto_labels_given(rounds, column.name, state.snapshot.cells)
     for row, label in labels.items():
         if label not in earlier.get(state.keys[row], ()):
-            state.round.said[column.name].setdefault(state.keys[row], []).append(label)
+            state.round.auto_labels[column.name].setdefault(state.keys[row], []).append(label)
 
 
 def _explain(

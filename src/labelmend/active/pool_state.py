@@ -136,7 +136,7 @@ class PoolState:
                 break
             replaced.append(rounds.pop())
         for name in self.snapshot.cells:  # Their auto-labels are out, and may yet be copied in.
-            self.round.said[name] = auto_labels_given(replaced, name, self.snapshot.cells)
+            self.round.auto_labels[name] = auto_labels_given(replaced, name, self.snapshot.cells)
         return replaced
 
     def _labels_by_people(self, name: str) -> list[str | None]:

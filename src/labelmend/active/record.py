@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from labelmend.core.dataset import Sample
 from labelmend.core.hashing import digest
@@ -23,6 +23,8 @@ The union bound assumes that such a run is not timed by the errors in the calibr
 class Round(BaseModel):
     """One round. Images are named by their `keys`, and dictionaries are by column."""
 
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     dataset_digest: str
     labelled: int
     asked: list[str] = []
@@ -31,7 +33,7 @@ class Round(BaseModel):
     """The asked images that join the calibration set, by ascending random key."""
     released: dict[str, list[str]] = {}
     """The images that move from the calibration set to the training set."""
-    said: dict[str, dict[str, list[str]]] = {}
+    auto_labels: dict[str, dict[str, list[str]]] = Field(default={}, alias="said")
     """For each image, the auto-labels that no earlier round gave it."""
     merged: dict[str, int] = {}
     """How many auto-labels the dataset held."""
@@ -108,7 +110,7 @@ def auto_labels_given(
     """Return each image's auto-labels in this column, and in columns that are gone or renamed."""
     given: dict[str, list[str]] = {}
     for past in rounds:
-        for name, by_image in past.said.items():
+        for name, by_image in past.auto_labels.items():
             if name == column or name not in columns:
                 for key, labels in by_image.items():
                     given.setdefault(key, []).extend(labels)
@@ -148,7 +150,7 @@ def load(places: list[tuple[Store, str]], labelled: set[str], present: set[str])
             continue
         mentioned = set(record.asked())
         for past in record.rounds:
-            mentioned.update(*past.said.values())
+            mentioned.update(*past.auto_labels.values())
         answered = any(past.labelled > record.rounds[0].labelled for past in record.rounds)
         if mentioned & (labelled if answered else present):
             matching.append(record)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from labelmend.report.selection_summary import SelectionSummary
     from labelmend.report.summary import Summary
 
-    Told = Summary | SelectionSummary | CheckSummary
+    RunSummary = Summary | SelectionSummary | CheckSummary
 
 app = typer.Typer(
     help="Find and mend the wrong labels in an image dataset.",
@@ -38,21 +38,21 @@ Out = Annotated[str, Option(help="Where results go: a folder or an s3:// address
 @with_options("check")
 def check(data: Data, out: Out, **options: Any) -> None:
     """Find all that needs no model: corrupt files, malformed labels, duplicates and leaks."""
-    _tell(lambda: labels.check(data, out, **options))
+    _run_and_print(lambda: labels.check(data, out, **options))
 
 
 @app.command()
 @with_options("audit")
 def audit(data: Data, out: Out, **options: Any) -> None:
     """Rank images by how likely their labels are wrong."""
-    _tell(lambda: labels.audit(data, out, **options))
+    _run_and_print(lambda: labels.audit(data, out, **options))
 
 
 @app.command()
 @with_options("mend")
 def mend(data: Data, out: Out, **options: Any) -> None:
     """Audit, write a corrected and pseudo-labelled copy of the dataset, and retrain on it."""
-    _tell(lambda: labels.mend(data, out, **options))
+    _run_and_print(lambda: labels.mend(data, out, **options))
 
 
 @app.command()
@@ -61,7 +61,7 @@ def select(
     data: Data, out: Out, budget: Annotated[int, described("budget")], **options: Any
 ) -> None:
     """Choose what to label next, and auto-label what can be within an error bound."""
-    _tell(lambda: labels.select(data, out, budget=budget, **options))
+    _run_and_print(lambda: labels.select(data, out, budget=budget, **options))
 
 
 @app.command()
@@ -114,22 +114,23 @@ def demo(
     seed: Annotated[int, Option(help="Another seed draws another dataset.")] = 0,
 ) -> None:
     """Draw a small dataset with planted errors, and audit it."""
-    _tell(lambda: labels.demo(out, seed=seed))
+    _run_and_print(lambda: labels.demo(out, seed=seed))
     print(f"Planted errors, to compare with: {out.rstrip('/')}/planted.csv")
 
 
-def _tell(run: Callable[[], Told]) -> None:
+def _run_and_print(run: Callable[[], RunSummary]) -> None:
+    """Run a verb and print its summary, also if it then fails its gate."""
     from labelmend.report.summary import GateError
 
-    def say(summary: Told) -> None:
+    def print_summary(summary: RunSummary) -> None:
         places = (f"{name}: {address}" for name, address in summary.addresses().items())
         print(*summary.sentences(), *places, sep="\n")
 
     try:
-        say(run())
+        print_summary(run())
     except GateError as error:
         if error.summary:
-            say(error.summary)
+            print_summary(error.summary)
         raise
 
 

@@ -314,8 +314,10 @@ def test_any_class_name_survives_being_written(tmp_path_factory, name):
 )
 def test_folders_give_classes_and_splits(tmp_path, layout):
     dataset = folders(tmp_path, *layout)
-    found = {s.image: f"{''.join(labels_of(dataset)[s.image])} {s.split}" for s in dataset.samples}
-    assert (dataset.format, found) == ("folders", layout)
+    described = {
+        s.image: f"{''.join(labels_of(dataset)[s.image])} {s.split}" for s in dataset.samples
+    }
+    assert (dataset.format, described) == ("folders", layout)
 
 
 def test_other_layouts_are_not_taken_for_class_folders(tmp_path):

@@ -26,11 +26,12 @@ def finding(kind, certainty, fix=None, score=None):
 
 
 def decide(findings, labelled=True, others=(), too_weak="", judged=True):
-    own = sample("a", labels=(0,) * labelled)
-    own.label_file *= labelled
-    for box in own.boxes:
+    suspect = sample("a", labels=(0,) * labelled)
+    if not labelled:
+        suspect.label_file = ""
+    for box in suspect.boxes:
         box.where = "line 1"
-    dataset = Dataset(task="boxes", format="yolo", classes=["cat"], samples=[own, *others])
+    dataset = Dataset(task="boxes", format="yolo", classes=["cat"], samples=[suspect, *others])
     score = max((f.score for f in findings), default=0)
     entry = ImageScore(
         image="a", score=score, reason="", expected_errors=0, findings=findings, judged=judged
@@ -39,7 +40,7 @@ def decide(findings, labelled=True, others=(), too_weak="", judged=True):
         dataset, AuditResult(ranking=[entry], classes=[], quality={}, too_weak=too_weak), 0.7
     )
     result = mended_samples(dataset, mending)[0]
-    kinds = ([f.kind for f in own] for own in (mending.changes, mending.for_review))
+    kinds = ([f.kind for f in part] for part in (mending.changes, mending.for_review))
     return *kinds, result.trainable and [(box.xyxy, box.ignore) for box in result.boxes]
 
 
@@ -59,7 +60,7 @@ def decide(findings, labelled=True, others=(), too_weak="", judged=True):
         ),
     ],
 )
-def test_sure_fixes_are_made_and_doubts_teach_nothing(findings, expected):
+def test_sure_fixes_are_made_and_unsure_ones_are_not_trained_on(findings, expected):
     assert decide(findings) == expected
 
 
@@ -71,8 +72,10 @@ def test_an_image_is_pseudo_labelled_whole_or_not_at_all():
     sure = finding("missing", 0.9, CORNER)
     made = decide([sure, finding("missing", 0.1, EDGE)], labelled=False)
     assert made == (["pseudo_label"], [], [(CORNER, False)])
-    for doubt in (0.4, 0.6):
-        changes, for_review, boxes = decide([sure, finding("missing", doubt, EDGE)], labelled=False)
+    for probability in (0.4, 0.6):
+        changes, for_review, boxes = decide(
+            [sure, finding("missing", probability, EDGE)], labelled=False
+        )
         assert not changes and for_review and boxes is False
 
 

@@ -36,8 +36,8 @@ def test_an_audit_finds_wrong_heads_and_wrong_tags(classified, classes_mended):
     out, summary = classes_mended
     ranking = [row["image"] for row in table(out / "ranking.csv")]
     assert set(ranking[:3]) == {"0.png", "1.png", "2.png"} and len(ranking) == 66
-    found = {(r["image"], r["head"], r["proposed_label"]) for r in table(out / "findings.csv")}
-    assert found == {
+    flagged = {(r["image"], r["head"], r["proposed_label"]) for r in table(out / "findings.csv")}
+    assert flagged == {
         ("0.png", "shape", "ball"),
         ("1.png", "shape", "crate"),
         ("2.png", "marks: night", "no night"),
@@ -65,14 +65,14 @@ def test_mend_writes_the_true_table_and_leaves_the_source(classified, classes_me
 
 def test_predict_answers_each_column(classes_mended, new_images, tmp_path):
     for column in ("shape", "marks"):
-        found = answers(classes_mended[0], new_images, tmp_path / "out", column)
-        assert found == {number: draw_shape(number)[1][column] for number in range(200, 212)}
+        predicted = answers(classes_mended[0], new_images, tmp_path / "out", column)
+        assert predicted == {number: draw_shape(number)[1][column] for number in range(200, 212)}
 
 
 @pytest.mark.parametrize("kind", ["auto", "adapter"])
 def test_models_of_format_1_still_open(new_images, tmp_path, kind):
-    found = answers(STORED / kind, new_images, tmp_path / "out", "label")
-    assert found == {number: SHAPES[number % 3] for number in range(200, 212)}
+    predicted = answers(STORED / kind, new_images, tmp_path / "out", "label")
+    assert predicted == {number: SHAPES[number % 3] for number in range(200, 212)}
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ def propose(dataset: Dataset, audit: AuditResult, confidence: float) -> Mending:
     for entry in audit.ranking:
         sample = samples[entry.image]
         if sample.label_file:
-            candidates = _worth_reviewing(entry)
+            candidates = _reviewable_findings(entry)
             confident = [finding for finding in candidates if finding.certainty > confidence]
             fixes = list(_compatible_fixes(sample, confident))
         else:
@@ -52,7 +52,7 @@ def propose(dataset: Dataset, audit: AuditResult, confidence: float) -> Mending:
 
 def suspected_boxes(entry: ImageScore) -> Floats:
     """Return the given and the proposed boxes of an image's findings that are worth a review."""
-    pairs = ((finding.given_xyxy, finding.proposed_xyxy) for finding in _worth_reviewing(entry))
+    pairs = ((finding.given_xyxy, finding.proposed_xyxy) for finding in _reviewable_findings(entry))
     return as_array([xyxy for pair in pairs for xyxy in pair if xyxy])
 
 
@@ -79,7 +79,7 @@ def mended_samples(dataset: Dataset, mending: Mending) -> list[Sample]:
     return [mend_sample(sample) for sample in dataset.samples]
 
 
-def _worth_reviewing(entry: ImageScore) -> list[Finding]:
+def _reviewable_findings(entry: ImageScore) -> list[Finding]:
     return [finding for finding in entry.findings if finding.score >= MIN_REVIEW_PROBABILITY]
 
 

@@ -85,13 +85,13 @@ def samples_to_retrain_on(dataset: Dataset, mending: Mending) -> list[Sample]:
 
     def mended(sample: Sample) -> Sample:
         fixes = {change.head: change.proposed_label for change in changes.get(sample.image, ())}
-        heads_in_doubt = {finding.head for finding in for_review.get(sample.image, ())}
-        if not (fixes or heads_in_doubt):
+        heads_for_review = {finding.head for finding in for_review.get(sample.image, ())}
+        if not (fixes or heads_for_review):
             return sample
         labels = [
             head.first + (head.classes.index(fixes[head.name]) if head.name in fixes else given)
             for head in dataset.heads
-            if (given := head.given(sample)) >= 0 and head.name not in heads_in_doubt
+            if (given := head.given(sample)) >= 0 and head.name not in heads_for_review
         ]
         return sample.model_copy(update={"labels": labels})
 

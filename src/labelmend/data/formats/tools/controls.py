@@ -52,8 +52,8 @@ class Controls:
         usage = self._usage(document, name)
         if any(other and other.name == record.shape.name for other in record.linked):
             raise RefusedError("the object has other shapes, which would keep their class")
-        if lacking := sorted(record.attributes - usage.attributes):
-            raise RefusedError(f"the shape has {lacking[0]}, which no {name} label has")
+        if unknown := sorted(record.attributes - usage.attributes):
+            raise RefusedError(f"the shape has {unknown[0]}, which no {name} label has")
         if record.control in usage.controls:
             return record.control
         alike = [c for c, _ in usage.controls.most_common() if c.tool == record.control.tool]
