@@ -33,14 +33,14 @@ def draw_images(rng):
 
     The class is None for an unlabelled image. Names begin with the image's group.
     """
-    image_loader = [picture(seed, (SIDE, SIDE)) for seed in rng.integers(2**30, size=18)]
-    contents = [encoded(image, "PNG") for image in image_loader]
+    originals = [picture(seed, (SIDE, SIDE)) for seed in rng.integers(2**30, size=18)]
+    contents = [encoded(image, "PNG") for image in originals]
     split = str(rng.choice(["val", "test", "dev", "holdout", "eval", "gold"]))
     rows = [(f"g{n}_a", contents[n], split, n % 2) for n in range(4)]
     for n, disguise in enumerate(DISGUISES):
         label, original = rng.choice([None, 0, 1]), rng.integers(4)
         rows.append(
-            (f"g{n + 20}_copy_{original}", disguise(image_loader[original]), "train", label)
+            (f"g{n + 20}_copy_{original}", disguise(originals[original]), "train", label)
         )
     rows += [("g0_mate", contents[4], "train", None), ("g1_mate", contents[5], "train", None)]
     forbidden = {digest(content) for _, content, *_ in rows}
