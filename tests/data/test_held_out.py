@@ -6,7 +6,7 @@ from labelmend import InputError
 from labelmend.core.dataset import Dataset
 from labelmend.core.settings import Settings
 from labelmend.data.held_out import eval_splits, mark_held_out
-from support import encoded, picture, sample
+from support import encoded, jpeg, picture, read, sample
 
 
 def marked(train, val, **options):
@@ -85,3 +85,14 @@ def test_a_group_that_is_labelled_on_both_sides_is_trained_on_but_not_compared_o
     train[0].label_file = ""
     _, withheld, compared = marked(train, val, group=r"day\d")
     assert not withheld and compared == ["day2_11.jpg"]
+
+
+def test_an_unreadable_validation_table_keeps_unlabelled_images_out_of_training(tmp_path):
+    files = {f"{number}.jpg": jpeg(number) for number in range(6)}
+    files["train.csv"] = "image,label\n0.jpg,nut\n1.jpg,nut\n2.jpg,bolt\n3.jpg,bolt\n"
+    files["val.csv"] = "image,label,label\n4.jpg,nut,nut\n5.jpg,bolt,bolt\n"
+    dataset = read(tmp_path, files, verb="mend")
+    assert [image.image for image in dataset.samples if image.held_out] == ["4.jpg", "5.jpg"]
+    assert not any(image.held_out for image in read(tmp_path, verb="mend", held_out="none").samples)
+    with pytest.raises(InputError, match=r"val\.csv cannot be read"):
+        read(tmp_path, verb="select")

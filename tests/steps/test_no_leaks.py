@@ -39,9 +39,7 @@ def draw_images(rng):
     rows = [(f"g{n}_a", contents[n], split, n % 2) for n in range(4)]
     for n, disguise in enumerate(DISGUISES):
         label, original = rng.choice([None, 0, 1]), rng.integers(4)
-        rows.append(
-            (f"g{n + 20}_copy_{original}", disguise(originals[original]), "train", label)
-        )
+        rows.append((f"g{n + 20}_copy_{original}", disguise(originals[original]), "train", label))
     rows += [("g0_mate", contents[4], "train", None), ("g1_mate", contents[5], "train", None)]
     forbidden = {digest(content) for _, content, *_ in rows}
     rows += [(f"g{n}_a", contents[n], "train", n % 2 if n < 16 else None) for n in range(6, 18)]

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from labelmend.core.dataset import Dataset, Sample
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
+from labelmend.data.formats.source import stem
+from labelmend.data.formats.split_names import split_mentioned
 from labelmend.data.groups import group_keys, originals
 from labelmend.data.thumbnails import NEAR_DUPLICATE_DISTANCE, nearest_distances
 
@@ -30,7 +32,7 @@ def mark_held_out(dataset: Dataset, settings: Settings) -> None:
     """
     samples = dataset.samples
     in_eval_split = np.array([settings.is_held_out(sample.split) for sample in samples], bool)
-    held_out = in_eval_split.copy()
+    held_out = in_eval_split | _find_unlisted(dataset, settings)
     if settings.verb in ("mend", "select") and in_eval_split.any():
         held_out |= _find_leaks(dataset, settings, in_eval_split)
     for sample, flag in zip(samples, held_out.tolist(), strict=True):
@@ -48,6 +50,29 @@ def eval_splits(dataset: Dataset, settings: Settings) -> dict[str, list[Sample]]
     usable = _select(dataset.samples, _comparable(dataset.samples, settings))
     splits = {name: [s for s in usable if s.split == name] for name in ("val", "test")}
     return {name: split for name, split in splits.items() if any(s.class_ids for s in split)}
+
+
+def unreadable_shared_files(dataset: Dataset) -> list[str]:
+    """Return the label files that could not be read, and that are not named after one image."""
+    image_stems = {stem(sample.image) for sample in dataset.samples}
+    files = (f.file for f in dataset.lint if f.kind == "malformed_label" and not f.image)
+    return [file for file in files if stem(file) not in image_stems]
+
+
+def _find_unlisted(dataset: Dataset, settings: Settings) -> Flags:
+    """Return the unlabelled images, if the label file of a held-out split could not be read.
+
+    Any of them may belong to that split. `select` would have no pool without them, so it stops.
+    """
+    unlabelled = np.array([not sample.label_file for sample in dataset.samples], bool)
+    for file in unreadable_shared_files(dataset) if unlabelled.any() else ():
+        if settings.is_held_out(split_mentioned(stem(file)) or "train"):
+            problem = f"{file} cannot be read, so any unlabelled image may be a held-out one"
+            if settings.verb == "select":
+                raise InputError(f"{problem}; repair or remove that file")
+            dataset.notes.append(f"{problem}. No model learns from them.")
+            return unlabelled
+    return np.zeros_like(unlabelled)
 
 
 def _comparable(samples: list[Sample], settings: Settings) -> Flags:

@@ -6,9 +6,10 @@ from labelmend.core.dataset import SOUND_LABEL_LINT, Dataset, Finding, Sample, b
 from labelmend.core.settings import Settings
 from labelmend.data.box_edits import moved_box, renames_box
 from labelmend.data.formats.registry import FORMATS
-from labelmend.data.formats.source import Source, stem
+from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import RefusedError, Writer
 from labelmend.data.formats.yolo.relocation import relocated_files
+from labelmend.data.held_out import unreadable_shared_files
 from labelmend.data.provenance import ACCEPTED
 
 HAS_LINT = "its label file has lint, so its labels may have been misread"
@@ -52,7 +53,7 @@ def rewrite(
     result = Rewritten()
     samples = {sample.image: sample for sample in dataset.samples}
     linted = {finding.image for finding in dataset.lint if finding.kind not in SOUND_LABEL_LINT}
-    unreadable = _unreadable_shared_file(dataset)
+    unreadable = next(iter(unreadable_shared_files(dataset)), None)
     for image, image_changes in sorted(by_image(changes).items()):
         sample = samples[image]
         if image in linted:
@@ -67,13 +68,6 @@ def rewrite(
     # Labels of any format may come with a `data.yaml`, which must name the copy.
     result.files, result.moved = writer.files() | relocated_files(source, dataset), writer.moved
     return result
-
-
-def _unreadable_shared_file(dataset: Dataset) -> str | None:
-    """Return a label file that could not be read and is not named after one image, if any."""
-    image_stems = {stem(sample.image) for sample in dataset.samples}
-    files = (f.file for f in dataset.lint if f.kind == "malformed_label" and not f.image)
-    return next((file for file in files if stem(file) not in image_stems), None)
 
 
 def _apply(

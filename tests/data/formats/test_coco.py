@@ -92,7 +92,7 @@ def test_a_second_file_is_reported_only_where_it_differs(tmp_path):
 
 
 def test_deep_nesting_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"l\.json: maximum recursion"):
+    with pytest.raises(InputError, match=r"l\.json: .* while decoding a JSON array"):
         read(tmp_path, {"a.jpg": jpeg(), "l.json": "[" * 200_000})
 
 

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 from sklearn.linear_model import Ridge as PlainRidge
 from torch.nn import functional as F
 
@@ -13,6 +14,7 @@ from labelmend.core.dataset import Dataset, Head
 from labelmend.tasks.classes import auto, mending
 from labelmend.tasks.classes.adapter import Adapter
 from labelmend.tasks.classes.methods import METHODS
+from labelmend.tasks.classes.noise import fit_noise_model
 from labelmend.tasks.classes.ranking import rank
 from labelmend.tasks.classes.ridge import Ridge
 from labelmend.tasks.classes.space import Space, project
@@ -141,12 +143,41 @@ def test_a_class_too_rare_to_learn_is_never_wrong_and_never_swallowed():
     probabilities = np.array(
         [[0.97, 0.01, 0.01, 0.01], [0.8, 0.01, 0.01, 0.18], [0.01, 0.01, 0.01, 0.97]]
     )
-    predictedes = mending.pseudo_labels(
+    pseudo_labels = mending.pseudo_labels(
         dataset, dataset.samples[-3:], np.log(probabilities), audit_result
     )
-    audit_result.pseudo_labels = list(predictedes)
+    audit_result.pseudo_labels = list(pseudo_labels)
     decided = mending.propose(dataset, audit_result, 0.7)
     assert [change.image for change in decided.changes] == ["152"] and len(decided.for_review) == 2
+
+
+def confusable_logits(rng, true, closeness):
+    """Return calibrated logits for 6 classes, of which 0 and 1 lie this close, from 0 to 1."""
+    centres = 5 * np.eye(6)
+    centres[1] += closeness * (centres[0] - centres[1])
+    vectors = centres[true] + rng.normal(size=(len(true), 6))
+    return -((vectors[:, None] - centres) ** 2).sum(2) / 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_habitual_mistake_is_found_although_the_model_has_learned_it(seed):
+    rng = np.random.default_rng(seed)
+    true = rng.integers(6, size=1500)
+    given = np.where((true == 0) & (rng.random(1500) < 0.35), 1, true)
+    probabilities = softmax(confusable_logits(rng, true, 0) / 4, 1)
+    probabilities[:, 1] += 0.25 * probabilities[:, 0]
+    probabilities[:, 0] *= 0.75
+    posterior = fit_noise_model(np.log(probabilities), given).posterior
+    flagged, is_wrong = posterior[np.arange(1500), given] < 0.5, given != true
+    assert flagged[is_wrong].mean() > 0.7 and is_wrong[flagged].mean() > 0.9
+
+
+@pytest.mark.parametrize("closeness", [0.8, 0.95, 1])
+def test_two_classes_that_look_alike_are_not_taken_for_a_habitual_mistake(closeness):
+    rng = np.random.default_rng(0)
+    true = rng.integers(6, size=1500)
+    posterior = fit_noise_model(confusable_logits(rng, true, closeness), true).posterior
+    assert (posterior[np.arange(1500), true] < 0.5).mean() < 0.005
 
 
 def held_out_logits(vectors, given, head):

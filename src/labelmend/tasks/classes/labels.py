@@ -12,7 +12,9 @@ from labelmend.tasks.labels import ImageLabels, LabelColumn, Proposal, TaskLabel
 
 class ClassLabels(TaskLabels):
     display = "gallery"
-    unlabelled_note = "Unlabelled images: {}. They are learned from, and not ranked."
+    unlabelled_note = (
+        "Unlabelled images: {}. They are not ranked. Models learn from those not held out."
+    )
 
     def _head(self, name: str) -> Head | None:
         return next((head for head in self.dataset.heads if head.name == name), None)

@@ -4,11 +4,13 @@ A classifier that trained on wrong labels has learned to expect them. So the lab
 can hardly tell noise from an unsure classifier, and with many classes or few examples its maximum
 may lie at no noise at all. The clearest images reveal such a fit, since a disagreement there is
 nearly always a wrong label. The noise is then measured on them, and extended to the other images.
+Each class's own clearest images likewise reveal a habit of giving it one particular wrong label.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax, softmax
 from scipy.stats import binom, rankdata
@@ -55,6 +57,17 @@ TOLERATED_SHARE, SIGNIFICANCE = 0.05, 0.01
 """The result is inconclusive if it still takes INCONCLUSIVE_SHARE of the disputed labels to be
 right, and significantly more than TOLERATED_SHARE of the clear images are disputed."""
 
+CLASS_CLEAR_SHARE = 0.25
+"""A class's clear images are the most confident of those predicted as it, up to this share."""
+HABIT_SHARE, DISTINCT_SHARE = 0.1, 0.8
+"""A habit is a wrong label on significantly more than HABIT_SHARE of a class's clear images.
+
+That label must also be on DISTINCT_SHARE of its own class's clear images. Otherwise the two classes
+may just look alike to the classifier.
+"""
+HABIT_PENALTY = 0.05
+"""The pattern's prior expects no mistake to be far more common than others. A habit is exempt."""
+
 
 @dataclass(frozen=True)
 class NoiseFit:
@@ -93,6 +106,8 @@ def fit_noise_model(logits: Floats, given: Indices) -> NoiseFit:
         return float(fit.posterior[is_disputed, given[is_disputed]].sum())
 
     fit = _maximise_likelihood(logits, given).applied_to(given)
+    if (habits := _unexplained_habits(logits, given, fit)).any():
+        fit = _maximise_likelihood(logits, given, habits=habits).applied_to(given)
     if unexplained(fit) <= max(REFIT_LABELS, REFIT_SHARE * disputed):
         return fit
     refit = _fit_to_clear_images(logits, given, fit.scale, hardness, disputed / clear)
@@ -114,6 +129,23 @@ class _Model:
     def applied_to(self, given: Indices) -> NoiseFit:
         joint = self.noise.joint(self.probabilities, given)
         return NoiseFit(joint / joint.sum(1, keepdims=True), joint.sum(1), self.scale)
+
+
+def _unexplained_habits(logits: Floats, given: Indices, fit: NoiseFit) -> NDArray[np.bool_]:
+    """Return [true, given]: the mistakes that are common on clear images but not in the fit."""
+    classes, predicted = logits.shape[1], logits.argmax(1)
+    counts, taken_as_right = np.zeros((2, classes, classes))
+    for label in np.unique(predicted):
+        rows = np.flatnonzero(predicted == label)
+        clear_count = int(np.ceil(CLASS_CLEAR_SHARE * len(rows)))
+        rows = rows[np.argsort(-logits[rows, label], kind="stable")[:clear_count]]
+        counts[label] = np.bincount(given[rows], minlength=classes)
+        taken_as_right[label] = np.bincount(given[rows], fit.posterior[rows, given[rows]], classes)
+    sizes = counts.sum(1)
+    is_common = binom.sf(counts - 1, sizes[:, None], HABIT_SHARE) < SIGNIFICANCE / classes
+    is_distinct = counts.diagonal() > DISTINCT_SHARE * sizes
+    is_denied = taken_as_right > INCONCLUSIVE_SHARE * counts
+    return np.asarray(is_common & is_distinct & is_denied & ~np.eye(classes, dtype=bool))
 
 
 def _fit_to_clear_images(
@@ -164,12 +196,15 @@ def _measure_dependence(logits: Floats, given: Indices) -> float:
 
 
 def _maximise_likelihood(
-    logits: Floats, given: Indices, flat_with_dependence: float | None = None
+    logits: Floats,
+    given: Indices,
+    flat_with_dependence: float | None = None,
+    habits: NDArray[np.bool_] | None = None,
 ) -> _Model:
     """Fit the noise, and a scale and a bias for the logits, to the given labels.
 
     With `flat_with_dependence`, the dependence is fixed to that value, and mistakes are equally
-    common on all images.
+    common on all images. `habits` marks the mistakes [true, given] that may be far above the rest.
     """
     classes = logits.shape[1]
     pattern_size = classes**2 if classes <= MAX_PATTERN_CLASSES else 0
@@ -185,6 +220,12 @@ def _maximise_likelihood(
     # The first three bear on every label, so the optimiser must move them in smaller units.
     units = np.repeat([0.3, 0.1, 0.03, 1, 1], sizes)
     bounds = np.repeat([(-9, 9), (0.02, 5), dependences, (-9, 9), (-9, 9)], sizes, 0)
+    start = np.repeat([FIRST_RATE_LOGIT, PRIOR_SCALE, dependences[0], 0, 0], sizes)
+    if habits is not None and pattern_size:
+        # A habit starts at even odds, since the likelihood has another maximum at no noise.
+        exempt = len(start) - pattern_size + np.flatnonzero(habits)
+        start[exempt] = np.log(classes - 1) - FIRST_RATE_LOGIT
+        penalties_by_parameter[exempt], bounds[exempt, 1] = HABIT_PENALTY, np.inf
 
     def model_of(parameters: Floats) -> _Model:
         (rate_logit, scale, dependence), bias, pattern = np.split(parameters, [3, 3 + classes])
@@ -211,7 +252,6 @@ def _maximise_likelihood(
         gradient -= penalties_by_parameter * offsets
         return -(likelihood.value + log_prior), -gradient * units
 
-    start = np.repeat([FIRST_RATE_LOGIT, PRIOR_SCALE, dependences[0], 0, 0], sizes)
     best = minimize(
         loss_and_gradient,
         start / units,
