@@ -53,7 +53,7 @@ def main(case: Path, out: str, cache: str) -> float:
     names, seconds = [sample.image for sample in data.samples], 0.0
     for strength in STRENGTHS:
         model, folder, kept = (
-            LogisticRegression(C=strength, max_iter=1000),
+            LogisticRegression(alpha=1 / strength, max_iter=1000),
             Path(out) / f"cleanlab@{strength}",
             given >= 0,
         )

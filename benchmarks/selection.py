@@ -57,7 +57,7 @@ def arrays(case, cache):
 
 
 def regression():
-    return LogisticRegression(C=100, max_iter=300)
+    return LogisticRegression(alpha=0.01, max_iter=300)
 
 
 def peer_curve(strategy, data, budget, count, seed):

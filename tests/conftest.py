@@ -43,6 +43,13 @@ def private_environment(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def short_training(monkeypatch):
+    """Train heads only briefly, for tests that need a model but not a good one."""
+    monkeypatch.setattr("labelmend.tasks.boxes.train.STEPS", 24)
+    monkeypatch.setattr("labelmend.tasks.masks.task.STEPS", 48)
+
+
 @pytest.fixture(scope="session")
 def drawn(tmp_path_factory):
     """A dataset with planted errors, its key, and its files as they were before any audit."""

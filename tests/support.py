@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import timm
+import torch
 from PIL import Image, ImageDraw
 from safetensors.torch import save_file
 
@@ -130,6 +131,8 @@ def draw_shape(number):
 
 
 def tiny_backbone(folder):
+    """Save a small network with seeded random weights, and return its file."""
+    torch.manual_seed(0)
     save_file(timm.create_model("test_vit").state_dict(), folder / "test_vit.safetensors")
     return folder / "test_vit.safetensors"
 

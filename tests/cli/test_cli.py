@@ -35,6 +35,7 @@ FOUR = {
         (FOUR, ["--cache", "{data}/cache"], "inside the dataset"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input_gets_one_line_and_status_2(tmp_path, files, options, message):
     data = write(tmp_path / "data", files)
     before = snapshot(tmp_path)

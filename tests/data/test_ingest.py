@@ -111,6 +111,7 @@ def test_two_formats_need_a_choice(tmp_path):
         ("exports/coco", "coco", 2),
     ],
 )
+@pytest.mark.slow
 def test_real_datasets(folder, format, count):
     dataset = read(REAL / folder)
     assert (dataset.format, sum(bool(s.label_file) for s in dataset.samples)) == (format, count)

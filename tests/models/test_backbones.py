@@ -29,6 +29,7 @@ def weights(folder, name, file=None):
 @pytest.mark.parametrize(
     "name", ["test_vit", "test_resnet", "test_convnext", "swin_tiny_patch4_window7_224", "dla34"]
 )
+@pytest.mark.slow
 def test_any_family_gives_a_grid_of_tokens_and_can_be_tuned(tmp_path, name):
     network = Network(find_backbone(str(weights(tmp_path, name))))
     tokens = network.embed([np.random.default_rng(0).integers(0, 256, (336, 336, 3), np.uint8)])
@@ -102,7 +103,8 @@ def test_published_weights_are_named_exactly(monkeypatch):
     assert find_backbone("resnet18.tv_in1k").name == "resnet18.tv_in1k"
 
 
-def test_a_tuned_local_backbone_is_saved_whole(tmp_path):
+@pytest.mark.slow
+def test_a_tuned_local_backbone_is_saved_whole(tmp_path, short_training):
     data, backbone_folder, out = tmp_path / "data", tmp_path / "own", tmp_path / "out"
     draw_dataset(open_store(str(data)), images=8, errors=0, seed=3)
     write(

@@ -34,6 +34,7 @@ def ensure(features, wanted):
     features.ensure(wanted, "embed", len(wanted))
 
 
+@pytest.mark.slow
 def test_features_are_found_by_content_and_window(features):
     ensure(features, [[Views(sample("a.jpg"), 16)]])
     ensure(features, [[Views(sample("copy.jpg"), 16)]])
@@ -42,6 +43,7 @@ def test_features_are_found_by_content_and_window(features):
     assert features.embedded == 3
 
 
+@pytest.mark.slow
 def test_a_damaged_entry_is_made_again_the_same_whatever_shared_its_batch(features, tmp_path):
     views = [Views(sample("a.jpg"), 8, (MIDDLE,) * 3), Views(sample("b.jpg", 1), 8)]
     ensure(features, [[view] for view in views])
@@ -55,6 +57,7 @@ def test_a_damaged_entry_is_made_again_the_same_whatever_shared_its_batch(featur
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="integers are for processors")
+@pytest.mark.slow
 def test_integers_give_nearly_the_tokens_of_floats_and_report_to_nobody(tmp_path, monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     crops = [crop(Image.open(io.BytesIO(draw_shape(n)[0])), WHOLE, 12) for n in range(2)]

@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
+from labelmend.cli.main import app
 from labelmend.core.dataset import Finding
 from labelmend.core.results import Mending
 from labelmend.review.apply import Review
 from labelmend.review.decisions import Decision, DecisionsFile, FindingSnapshot
 from labelmend.storage.stores import open_store
-from support import MIDDLE, ROW, encoded, jpeg, read, run, table, tiny_backbone, write
+from support import MIDDLE, ROW, encoded, jpeg, read, table, tiny_backbone, write
 
 LEFT, RIGHT = (0.0, 0.0, 0.3, 1.0), (0.6, 0.0, 1.0, 1.0)
 BOXES = {"a.jpg": jpeg(), "a.txt": ROW, "new.jpg": jpeg(1), "classes.txt": "nut\nbolt\nwasher\n"}
@@ -60,7 +62,7 @@ def test_a_given_file_overrules_the_rejection_that_the_dataset_carries(tmp_path)
 
 
 @pytest.mark.slow
-def test_the_command_line_merges_every_file_and_lists_the_conflicts(tmp_path):
+def test_the_command_line_merges_every_file_and_lists_the_conflicts(tmp_path, short_training):
     files = {f"{n}.jpg": jpeg(n) for n in range(4)} | {f"{n}.txt": ROW for n in range(4)}
     dataset = read(tmp_path / "data", files)
 
@@ -71,12 +73,13 @@ def test_the_command_line_merges_every_file_and_lists_the_conflicts(tmp_path):
     first = DecisionsFile(decisions=[deletion("accept", 0), deletion("accept", 2)])
     second = DecisionsFile(decisions=[deletion("accept", 1), deletion("reject", 2)])
     write(tmp_path, {"a.json": first.model_dump_json(), "b.json": second.model_dump_json()})
-    done = run(
+    arguments = (
         *("mend", tmp_path / "data", "--out", tmp_path / "out", "--folds", 2),
         *("--decisions", tmp_path / "a.json", "--decisions", tmp_path / "b.json"),
         *("--backbone", tiny_backbone(tmp_path)),
     )
-    assert done.returncode == 0, done.stderr
+    done = CliRunner().invoke(app, list(map(str, arguments)))
+    assert done.exit_code == 0, done.exception
     assert {row["image"] for row in table(tmp_path / "out/changes.csv")} == {"0.jpg", "1.jpg"}
     findings = table(tmp_path / "out/findings.csv")
     [conflict] = [row for row in findings if row["kind"] == "conflicting_decisions"]

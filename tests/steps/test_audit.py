@@ -96,6 +96,7 @@ def test_unlabelled_damaged_and_rare(drawn, audited, tmp_path):
     assert summary.counts.embedded_views < 40
 
 
+@pytest.mark.slow
 def test_boxes_that_mean_nothing_give_a_weak_model_and_no_findings(tmp_path):
     rng = np.random.default_rng(0)
     for number in range(24):
@@ -108,7 +109,8 @@ def test_boxes_that_mean_nothing_give_a_weak_model_and_no_findings(tmp_path):
     assert summary.counts.flagged_images <= 1
 
 
-def test_the_smallest_dataset_with_whole_image_and_sliver_boxes(tmp_path):
+@pytest.mark.slow
+def test_the_smallest_dataset_with_whole_image_and_sliver_boxes(tmp_path, short_training):
     files = {"a.jpg": jpeg(0), "a.txt": "0 .5 .5 1 1", "b.txt": ROW + "0 .5 .5 .00001 .9"}
     write(tmp_path / "data", files)
     Image.new("L", (1, 1)).save(tmp_path / "data/b.png")

@@ -13,7 +13,7 @@ FILES = {f"{n}.jpg": jpeg(n) for n in range(4)} | {f"{n}.txt": ROW for n in rang
 
 
 @pytest.mark.slow
-def test_a_model_that_is_too_weak_cannot_pass_the_gate(tmp_path):
+def test_a_model_that_is_too_weak_cannot_pass_the_gate(tmp_path, short_training):
     data, options = write(tmp_path / "data", FILES), {"backbone": tiny_backbone(tmp_path)}
     assert labelmend.audit(data, tmp_path / "out", folds=2, **options).too_weak
     with pytest.raises(labelmend.GateError, match="too weak to judge"):

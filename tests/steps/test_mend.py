@@ -53,15 +53,15 @@ def test_asked_to_mend_that_split_it_trains_nothing_anew(partly_labelled, mended
 def test_a_second_mend_knows_the_models_labels_and_never_trains_on_val(
     mended, tmp_path, monkeypatch
 ):
-    class_ids, train = set(), BackboneHead.train
+    splits, train = set(), BackboneHead.train
 
     def watched(self, samples, *rest):
-        class_ids.update(sample.split for sample in samples)
+        splits.update(sample.split for sample in samples)
         return train(self, samples, *rest)
 
     monkeypatch.setattr(BackboneHead, "train", watched)
     summary = labelmend.mend(mended[0] / "dataset", tmp_path, folds=2)
-    assert class_ids == {"train"}
+    assert splits == {"train"}
     assert (summary.counts.model_labelled_images, summary.mended.changed_images) == (14, 0)
     assert table(tmp_path / "dataset/changes.csv") == table(mended[0] / "changes.csv")
 

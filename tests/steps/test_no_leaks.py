@@ -12,7 +12,7 @@ from labelmend.tasks.boxes.backends import BackboneHead
 from labelmend.tasks.boxes.task import BoxTask
 from labelmend.tasks.classes.classifier import Classifier
 from labelmend.tasks.classes.task import ClassTask
-from labelmend.tasks.masks.learner import Learner
+from labelmend.tasks.masks.learner import MaskLearner
 from labelmend.tasks.masks.task import MaskTask
 from support import encoded, picture, read, table, tiny_backbone, write
 
@@ -106,7 +106,7 @@ def trained_on(monkeypatch):
 
         return spied
 
-    for learner in (BackboneHead, Classifier, Learner):
+    for learner in (BackboneHead, Classifier, MaskLearner):
         monkeypatch.setattr(learner, "train", spy_on(learner.train))
     monkeypatch.setattr("labelmend.tasks.boxes.train.STEPS", 2)
     monkeypatch.setattr("labelmend.tasks.masks.task.STEPS", 4)

@@ -12,7 +12,7 @@ from labelmend.models.network import Network, QuantizedNetwork
 from labelmend.models.precision import PRECISION
 from support import encoded, table, tiny_backbone, write
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("short_training")]
 
 SIDE, IMAGES, RADIUS = 96, 8, 22
 NAMES = ("ball", "cone")
@@ -44,12 +44,6 @@ def write_dataset(root, task):
             pen.line([x - 8, y, x + 8, y], 1 + label)
             files[f"masks/{number}.png"] = encoded(strokes, "PNG")
     return write(root, files)
-
-
-@pytest.fixture(autouse=True)
-def short_training(monkeypatch):
-    monkeypatch.setattr("labelmend.tasks.boxes.train.STEPS", 24)
-    monkeypatch.setattr("labelmend.tasks.masks.task.STEPS", 48)
 
 
 @pytest.fixture
@@ -94,6 +88,9 @@ def test_each_task_trains_and_predicts(task, precision, backbones, tmp_path, mon
 @pytest.mark.parametrize("task", TASKS)
 def test_each_task_tunes_the_backbone_in_mixed_precision(task, tmp_path, monkeypatch):
     monkeypatch.setenv(PRECISION, "bfloat16")
+    # A few steps must do, since a processor without bfloat16 emulates it slowly.
+    monkeypatch.setattr("labelmend.tasks.boxes.train.STEPS", 4)
+    monkeypatch.setattr("labelmend.models.tuning.MIN_STEPS", 2)
     options = {"tune_blocks": 1, "epochs": 1, "folds": 2, "backbone": tiny_backbone(tmp_path)}
     labelmend.audit(write_dataset(tmp_path / "data", task), tmp_path / "out", **options)
     scores = [float(row["score"]) for row in table(tmp_path / "out/ranking.csv")]

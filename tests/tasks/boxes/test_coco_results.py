@@ -73,6 +73,7 @@ def test_the_error_names_what_does_not_fit(tmp_path, files, results, message):
         parse(tmp_path, files, *results)
 
 
+@pytest.mark.slow
 def test_a_good_detector_finds_every_kind_and_an_uncovered_split_is_not_judged(
     drawn, partly_labelled, tmp_path
 ):

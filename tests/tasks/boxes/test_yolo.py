@@ -41,6 +41,7 @@ def data(tmp_path):
     return write(root, {"images/000.jpg": trailing, "data.yaml": config})
 
 
+@pytest.mark.slow
 def test_mend_and_predict_leave_the_source_as_it_was(data, tmp_path):
     before, out = snapshot(data), tmp_path / "out"
     options = {"detector": "yolov5n.yaml", "epochs": 1, "image_size": 64, "folds": 2}
@@ -53,6 +54,7 @@ def test_mend_and_predict_leave_the_source_as_it_was(data, tmp_path):
     assert snapshot(data) == before and not (tmp_path / "ran").exists()
 
 
+@pytest.mark.slow
 def test_the_saved_weights_are_the_trained_ones(data, tmp_path):
     dataset = read(data)
     features = FeatureStore(
@@ -77,6 +79,7 @@ def test_a_loss_that_is_not_finite_stops_the_training(data, tmp_path):
         labelmend.audit(data, tmp_path / "out", detector=str(detector), epochs=1, image_size=64)
 
 
+@pytest.mark.slow
 def test_a_file_that_is_no_detector_is_bad_input(data, tmp_path):
     detector = write(tmp_path, {"mine.pt": "no weights"}) / "mine.pt"
     with pytest.raises(InputError, match=r"cannot use mine\.pt"):

@@ -46,6 +46,7 @@ def test_an_audit_finds_wrong_heads_and_wrong_tags(classified, classes_mended):
     assert summary.noise[0].errors() == pytest.approx(2, abs=0.7)
 
 
+@pytest.mark.slow
 def test_a_dataset_larger_than_its_references_is_judged_alike(classified, tmp_path, monkeypatch):
     monkeypatch.setattr("labelmend.tasks.classes.training.MAX_REFERENCES", 50)
     monkeypatch.setattr("labelmend.tasks.classes.training.ROWS_AT_ONCE", 16)
@@ -70,6 +71,7 @@ def test_predict_answers_each_column(classes_mended, new_images, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["auto", "adapter"])
+@pytest.mark.slow
 def test_models_of_format_1_still_open(new_images, tmp_path, kind):
     predicted = answers(STORED / kind, new_images, tmp_path / "out", "label")
     assert predicted == {number: SHAPES[number % 3] for number in range(200, 212)}
@@ -82,6 +84,7 @@ def sorted_into_folders(tmp_path):
     return write(tmp_path / "data", files)
 
 
+@pytest.mark.slow
 def test_mend_moves_images_between_folders_and_later_runs_know(sorted_into_folders, tmp_path):
     assert run("mend", sorted_into_folders, "--out", tmp_path / "out").returncode == 0
     mended = tmp_path / "out/dataset"
@@ -96,6 +99,7 @@ def test_mend_moves_images_between_folders_and_later_runs_know(sorted_into_folde
 
 
 @pytest.mark.parametrize("method", ["auto", "negative"])
+@pytest.mark.slow
 def test_a_method_tunes_the_backbone_itself(sorted_into_folders, new_images, tmp_path, method):
     for path in sorted_into_folders.rglob("*.png"):
         if int(path.stem) > 15:

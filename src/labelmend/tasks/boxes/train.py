@@ -153,7 +153,8 @@ def _fit_box_classifier(model: Detector, vectors: Tensor, class_ids: NDArray[np.
     seen = np.unique(class_ids)
     bias[seen] = 0
     if len(seen) > 1:
-        fitted = LogisticRegression(C=30, max_iter=300, tol=1e-3).fit(vectors.numpy(), class_ids)
+        regression = LogisticRegression(alpha=1 / 30, max_iter=300, tol=1e-3)
+        fitted = regression.fit(vectors.numpy(), class_ids)
         rows = seen[-len(fitted.coef_) :]  # Of two classes, only the second has coefficients.
         weight[rows] = torch.from_numpy(fitted.coef_).float()
         bias[rows] = torch.from_numpy(fitted.intercept_).float()
