@@ -164,14 +164,12 @@ def test_labels_in_another_column_do_not_set_the_pool_apart_from_the_sample():
     assert len(state.draw(4)) == 4 and not state.in_training_set.any()
 
 
-def test_records_of_format_1_still_open():
+@pytest.mark.parametrize("file", ["rounds-1.json", "rounds-2.json"])
+def test_records_of_every_format_open_whole(file):
     stored = open_store(str(ROOT / "tests/stored"))
-    stated = json.loads(stored.read("rounds-1.json"))
-    keys = set(stated["rounds"][0]["asked"])
-    assert (
-        record.load([(stored, "rounds-1.json")], keys, keys).model_dump(exclude_unset=True)
-        == stated
-    )
+    content = json.loads(stored.read(file))
+    keys = set(content["rounds"][0]["asked"])
+    assert record.load([(stored, file)], keys, keys).model_dump(exclude_unset=True) == content
 
 
 def test_a_record_of_format_1_goes_on_with_a_new_sample():
