@@ -34,6 +34,9 @@ MAX_PATTERN_CLASSES = 200
 """With more classes than this, no pattern is fitted."""
 MAX_DEPENDENCE = 0.5
 """Near 1, wrong labels would look exactly like the classifier's own uncertainty."""
+MAX_FITTED_DEPENDENCE = 0.3
+"""The likelihood alone may set it only this high. Beyond, it blames the classifier's errors on
+the labels, and the error probabilities come out too high."""
 MIN_LOG_PROBABILITY = -40
 FIRST_RATE_LOGIT = -2
 
@@ -210,7 +213,7 @@ def _maximise_likelihood(
     pattern_size = classes**2 if classes <= MAX_PATTERN_CLASSES else 0
     # The parameters are the rate's logit, the scale, the dependence, the bias and the pattern.
     sizes = [1, 1, 1, classes, pattern_size]
-    dependences, difficulty, pattern_penalty = (0.0, MAX_DEPENDENCE), None, PATTERN_PENALTY
+    dependences, difficulty, pattern_penalty = (0.0, MAX_FITTED_DEPENDENCE), None, PATTERN_PENALTY
     if flat_with_dependence is not None:
         dependences, difficulty = (flat_with_dependence,) * 2, np.ones(len(given))
         pattern_penalty *= max(1, classes / FEW_CLASSES)
