@@ -37,9 +37,9 @@ def debian_base(folder):
     shutil.copy(CA_BUNDLE, f"{folder}{CA_BUNDLE}")
     container = buildah("from", "scratch")
     buildah("copy", container, folder, "/")
-    buildah("copy", container, sys.base_prefix, sys.base_prefix)
+    buildah("copy", container, Path(sys.base_prefix).resolve(), "/opt/python")
     variables = {
-        "PATH": f"{sys.base_prefix}/bin:/usr/local/bin:/usr/bin:/bin",
+        "PATH": "/opt/python/bin:/usr/local/bin:/usr/bin:/bin",
         "PIP_CERT": CA_BUNDLE,
         "SSL_CERT_FILE": CA_BUNDLE,
     }
