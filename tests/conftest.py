@@ -47,6 +47,7 @@ def private_environment(tmp_path_factory):
 def short_training(monkeypatch):
     """Train heads only briefly, for tests that need a model but not a good one."""
     monkeypatch.setattr("labelmend.tasks.boxes.train.STEPS", 24)
+    monkeypatch.setattr("labelmend.tasks.classes.training.MIN_STORED_STEPS", 30)
     monkeypatch.setattr("labelmend.tasks.masks.task.STEPS", 48)
 
 

@@ -101,9 +101,8 @@ def test_mend_moves_images_between_folders_and_later_runs_know(sorted_into_folde
 @pytest.mark.parametrize("method", ["auto", "negative"])
 @pytest.mark.slow
 def test_a_method_tunes_the_backbone_itself(
-    sorted_into_folders, new_images, tmp_path, method, monkeypatch
+    sorted_into_folders, new_images, tmp_path, method, short_training
 ):
-    monkeypatch.setattr("labelmend.tasks.classes.training.MIN_STORED_STEPS", 30)
     for path in sorted_into_folders.rglob("*.png"):
         if int(path.stem) > 15:
             path.unlink()
