@@ -211,7 +211,8 @@ def test_another_precision_reuses_nothing_and_spoils_nothing(audit, monkeypatch)
 @pytest.fixture
 def upgrade(monkeypatch, tmp_path):
     """Pretend that a new process starts with another version of a library or of a source file."""
-    source = shutil.copytree(keys.SOURCE, tmp_path / "source", symlinks=True)
+    # An editable install is a tree of links, so a copy of the links would edit the checkout.
+    source = shutil.copytree(keys.SOURCE, tmp_path / "source")
     versions, installed_version = {}, keys._installed_version
 
     def forget_digests():
