@@ -54,6 +54,8 @@ class AuditKeywords(TypedDict, total=False):
     masks: str
     unlabelled: str | int
     cache: Address
+    effort: Literal["quick", "standard", "thorough"]
+    descriptions: Address
     method: Literal["auto", "dual", "anti-curriculum", "teacher-student", "negative"]
     imbalance: Literal["auto", "none", "weights", "undersample", "augment"]
     regularizer: Literal["none", "ncut", "crf", "kernel-cut"]
@@ -97,6 +99,8 @@ class MendKeywords(TypedDict, total=False):
     masks: str
     unlabelled: str | int
     cache: Address
+    effort: Literal["quick", "standard", "thorough"]
+    descriptions: Address
     method: Literal["auto", "dual", "anti-curriculum", "teacher-student", "negative"]
     imbalance: Literal["auto", "none", "weights", "undersample", "augment"]
     regularizer: Literal["none", "ncut", "crf", "kernel-cut"]
@@ -142,6 +146,8 @@ class SelectKeywords(TypedDict, total=False):
     masks: str
     unlabelled: str | int
     cache: Address
+    effort: Literal["quick", "standard", "thorough"]
+    descriptions: Address
     method: Literal["auto", "dual", "anti-curriculum", "teacher-student", "negative"]
     imbalance: Literal["auto", "none", "weights", "undersample", "augment"]
     regularizer: Literal["none", "ncut", "crf", "kernel-cut"]

@@ -199,7 +199,7 @@ def demo(out: Address, *, seed: int = 0) -> "Summary":
 
     root = os.fspath(out).rstrip("/")
     write_demo(root, seed)
-    return audit(f"{root}/data", f"{root}/audit")
+    return audit(f"{root}/data", f"{root}/audit", effort="quick")
 
 
 def _enforce_gate(summary: "Summary") -> "Summary":

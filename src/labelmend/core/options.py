@@ -32,6 +32,7 @@ MethodName = Literal["auto", "dual", "anti-curriculum", "teacher-student", "nega
 ScoreName = Literal["tide", "map"]
 Average = Literal["classes", "objects"]
 ExtraColumns = Literal["auto", "confidence", "keypoints", "polygon"]
+Effort = Literal["quick", "standard", "thorough"]
 HeldOut = Literal["keep", "mend", "none"]
 
 BACKBONE = "vit_small_patch14_dinov2.lvd142m"
@@ -160,6 +161,17 @@ class ReadingOptions(EndpointOptions):
 class TrainingOptions(CacheOptions, ReadingOptions):
     """The options of every verb that trains models."""
 
+    effort: Effort = option(
+        "standard",
+        "quick uses the backbone alone. standard also asks larger pretrained models where that"
+        " pays, and thorough asks them in more detail, which is meant for a GPU.",
+    )
+    descriptions: str = option(
+        "",
+        "A YAML file that says in words what classes with cryptic names are, as in"
+        " 'RBC: red blood cell'.",
+        path=True,
+    )
     method: MethodName = option(
         "auto", "How to learn from noisy or few class labels.", task="classes"
     )

@@ -76,6 +76,8 @@ class AuditResult(BaseModel):
     """Why the model cannot be trusted to judge the labels. It is empty if it can."""
     threshold: float = DEFAULT_THRESHOLD
     """Above this probability, a suspected error is reported as a finding."""
+    patterns: list[str] = []
+    """A sentence for each error that runs through a whole class or group of labels."""
     noise: list[NoiseMatrix] = []
     scales: list[float] = []
     """For each head, the factor that calibrates the model's logits."""

@@ -97,6 +97,8 @@ class Summary(BaseSummary):
     format: str
     too_weak: str
     """The reason why the model cannot be trusted. It is empty if the model can."""
+    patterns: list[str] = []
+    """A sentence for each error that runs through a whole class or group of labels."""
     notes: list[str]
     counts: Counts
     estimated_errors: float
@@ -129,10 +131,11 @@ class Summary(BaseSummary):
         return f"about {share:.2%} of the labels are wrong, which is above the limit of {limit:.2%}"
 
     def all_notes(self) -> list[str]:
-        """Return the notes, followed by what has changed since the last run."""
+        """Return the patterns of error, the notes, and what has changed since the last run."""
+        notes = self.patterns + self.notes
         if not self.since_last_run:
-            return self.notes
-        return [*self.notes, self.since_last_run.describe(self.estimated_errors)]
+            return notes
+        return [*notes, self.since_last_run.describe(self.estimated_errors)]
 
     def sentences(self) -> list[str]:
         counts, sentences = self.counts, []
@@ -199,6 +202,7 @@ def summarise(
         task=task,
         format=dataset.format,
         too_weak=result.too_weak,
+        patterns=result.patterns,
         notes=_notes(dataset, folds, result, counts),
         counts=counts,
         estimated_errors=round(expected_errors, 1),
