@@ -71,6 +71,8 @@ def score_pool(run: RunContext, state: PoolState) -> PoolScores:
             scores.proposals = predict(scores.model, samples, run.features, "predict")
     if settings.start_from and not scores.model:
         scores.proposals = transfer.predict_all(run)
+    elif not scores.model:
+        scores.proposals = run.task.predict_from_names(run.features)
     if scores.proposals:
         scores.uncertainty = np.array([answer.uncertainty for answer in scores.proposals], "f")
         floor = np.float32(0.05 * scores.uncertainty.mean() + 1e-6)
@@ -149,10 +151,12 @@ def _train_and_predict(
     """
     dataset, settings = run.dataset, run.settings
     add_pseudo_labels = transfer.pseudo_labeller(run, state, trained_on)
+    knows_names = bool(dataset.opinions.classifier) and dataset.has_declared_classes
 
     def train(learner: Learner, kept: dict[str, Flags], name: str) -> bytes:
         samples = add_pseudo_labels(training_samples(dataset, kept))
-        return run.train(learner, samples, settings.seed, name) if _learnable(samples) else b""
+        can_train = knows_names or _learnable(samples)
+        return run.train(learner, samples, settings.seed, name) if can_train else b""
 
     published = train(run.task.learner, all_labels(state), "train")
     if not (model := train(labeller, trained_on, "train without the random sample")):
@@ -174,7 +178,7 @@ def _train_and_predict(
 
     # Classes that only the calibration set or copied auto-labels name must not be predicted.
     examples = add_pseudo_labels(training_samples(dataset, trained_on))
-    unseen = np.ones(len(dataset.classes), bool)
+    unseen = np.full(len(dataset.classes), not knows_names)
     unseen[[label for sample in examples for label in sample.labels]] = False
     for head in dataset.heads:
         absent = unseen[head.first : head.first + len(head.classes)]

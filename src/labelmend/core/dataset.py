@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from labelmend.core.hashing import digest
+from labelmend.core.opinions import SecondOpinions
 
 Xyxy = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of the upright image."""
@@ -196,6 +197,8 @@ class Finding(BaseModel):
     proposed_xyxy: Xyxy | None = None
     detail: str = ""
     """The finding in words."""
+    obstacle: str = ""
+    """Why the data cannot support the fix, however certain it seems. It then awaits a person."""
     region: str = ""
     """The packed part of a mask that the finding is about."""
     layers: list[str] = []
@@ -238,6 +241,15 @@ class Dataset(BaseModel):
     """The class ids of each label file that defines its own. The key "" is for all other files."""
     file_digests: dict[str, str] = {}
     """The digest of each file that the labels were read from."""
+    has_declared_classes: bool = False
+    """Whether the classes of a table come from a list of names, and so depend on no label."""
+    opinions: SecondOpinions = SecondOpinions()
+    """The pretrained models that the run asks about it. Ingest chooses them."""
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether any image has a label to learn from. Otherwise there are only class names."""
+        return any(sample.class_ids and not sample.held_out for sample in self.samples)
 
     def adopt_classes(self, heads: list[Head], classes: list[str]) -> None:
         """Take the heads and classes of a model, if the dataset has no heads yet."""

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel
 
-from labelmend.core.dataset import Finding, FloatArray
+from labelmend.core.dataset import Dataset, Finding, FloatArray
 
 DEFAULT_THRESHOLD = 0.5
 """Above this probability, a label is more likely wrong than right."""
@@ -83,6 +83,15 @@ class AuditResult(BaseModel):
     """For each head, the factor that calibrates the model's logits."""
     pseudo_labels: list[Finding] = []
     """The proposed labels of the images that the ranking leaves out."""
+
+    @classmethod
+    def without_labels(cls, dataset: Dataset) -> Self:
+        """Return the result for a dataset that has only the names of its classes."""
+        classes = [
+            ClassQuality(name=name, labels=0, images=0, judged=True, figures={})
+            for name in dataset.classes
+        ]
+        return cls(ranking=[], classes=classes, quality={}, scales=[1] * len(dataset.heads))
 
     def likely_errors(self) -> list[Finding]:
         """Return the findings above the threshold, worst first."""

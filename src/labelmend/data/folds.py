@@ -64,6 +64,8 @@ def assign_folds(dataset: Dataset, settings: Settings) -> Folds:
     """
     samples, count = dataset.samples, settings.folds
     is_training = np.array([_is_training_sample(sample) for sample in samples])
+    if not is_training.any():  # A run that starts from the names of the classes trains no fold.
+        return Folds(fold=[sample.shard(count) for sample in samples], groups=len(samples))
     groups = np.array(find_groups(samples, settings.group))
     sizes = np.bincount(groups[is_training])
     if np.count_nonzero(sizes) < count or sizes.max() > MAX_GROUP_SHARE * sizes.sum():

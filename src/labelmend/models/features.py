@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, islice
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,6 +62,18 @@ def view_digest(windows: tuple[Xyxy, ...], white: int) -> str:
     return digest(np.array([white, *chain.from_iterable(windows)], "<f8").tobytes())[:16]
 
 
+class Embedder(Protocol):
+    """A frozen network, as the store uses it."""
+
+    batches_at_once: int
+
+    def batch_size(self, grid: int) -> int:
+        """Return how many views of this grid `embed` takes at once."""
+
+    def embed(self, crops: list[NDArray[np.uint8]], pooled: bool = False) -> Tokens:
+        """Return the tokens of each crop."""
+
+
 @dataclass
 class _Job:
     """The crops of some views, and the tokens of those that have been embedded so far."""
@@ -74,7 +86,7 @@ class _Job:
 _Batch = list[tuple[_Job, NDArray[np.uint8]]]
 
 
-def _batches(jobs: Iterable[_Job], network: Network) -> Iterator[_Batch]:
+def _batches(jobs: Iterable[_Job], network: Embedder) -> Iterator[_Batch]:
     """Group the crops of many images into batches that each hold one kind of crop."""
     filling = defaultdict[tuple[int, bool], _Batch](list)
     for job in jobs:
@@ -103,12 +115,14 @@ class FeatureStore:
     """
     embedded: int = field(default=0, init=False)
     """How many windows went through the backbone, as opposed to being found in the store."""
+    others: dict[str, FeatureStore] = field(default_factory=dict, init=False)
+    """The stores of the second opinions' outputs, by their folders."""
     _held: dict[str, Tokens] = field(default_factory=dict, init=False)
     _has_warned: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
         self.numerics = numerics_key(self.backbone.name)
-        self._backbone_folder = f"features/{self.backbone.folder}"
+        self.backbone_folder = f"features/{self.backbone.folder}"
 
     @classmethod
     @contextmanager
@@ -124,6 +138,10 @@ class FeatureStore:
         from labelmend.models.network import frozen_network
 
         return self.tuned or frozen_network(self.backbone, self.endpoint)
+
+    def embedder(self) -> Embedder:
+        """Return the network that computes the tokens which are not stored."""
+        return self.network()
 
     @contextmanager
     def with_tuned(self, weights: dict[str, Tensor]) -> Iterator[Self]:
@@ -203,7 +221,7 @@ class FeatureStore:
             yield tokens
 
     def _folder(self, numerics: str) -> str:
-        return f"{self._backbone_folder}/{numerics}-{preprocessing_digest()}"
+        return f"{self.backbone_folder}/{numerics}-{preprocessing_digest()}"
 
     def _embedding_numerics(self, views: Views) -> str:
         return self.shard_numerics.get(views.sample.shard(self.shards), self.numerics)
@@ -275,7 +293,7 @@ class FeatureStore:
         """Yield each job once its crops are done. The next batches fill while the network runs."""
         if not (first := list(islice(jobs := iter(jobs), 1))):
             return
-        network = self.network()
+        network = self.embedder()
 
         def run(batch: _Batch) -> tuple[_Batch, Tokens]:
             return batch, network.embed([pixels for _, pixels in batch], batch[0][0].views.pooled)

@@ -159,7 +159,7 @@ class QuantizedNetwork(Network):
         super().__init__(backbone, endpoint)
         # Rounding in the first block would put a pattern on flat areas, which the others magnify.
         first, *others = self.model.blocks
-        self.model.blocks = nn.Sequential(first, *map(QuantizedBlock, others))
+        self.model.blocks = nn.Sequential(first, *map(QuantizedBlock.of_dinov2, others))
         # timm would resample its position embeddings for every view, so do it once for each shape.
         add_positions = self.model._pos_embed
         positions = cache(lambda shape: add_positions(torch.zeros(shape)))

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from labelmend.core.dataset import Dataset, Head, MaskEncoding, TaskKind
 from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
+from labelmend.core.opinions import SecondOpinion
 from labelmend.core.options import IMAGE_SIZE
 from labelmend.core.stored import load_versioned
 from labelmend.models.backbone import Backbone
@@ -15,7 +16,8 @@ from labelmend.models.features import FeatureStore
 from labelmend.storage.base import Store
 from labelmend.storage.stores import open_store
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 adds `opinion`. A model without one is saved as version 1, as it always was."""
 FOLDER = "model"
 CARD = "model.json"
 WEIGHTS = "weights.safetensors"
@@ -37,6 +39,8 @@ class ModelCard(BaseModel):
     deep_white: int = 0
     """The value of white in images of more than 8 bits, or 0 if it was trained on none."""
     backbone: Backbone = Backbone()
+    opinion: SecondOpinion | None = None
+    """The pretrained model whose embeddings a classifier reads beside the backbone's."""
     weights_digest: str = ""
 
     def blank_dataset(self) -> Dataset:
@@ -69,6 +73,7 @@ def to_files(
     card = card.model_copy(update={"backbone": backbone, "weights_digest": digest(weights)})
     has_deep_images = any(sample.deep_peak for sample in dataset.samples)
     card.deep_white = dataset.deep_white if has_deep_images else 0
+    card.format_version = FORMAT_VERSION if card.opinion else 1
     files[CARD] = card.model_dump_json(indent=2).encode()
     return {f"{FOLDER}/{name}": content for name, content in files.items()}
 

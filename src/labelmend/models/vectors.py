@@ -1,4 +1,7 @@
-"""Four vectors for each image: the class token and the mean patch, at two depths."""
+"""Four vectors for each image: the class token and the mean patch, at two depths.
+
+With a second opinion, its embedding of the image follows, cut into further vectors of that width.
+"""
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -7,10 +10,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from labelmend.core.dataset import Sample
+from labelmend.core.geometry import Floats
+from labelmend.core.opinions import SecondOpinion
 from labelmend.models.features import FeatureStore, Tokens
+from labelmend.models.opinions import name_embeddings, outputs_of
 from labelmend.models.views import Views
 from labelmend.storage.keys import NOT_IN_KEY
 
+BACKBONE_PARTS = 4
 GRIDS = (12, 16)
 SMALL_IMAGE = 112
 """Images up to this side get the smaller grid. They gain from its 168 px, but little from more."""
@@ -41,13 +48,14 @@ class Vectors:
     samples: list[Sample] = field(metadata=NOT_IN_KEY)
     grid: int
     shards: int = field(default=1, metadata=NOT_IN_KEY)
+    opinion: SecondOpinion | None = None
 
     def embed(self, shard: list[Sample], features: FeatureStore, view: int = 0) -> None:
         """Store the vectors of all the images of one shard."""
         deque(self._read(self._stacks(shard), features, view), maxlen=0)
 
     def load(self, wanted: list[Sample], features: FeatureStore, view: int = 0) -> Tokens:
-        """Return the vectors of these images as [images, 4, width]. View 0 is not augmented."""
+        """Return the vectors of these images as [images, parts, width]. View 0 is not augmented."""
         digests, by_digest = {sample.digest for sample in wanted}, dict[str, Tokens]()
         stacks = [
             stack for stack in self._stacks(self.samples) if any(s.digest in digests for s in stack)
@@ -55,8 +63,15 @@ class Vectors:
         for stack, tokens in zip(stacks, self._read(stacks, features, view), strict=True):
             rows = [row for row, sample in enumerate(stack) if sample.digest in digests]
             by_digest.update(zip((stack[row].digest for row in rows), tokens[rows], strict=True))
-        vectors = np.stack([by_digest[sample.digest] for sample in wanted])
-        return vectors.reshape(len(wanted), 4, -1)
+        return np.stack([by_digest[sample.digest] for sample in wanted])
+
+    def name_logits(self, wanted: list[Sample], features: FeatureStore) -> Floats | None:
+        """Return the second opinion's logits as [images, classes], if there is one to ask."""
+        if not (self.opinion and wanted):
+            return None
+        names = name_embeddings(self.opinion, features)
+        embeddings = self.load(wanted, features)[:, BACKBONE_PARTS:].reshape(len(wanted), -1)
+        return np.asarray(embeddings[:, : names.shape[1]] @ names.T)
 
     def _stacks(self, samples: list[Sample]) -> list[list[Sample]]:
         shards = defaultdict(list)
@@ -71,8 +86,26 @@ class Vectors:
     def _read(
         self, stacks: list[list[Sample]], features: FeatureStore, view: int
     ) -> Iterator[Tokens]:
-        grid = strong_grid(self.grid) if view else self.grid
-        wanted = [
-            [Views(s, grid, pooled=True, augmentation=view) for s in stack] for stack in stacks
-        ]
-        return features.load_stacks(wanted, f"embed, strong view {view}" if view else "embed")
+        def views(grid: int, pooled: bool) -> list[list[Views]]:
+            grid = strong_grid(grid) if view else grid
+            return [
+                [Views(s, grid, pooled=pooled, augmentation=view) for s in stack]
+                for stack in stacks
+            ]
+
+        name = f"embed, strong view {view}" if view else "embed"
+        all_tokens = features.load_stacks(views(self.grid, pooled=True), name)
+        all_vectors = (tokens.reshape(len(tokens), BACKBONE_PARTS, -1) for tokens in all_tokens)
+        if not (opinion := self.opinion):
+            return all_vectors
+        all_embeddings = outputs_of(opinion, features).load_stacks(
+            views(opinion.grid, pooled=False), f"ask {opinion.pretrained.title}"
+        )
+        return (_joined(*pair) for pair in zip(all_vectors, all_embeddings, strict=True))
+
+
+def _joined(vectors: Tokens, embeddings: Tokens) -> Tokens:
+    """Append embeddings of [images, 1, any width] to the vectors, with zeros to fill the last."""
+    images, _, width = vectors.shape
+    padded = np.pad(embeddings[:, 0], ((0, 0), (0, -embeddings.shape[2] % width)))
+    return np.concatenate([vectors, padded.reshape(images, -1, width)], 1)

@@ -18,6 +18,7 @@ from labelmend.report.summary import Summary, summarise
 from labelmend.review import decisions
 from labelmend.review.apply import Review
 from labelmend.steps import mirror
+from labelmend.steps.consulting import choose_opinions
 from labelmend.steps.files import Step
 from labelmend.steps.run import Manifest, Run
 from labelmend.storage.base import Store
@@ -52,7 +53,7 @@ def ingest(settings: Settings, manifest: Path, dry_run: bool = False) -> Manifes
     settings = settings.with_tune_blocks_for(
         sum(bool(sample.class_ids) for sample in dataset.samples)
     )
-    if settings.verb != "select":
+    if settings.verb != "select" and any(sample.label_file for sample in dataset.samples):
         require_splittable(dataset, settings)
     start_model_digest = ""
     if settings.start_from:
@@ -68,6 +69,7 @@ def ingest(settings: Settings, manifest: Path, dry_run: bool = False) -> Manifes
     review = Review(contents.decisions, dataset)
     contents.dataset.lint += review.conflicts()
     contents.dataset.notes += review.notes()
+    contents.dataset.opinions = choose_opinions(Run(contents, step.stores))
     if dry_run:
         run = Run(contents)
         learner = run.task.learner if settings.verb == "mend" else run.task.cv_learner

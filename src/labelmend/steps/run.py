@@ -100,8 +100,10 @@ class Run:
 
     @property
     def embedded(self) -> int:
-        """How many views went through the backbone, as opposed to being found in the cache."""
-        return self.features.embedded if "features" in vars(self) else 0
+        """How many views went through a network, as opposed to being found in the cache."""
+        if "features" not in vars(self):
+            return 0
+        return sum(store.embedded for store in (self.features, *self.features.others.values()))
 
     def embed(self, samples: list[Sample]) -> None:
         """Store the features of one shard's images.
@@ -137,6 +139,8 @@ class Run:
         With `keep_models`, that is the last model that trained on exactly these images, whatever
         their names and labels were then. It has therefore seen none of the fold's own images.
         """
+        if not self.dataset.has_labels:  # There is nothing to cross-validate.
+            return b""
         learner, seed = self.task.cv_learner, self.settings.fold_seed(fold)
         images = sorted(sample.digest for sample in _training_samples(samples))
         latest_key = self._key("models", "latest", learner, seed, images)
@@ -153,7 +157,7 @@ class Run:
         def predict() -> bytes:
             return self.task.predict(model, samples, self.features, name)
 
-        if not model:  # These are the user's own predictions, which are quicker to read again.
+        if not model:  # These predictions come from a file or a second opinion, and are stored.
             return predict()
         key = self._key("predictions", self.task.cv_learner, digest(model), *samples)
         return self._cached(key, predict, name)

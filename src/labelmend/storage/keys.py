@@ -21,7 +21,8 @@ from labelmend.core.hashing import digest
 SOURCE = Path(__file__).parents[1]
 LIBRARIES = (
     *("numpy", "onnx", "onnxruntime", "pillow", "scikit-learn", "scipy"),
-    *("timm", "torch", "torchvision", "ultralytics", "ultralytics-opencv-headless"),
+    *("timm", "torch", "torchvision", "transformers"),
+    *("ultralytics", "ultralytics-opencv-headless"),
 )
 _KEYED_BY = "keyed_by"
 

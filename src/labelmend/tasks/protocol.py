@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelmend.core.dataset import Dataset, Sample
+from labelmend.core.opinions import SecondOpinions
 from labelmend.core.predictions import ImagePrediction
 from labelmend.core.results import AuditResult, Figures, Mending
 from labelmend.core.settings import Settings
@@ -92,6 +93,12 @@ class Task(Protocol):
     def check_inputs(self) -> str:
         """Read any files that the options name, and return their digest."""
 
+    def choose_opinions(self, words: tuple[str, ...], features: FeatureStore) -> SecondOpinions:
+        """Return the pretrained models that are worth asking, given each class in words.
+
+        Ingest stores them in the dataset, from which the tasks of later steps take them.
+        """
+
     def predict(
         self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> bytes:
@@ -99,6 +106,12 @@ class Task(Protocol):
 
         The result is cached. So it may depend only on the model, the learner and these samples,
         and it must refer to images by path, never by their position in the dataset.
+        """
+
+    def predict_from_names(self, features: FeatureStore) -> list[ImagePrediction]:
+        """Return a second opinion's prediction for every image, for `select` to start from.
+
+        The list is empty if there is none to ask, or if the learner itself starts from names.
         """
 
     def score(self, predictions: bytes) -> bytes:

@@ -15,10 +15,11 @@ Cell = list[str]
 """The class, or the tags, of one image in one column. It is empty for an unlabelled image."""
 
 
-def add_heads(dataset: Dataset, labels: Labels) -> None:
+def add_heads(dataset: Dataset, labels: Labels, declared: list[str]) -> None:
     """Give the dataset a head for each column of classes and for each tag, and label its samples.
 
-    A sample with no label in any column is left with no label file, as in every other format.
+    A sample with no label in any column is left with no label file, as in every other format. The
+    `declared` names are classes of the only column, whether or not a label uses them.
 
     Raises:
         InputError: There are more than `MAX_CLASSES` classes.
@@ -27,7 +28,9 @@ def add_heads(dataset: Dataset, labels: Labels) -> None:
         annotations = (labels.annotations.get(sample.image) for sample in dataset.samples)
         cells = _unify_spellings([a.cells.get(column.name, []) if a else [] for a in annotations])
         dataset.columns.append(column.name)
-        heads = _tag_heads(column, cells) if column.separator else _class_heads(column, cells)
+        heads = (
+            _tag_heads(column, cells) if column.separator else _class_heads(column, cells, declared)
+        )
         if not heads and any(cells):
             for sample, cell in zip(dataset.samples, cells, strict=True):
                 if cell:
@@ -50,9 +53,10 @@ def _unify_spellings(cells: list[Cell]) -> list[Cell]:
     return [[spelling[composed(name)] for name in cell] for cell in cells]
 
 
-def _class_heads(column: Column, cells: list[Cell]) -> list[Head]:
+def _class_heads(column: Column, cells: list[Cell], declared: list[str]) -> list[Head]:
     """Return the column's one head, or none if it has fewer than two classes."""
-    names = sorted({name for cell in cells for name in cell})
+    spellings = [*declared, *(name for cell in cells for name in cell)]
+    names = sorted({composed(name): name for name in spellings}.values())
     return [Head(name=column.name, column=column.name, classes=names)] if len(names) > 1 else []
 
 

@@ -20,6 +20,7 @@ from labelmend.data.groups import find_copies
 from labelmend.data.held_out import mark_held_out
 from labelmend.data.images import Probe, UnreadableImageError, probe
 from labelmend.data.ingest.annotations import attach_annotation
+from labelmend.data.ingest.declared_classes import declared_classes
 from labelmend.data.ingest.heads import add_heads
 from labelmend.data.ingest.masks import add_masks
 from labelmend.data.ingest.strokes import add_strokes
@@ -72,7 +73,8 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
     dataset.copies = find_copies(dataset.samples) if dataset.samples else []
     dataset.lint += [*duplicate_lint(dataset), *_lookalike_classes(dataset.classes)]
 
-    if settings.verb in ("audit", "mend") or not dataset.samples:
+    needs_labels = settings.verb in ("audit", "mend") and not _starts_from_names(dataset, settings)
+    if needs_labels or not dataset.samples:
         _require_labels(dataset, store)
     mark_held_out(dataset, settings)
     settings.require_options_apply_to(dataset.task)
@@ -121,8 +123,12 @@ def _add_labels(dataset: Dataset, labels: Labels, source: Source, settings: Sett
     for sample in dataset.samples:
         if annotation := labels.annotations.get(sample.image):
             dataset.lint += attach_annotation(annotation, sample, class_ids)
+    declared = declared_classes(source, labels)
     if labels.columns and dataset.samples:
-        add_heads(dataset, labels)
+        add_heads(dataset, labels, declared)
+        dataset.has_declared_classes = bool(declared and dataset.heads)
+    elif dataset.task == "boxes":
+        dataset.classes = dataset.classes or declared
     if labels.drawn:
         add_strokes(dataset, labels, source, settings.unlabelled)
     elif dataset.task == "masks":
@@ -142,6 +148,14 @@ def _lookalike_classes(classes: list[str]) -> Iterator[Finding]:
                 proposed_label=first,
                 detail=f"{name} and {first} are probably one class",
             )
+
+
+def _starts_from_names(dataset: Dataset, settings: Settings) -> bool:
+    """Return whether `mend` has the names of the classes and no label, not even a broken one."""
+    is_blank = not any(sample.label_file or sample.damaged for sample in dataset.samples)
+    return (
+        settings.verb == "mend" and dataset.task != "masks" and is_blank and bool(dataset.classes)
+    )
 
 
 def _require_labels(dataset: Dataset, store: Store) -> None:

@@ -4,13 +4,15 @@ A backend is a frozen dataclass, whose fields are its part of a cache key. Its m
 themselves, so that a step which needs no model does not pay for the import. `yolo` holds one more.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from labelmend.core.dataset import Dataset, Sample
+from labelmend.core.opinions import SecondOpinions
 from labelmend.models.features import FeatureStore
 from labelmend.storage.keys import NOT_IN_KEY
 from labelmend.storage.stores import read_file
+from labelmend.tasks.boxes import second_opinions
 from labelmend.tasks.boxes.coco_results import read_coco_results
 from labelmend.tasks.boxes.external_detections import prediction_from_detections
 from labelmend.tasks.boxes.plan import Plan
@@ -44,9 +46,12 @@ class BackboneHead:
     classes: int
     tune_blocks: int = 0
     epochs: int = 0
+    opinions: SecondOpinions = field(default_factory=SecondOpinions)
+    """The pretrained models whose answers `predict` adds. Training and `detect` do without."""
 
     def embed(self, samples: list[Sample], features: FeatureStore) -> None:
         features.ensure(map(self.plan.views, samples), "embed", len(samples))
+        second_opinions.store_answers(self.opinions, samples, features)
 
     def dry_run(self, features: FeatureStore) -> None:
         features.network()
@@ -70,16 +75,25 @@ class BackboneHead:
         from labelmend.tasks.boxes.detector import Detector
         from labelmend.tasks.boxes.inference import predict
 
-        detector = Detector.from_bytes(model)
+        detector, opinions = Detector.from_bytes(model), list[list[Detection] | None]()
+        if self.opinions.detector:
+            opinions += second_opinions.detect(self.opinions.detector, samples, features)
+        opinions = opinions or [None] * len(samples)
         with features.with_tuned(detector.tuned) as tuned_features:
             tuned_features.fill_gaps(map(self.plan.views, samples), f"{name}, embed")
-            return predict(detector, samples, self.plan, tuned_features, name)
+            predictions = predict(detector, samples, self.plan, tuned_features, name, opinions)
+        if classifier := self.opinions.classifier:
+            all_logits = second_opinions.classify_labels(classifier, samples, features)
+            for prediction, logits in zip(predictions, all_logits, strict=True):
+                prediction.name_logits = logits
+        return predictions
 
     def detect(
         self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> list[list[Detection]]:
         unlabelled = [s.model_copy(update={"boxes": [], "label_file": ""}) for s in samples]
-        predictions = self.predict(model, unlabelled, features, name)
+        alone = replace(self, opinions=SecondOpinions())
+        predictions = alone.predict(model, unlabelled, features, name)
         return [refine_detections(prediction.detections) for prediction in predictions]
 
 

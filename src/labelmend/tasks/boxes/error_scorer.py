@@ -2,30 +2,36 @@
 
 No label is known to be right or wrong, so the models here learn from constructed examples:
 
-- Misplaced and spurious boxes: a mixture model compares the labels with the decoys.
+- Misplaced, loose and spurious boxes: a mixture model compares the labels with the decoys.
 - Wrong classes: a noise model compares the given classes with the predicted ones.
 - Missing boxes: `missing_boxes` compares unmatched detections with labelled objects and decoys.
 - Duplicates need no model, only the overlap of two labels.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
 from labelmend.core.dataset import Box, Dataset, Finding, Sample, Xyxy
 from labelmend.core.duplicate_boxes import find_repeats
-from labelmend.core.geometry import Floats, area
+from labelmend.core.geometry import Floats, area, pair_iou
+from labelmend.tasks.boxes.box_classes import BoxClasses
 from labelmend.tasks.boxes.evidence import BoxEvidence, Evidence, ObjectEvidence
+from labelmend.tasks.boxes.false_alarms import discounts
+from labelmend.tasks.boxes.matching import FOREGROUND_IOU
 from labelmend.tasks.boxes.missing_boxes import MissingBoxScorer
-from labelmend.tasks.boxes.noisy_ensemble import NoisyEnsemble, fit_noisy_ensemble
-from labelmend.tasks.calibration import (
-    MIN_EXAMPLES,
-    fit_mixture,
-    held_out_posterior,
-)
+from labelmend.tasks.boxes.skill import Skill
+from labelmend.tasks.calibration import MIN_EXAMPLES, fit_mixture, held_out_posterior
+
+Flags = NDArray[np.bool_]
+DECOY_KINDS = ("misplaced", "spurious", "loose")
+MOVING_KINDS = ("misplaced", "loose", "wrong_class_misplaced")
+SAME_OBJECT_IOU = 0.4
+"""Two sources' detections that overlap this much are taken to be of one object."""
 
 
 class _Fix(NamedTuple):
@@ -41,26 +47,24 @@ class BoxErrorScorer:
     Args:
         dataset: The dataset that is audited.
         evidence: The evidence on each of its samples, in order.
-        is_learnable: For each class, whether it has enough images to be learned. Labels of the
-            other classes are checked only for duplicates.
-        reliability: For each class, a factor from 0 to 1 on the scores that rest on the model.
+        skill: How well each class is found. The labels of a class that is not judged are checked
+            only for duplicates, and for errors of the whole class.
 
     Attributes:
-        separation: The AUC with which labels are told from decoys. `score_all` sets it, unless
-            there are too few of either.
+        separation: The AUC with which labels are told from misplaced and spurious decoys.
+            `score_all` sets it, unless there are too few of either.
     """
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        evidence: list[Evidence],
-        is_learnable: list[bool],
-        reliability: Mapping[int, float],
-    ) -> None:
-        self.dataset, self.is_learnable, self.reliability = dataset, is_learnable, reliability
+    def __init__(self, dataset: Dataset, evidence: list[Evidence], skill: Skill) -> None:
+        self.dataset, self.skill = dataset, skill
         self.images = list(zip(dataset.samples, evidence, strict=True))
         self.separation: float | None = None
-        self._ensemble: NoisyEnsemble | None = None
+        self._classes: BoxClasses | None = None
+
+    @property
+    def typos(self) -> set[int]:
+        """The classes that `score_all` has taken for typos of others."""
+        return self._classes.typos if self._classes else set()
 
     def score_all(self) -> list[Finding]:
         """Return a finding for every possible error, however improbable."""
@@ -74,94 +78,161 @@ class BoxErrorScorer:
             for sample, evidence in self.images
             if not evidence.skipped
             for box, label in zip(sample.objects, evidence.labels, strict=True)
-            if self.is_learnable[box.label]
         ]
-        decoy_features = self._decoy_features_by_kind()
-        if not scored or not decoy_features:
-            return
         labels = [label for _, _, label in scored]
-        label_features = np.array([label.features for label in labels])
-        # [labels, 1 + kinds of decoy]. Column 0 is the probability that the box fits its object.
-        posterior = held_out_posterior(label_features, list(decoy_features.values()))
-        self.separation = _separation(label_features, list(decoy_features.values()))
-        wrong_class = self._fit_wrong_class_probabilities(labels, weights=posterior[:, 0])
-
+        if (placements := self._placements(labels)) is None:
+            return
+        alternatives, in_group = np.zeros((len(labels), 1)), np.zeros(len(labels), bool)
+        if len(self.dataset.classes) > 1:
+            self._classes = self._fit_classes(labels, weights=placements[:, 0])
+            alternatives, in_group = self._classes.alternatives, self._classes.in_group
+        self._discount_hard_labels(labels, placements, alternatives, in_group)
         for row, (sample, box, label) in enumerate(scored):
-            placement = dict(zip(["fits", *decoy_features], posterior[row], strict=True))
-            probabilities = _error_probabilities(label, placement, wrong_class[row])
-            yield self._label_finding(sample, box, label, probabilities)
+            if self.skill.is_judged[box.label] or in_group[row]:
+                yield self._label_finding(
+                    sample, box, label, placements[row], alternatives[row], in_group[row]
+                )
 
-    def _decoy_features_by_kind(self) -> dict[str, Floats]:
-        """Return [decoys, features] for each kind of error that has enough decoys."""
-        decoys = [
-            decoy
-            for _, evidence in self.images
-            for decoy in evidence.decoys
-            if self.is_learnable[decoy.query.label]
-        ]
-        by_kind = {
-            kind: np.array([decoy.features for decoy in decoys if decoy.query.role == kind])
-            for kind in ("misplaced", "spurious")
-        }
-        return {kind: rows for kind, rows in by_kind.items() if len(rows) >= MIN_EXAMPLES}
+    def _placements(self, labels: list[BoxEvidence]) -> Floats | None:
+        """Return the probabilities that each box fits, or is each of DECOY_KINDS.
 
-    def _fit_wrong_class_probabilities(self, labels: list[BoxEvidence], weights: Floats) -> Floats:
-        """Fit the class-noise model, and return the probability that each class is wrong."""
-        if len(self.dataset.classes) < 2:
-            return np.zeros(len(labels))
-        given_classes = np.array([label.query.label for label in labels])
-        # [labels, classifiers, classes]
-        log_probabilities = np.array([label.class_log_probabilities for label in labels])
-        self._ensemble = fit_noisy_ensemble(log_probabilities, given_classes, weights)
-        return self._ensemble.error_probabilities(log_probabilities, given_classes)
+        A row is all 0 for a class that is not judged. With too few examples, there is no result.
+        """
+
+        def matrix(boxes: list[BoxEvidence]) -> Floats:
+            weighted = self.skill.weighted
+            return np.array(
+                [b.features + weighted(b.opinion_features, b.query.label) for b in boxes]
+            )
+
+        is_judged = self.skill.is_judged
+        decoys = [d for _, e in self.images for d in e.decoys if is_judged[d.query.label]]
+        by_kind = {kind: [d for d in decoys if d.query.role == kind] for kind in DECOY_KINDS}
+        examples = {kind: matrix(of) for kind, of in by_kind.items() if len(of) >= MIN_EXAMPLES}
+        rows = [row for row, label in enumerate(labels) if is_judged[label.query.label]]
+        gross_errors = [features for kind, features in examples.items() if kind != "loose"]
+        if not rows or not gross_errors:
+            return None
+        observed = matrix([labels[row] for row in rows])
+        self.separation = _separation(observed, gross_errors)
+        placements = np.zeros((len(labels), 1 + len(DECOY_KINDS)))
+        columns = [0, *(1 + DECOY_KINDS.index(kind) for kind in examples)]
+        placements[np.ix_(rows, columns)] = held_out_posterior(observed, list(examples.values()))
+        return placements
+
+    def _discount_hard_labels(
+        self, labels: list[BoxEvidence], placements: Floats, alternatives: Floats, in_group: Flags
+    ) -> None:
+        """Lower, in place, the probabilities of error that are likely the models' own failures."""
+        given = [label.query.label for label in labels]
+        rows = np.flatnonzero(self.skill.is_judged[given] & ~in_group)
+        if not len(rows):
+            return
+        share = self.skill.opinion_share[given]
+        clarity = (1 - share) * [label.confidence for label in labels]
+        clarity += share * [label.opinion_confidence for label in labels]
+        # A box on the background has no clear object by its nature, so it is never discounted.
+        off = [1 + DECOY_KINDS.index(kind) for kind in ("misplaced", "loose")]
+        for probabilities, columns in (
+            (placements, off),
+            (alternatives, range(alternatives.shape[1])),
+        ):
+            cells = np.ix_(rows, columns)
+            probabilities[cells] *= discounts(probabilities[cells].sum(1), clarity[rows])[:, None]
+
+    def _fit_classes(self, labels: list[BoxEvidence], weights: Floats) -> BoxClasses:
+        name_logits = [logits for _, evidence in self.images for logits in evidence.name_logits]
+        return BoxClasses(
+            self.dataset.classes,
+            given=np.array([label.query.label for label in labels]),
+            log_probabilities=np.array([label.class_log_probabilities for label in labels]),
+            name_logits=np.array(name_logits) if name_logits else None,
+            weights=weights,
+        )
 
     def _label_finding(
-        self, sample: Sample, box: Box, label: BoxEvidence, probabilities: dict[str, float]
+        self,
+        sample: Sample,
+        box: Box,
+        label: BoxEvidence,
+        placement: Floats,
+        alternatives: Floats,
+        in_group: bool,
     ) -> Finding:
         """Return a finding of the most probable kind. Its score is the probability of any error."""
+        better_xyxy = label.proposed_xyxy
+        if self.skill.prefers_opinion[box.label] and label.opinion_xyxy:
+            better_xyxy = label.opinion_xyxy
+        wrong_class = min(1.0, alternatives.sum())
+        probabilities = _error_probabilities(box, better_xyxy, placement, wrong_class)
         kind = max(probabilities, key=probabilities.__getitem__)
         class_id, class_probability = box.label, 1.0
-        if kind in ("wrong_class", "wrong_class_misplaced"):
-            class_id, class_probability = self._most_probable_class(label, excluding=box.label)
-        xyxy = label.proposed_xyxy if kind in ("misplaced", "wrong_class_misplaced") else box.xyxy
+        if kind.startswith("wrong_class"):
+            class_id, class_probability = (
+                int(alternatives.argmax()),
+                alternatives.max() / wrong_class,
+            )
         # To notice a wrong class, the model need only know one of the two classes well.
-        reliability = max(self.reliability[box.label], self.reliability[class_id])
+        reliability = self.skill.reliability[[box.label, class_id]].max()
+        if in_group and kind == "wrong_class":  # This does not rest on the detections.
+            reliability = 1
+        fix = _Fix(class_id, better_xyxy if kind in MOVING_KINDS else box.xyxy)
         return self._finding(
             sample,
             kind,
             score=reliability * sum(probabilities.values()),
             certainty=reliability * class_probability * probabilities[kind],
             given=box,
-            fix=None if kind == "spurious" else _Fix(class_id, xyxy),
+            fix=None if kind == "spurious" else fix,
         )
 
     def _score_missing(self) -> Iterator[Finding]:
-        """Yield a `missing` finding for each detection that no label accounts for."""
+        """Yield a `missing` finding for each object that no label accounts for."""
         labelled = [(sample, evidence) for sample, evidence in self.images if sample.trainable]
-        unlabelled = [
-            (sample, evidence) for sample, evidence in self.images if not sample.trainable
-        ]
+        unlabelled = [(sample, e) for sample, e in self.images if not sample.trainable]
+        for _, evidence in self.images:
+            evidence.unmatched_detections = self._one_per_object(evidence.unmatched_detections)
         scorer = MissingBoxScorer(
+            self.skill,
             positives=[one for _, evidence in labelled for one in evidence.labelled_objects],
             negatives=[one for _, evidence in labelled for one in evidence.decoy_detections],
+            backgrounds=[
+                one
+                for _, evidence in labelled
+                for one, decoy in zip(evidence.decoy_detections, evidence.decoys, strict=True)
+                if decoy.query.role == "spurious"
+            ],
             in_labelled_images=[one for _, e in labelled for one in e.unmatched_detections],
             in_unlabelled_images=[one for _, e in unlabelled for one in e.unmatched_detections],
         )
         if not scorer.has_enough_examples():
             return
         samples = [sample for sample, e in labelled + unlabelled for _ in e.unmatched_detections]
-        for sample, candidate, score, probability in zip(
-            samples, scorer.candidates, *scorer.scores_and_probabilities(), strict=True
+        for sample, candidate, probability in zip(
+            samples, scorer.candidates, scorer.probabilities(), strict=True
         ):
-            class_id, class_probability = self._most_probable_class(candidate)
-            if self.is_learnable[class_id]:
-                yield self._finding(
-                    sample,
-                    "missing",
-                    score=self.reliability[class_id] * score,
-                    certainty=self.reliability[class_id] * class_probability * probability,
-                    fix=_Fix(class_id, candidate.xyxy),
-                )
+            probabilities = softmax(np.mean(candidate.class_log_probabilities, 0))
+            if self._classes:
+                probabilities = self._classes.probabilities(candidate.class_log_probabilities)
+            class_id = int(probabilities.argmax())
+            if score := self.skill.reliability[class_id] * probability:
+                fix = _Fix(class_id, candidate.xyxy)
+                yield self._finding(sample, "missing", score, score * probabilities.max(), fix=fix)
+
+    def _one_per_object(self, detections: list[ObjectEvidence]) -> list[ObjectEvidence]:
+        """Where both sources detect an object, keep the box of the better one at its class."""
+        prefers_opinion = self.skill.prefers_opinion
+        preferred = [d for d in detections if d.is_opinion == prefers_opinion[d.class_id]]
+        return [
+            detection
+            for detection in detections
+            if detection.is_opinion == prefers_opinion[detection.class_id]
+            or not any(
+                other.is_opinion != detection.is_opinion
+                and pair_iou(other.xyxy, detection.xyxy) >= SAME_OBJECT_IOU
+                for other in preferred
+            )
+        ]
 
     def _score_duplicates(self) -> Iterator[Finding]:
         """Yield a `duplicate` finding for each label that overlaps an earlier one of its class."""
@@ -170,20 +241,6 @@ class BoxErrorScorer:
                 yield self._finding(
                     sample, "duplicate", repeat.probability, repeat.certainty, given=repeat.box
                 )
-
-    def _most_probable_class(
-        self, evidence: BoxEvidence | ObjectEvidence, excluding: int | None = None
-    ) -> tuple[int, float]:
-        """Return the best class other than `excluding`, and its probability among those others."""
-        log_probabilities = np.array(evidence.class_log_probabilities)  # [classifiers, classes]
-        if self._ensemble:
-            probabilities = self._ensemble.probabilities(log_probabilities[None])[0]
-        else:
-            probabilities = softmax(log_probabilities.mean(0))
-        probabilities = probabilities + 1e-300  # all the other classes may have underflowed to 0
-        if excluding is not None:
-            probabilities[excluding] = 0
-        return int(probabilities.argmax()), float(probabilities.max() / probabilities.sum())
 
     def _finding(
         self,
@@ -210,24 +267,27 @@ class BoxErrorScorer:
 
 
 def _error_probabilities(
-    label: BoxEvidence, placement: dict[str, float], wrong_class: float
+    box: Box, better_xyxy: Xyxy, placement: Floats, wrong_class: float
 ) -> dict[str, float]:
     """Return the probability of each kind of error of one label. The kinds exclude each other.
 
     Args:
-        label: The evidence on the label.
-        placement: The probabilities that its box `fits`, is `misplaced` or is `spurious`. A kind
-            with too few decoys is absent.
+        box: The label.
+        better_xyxy: Where the models place its object.
+        placement: The probabilities that its box fits, or is each of DECOY_KINDS.
         wrong_class: The probability that its class is wrong, which is taken to be independent.
     """
-    misplaced, spurious = placement.get("misplaced", 0), placement.get("spurious", 0)
-    if not area(np.array(label.proposed_xyxy)):  # there is no object to move the box to
-        misplaced, spurious = 0, misplaced + spurious
+    _, misplaced, spurious, loose = placement
+    off, kind = misplaced + loose, "misplaced"
+    if not area(np.array(better_xyxy)):  # There is no object to move the box to.
+        off, spurious = 0, misplaced + spurious
+    elif loose > misplaced and pair_iou(box.xyxy, better_xyxy) >= FOREGROUND_IOU:
+        kind = "loose"
     return {
-        "misplaced": misplaced * (1 - wrong_class),
+        kind: off * (1 - wrong_class),
         "spurious": spurious,
-        "wrong_class": placement["fits"] * wrong_class,
-        "wrong_class_misplaced": misplaced * wrong_class,
+        "wrong_class": (1 - off - spurious) * wrong_class,
+        "wrong_class_misplaced": off * wrong_class,
     }
 
 

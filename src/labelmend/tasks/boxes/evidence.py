@@ -3,37 +3,33 @@
 This module only measures. `error_scorer` turns the measurements into probabilities.
 """
 
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.special import logit
 
-from labelmend.core.dataset import Sample, Xyxy
-from labelmend.core.geometry import (
-    Floats,
-    area,
-    as_array,
-    corners,
-    extent,
-    fraction_inside,
-    iou,
-    pair_iou,
-)
+from labelmend.core.dataset import Box, Sample, Xyxy
+from labelmend.core.geometry import Floats, area, as_array, corners, fraction_inside, iou, pair_iou
+from labelmend.tasks.boxes import box_features
+from labelmend.tasks.boxes.external_detections import DetectionArrays
 from labelmend.tasks.boxes.matching import BACKGROUND_IOU, FOREGROUND_IOU, Match, match_detections
 from labelmend.tasks.boxes.metrics import ClassMatches, match_by_class
+from labelmend.tasks.boxes.opinion_evidence import OpinionEvidence, Support
 from labelmend.tasks.boxes.plan import Query
 from labelmend.tasks.boxes.predictions import (
+    MIN_OPINION_CONFIDENCE,
     BoxFeatures,
     ClassLogProbabilities,
     Detection,
     Prediction,
-    ViewFeatures,
     refine_detections,
 )
 
 ON_LABELLED_OBJECT = ("correct", "wrong_class", "repeat")
 """The outcomes of a detection that has the same box as a label."""
+NESTED_AREA_RATIO = 4
+"""An object of another class and a far different size may well lie within a box, or around it."""
 
 
 class BoxEvidence(BaseModel):
@@ -41,30 +37,34 @@ class BoxEvidence(BaseModel):
 
     query: Query
     features: list[float]
+    opinion_features: list[float]
+    """How a pretrained detector supports the box. It is empty if none was asked."""
+    confidence: float
+    """The confidence of the fold's model in any object at the box, whether or not the box fits."""
+    opinion_confidence: float
+    """The same for the pretrained detector."""
     class_log_probabilities: ClassLogProbabilities
     proposed_xyxy: Xyxy
-    """Where to move the box if it turns out to be misplaced."""
+    """Where to move the box if it turns out to be misplaced or loose."""
+    opinion_xyxy: Xyxy | None
+    """The same by the pretrained detector, if it sees an object there."""
 
 
 class ObjectEvidence(BaseModel):
     """The evidence on whether a box holds an object that should have a label."""
 
     xyxy: Xyxy
-    confidence: float
-    objectness: float
-    """The log-odds that the close view shows an object and not background."""
-    inside_other_box: float
-    """The largest fraction of this box that lies within another labelled box."""
-    contains_other_box: float
-    """The largest fraction of another labelled box that lies within this one."""
-    prominence: list[float]
-    """Features of how large the object is, how clearly it is detected, and whether it is alone."""
+    class_id: int
+    features: list[float]
+    """How large the object is, how clearly it is detected, and how it lies among the labels."""
+    opinion_features: list[float]
+    clarity: list[float]
+    """The measures of `box_features.clarity_terms`."""
+    overlap: float
+    """The largest fraction of this box within another labelled box, or of one within this."""
     class_log_probabilities: ClassLogProbabilities
-
-    @property
-    def appearance(self) -> list[float]:
-        """The features that do not depend on how prominent the object is."""
-        return [self.objectness, self.inside_other_box, self.contains_other_box]
+    is_opinion: bool = False
+    """Whether the pretrained detector proposed it. The fold's model may propose it as well."""
 
 
 class Evidence(BaseModel):
@@ -73,6 +73,10 @@ class Evidence(BaseModel):
     image: str
     class_matches: list[ClassMatches] = []
     """What the image contributes to average precision."""
+    opinion_matches: list[ClassMatches] = []
+    """The same for a pretrained detector."""
+    name_logits: list[list[float]] = []
+    """For each of `labels`, a pretrained classifier's logits, if one was asked."""
     labels: list[BoxEvidence] = []
     """One for each of the sample's objects, in order."""
     decoys: list[BoxEvidence] = []
@@ -97,39 +101,73 @@ class Evidence(BaseModel):
         self.decoy_detections = list(compress(self.decoy_detections, keep))
 
 
-def gather_evidence(sample: Sample, prediction: Prediction) -> Evidence:
+def gather_evidence(sample: Sample, prediction: Prediction, class_count: int) -> Evidence:
     """Return the measurements of an image's labels, its decoys and its unmatched detections."""
     if prediction.skipped:
         return Evidence(image=sample.image, skipped=True)
-    label_xyxy = corners(sample.objects)
-    label_classes = np.array([box.label for box in sample.objects], np.int64)
-    ignored_xyxy = corners(box for box in sample.boxes if box.ignore)
+    opinion, label_xyxy = prediction.opinion or [], corners(sample.objects)
+    measure = _Measurer(
+        sample,
+        DetectionArrays(prediction.detections, class_count),
+        None if prediction.opinion is None else OpinionEvidence(opinion, label_xyxy, class_count),
+    )
     at_labels = prediction.query_features[: len(label_xyxy)]
     at_decoys = prediction.query_features[len(label_xyxy) :]
 
-    matches = match_detections(prediction.xyxy, prediction.class_ids, label_xyxy, label_classes)
-    matched = list(zip(prediction.detections, matches, strict=True))
+    matched = _matched(sample, prediction.detections)
     detection_of_label, unmatched = _split_detections(matched)
+    confident = [d for d in opinion if d.confidence >= MIN_OPINION_CONFIDENCE]
+    opinion_of_label, unmatched_opinion = _split_detections(_matched(sample, confident))
     return Evidence(
         image=sample.image,
         class_matches=match_by_class(prediction.detections, sample.boxes),
+        opinion_matches=match_by_class(opinion, sample.boxes) if measure.opinion else [],
+        name_logits=prediction.name_logits,
         labels=[
-            _box_evidence(sample, query, features, _proposed_box(index, features, matched))
+            measure.box(query, features, _proposed_box(index, features, matched), index)
             for index, (query, features) in enumerate(at_labels)
         ],
         decoys=[
-            _box_evidence(sample, query, features, features.close.xyxy)
+            measure.box(query, features, features.close.xyxy, _source_label(sample, query))
             for query, features in at_decoys
         ],
-        unmatched_detections=_unmatched_evidence(unmatched, label_xyxy, ignored_xyxy),
+        unmatched_detections=[
+            *measure.unmatched(refine_detections(unmatched)),
+            *measure.unmatched(unmatched_opinion, is_opinion=True),
+        ],
         labelled_objects=[
-            _object_evidence(detection.xyxy, at_labels[index][1], np.delete(label_xyxy, index, 0))
-            for index, detection in detection_of_label.items()
+            measure.object(
+                Box(label=sample.objects[index].label, xyxy=detection.xyxy),
+                at_labels[index][1],
+                sample.objects[:index] + sample.objects[index + 1 :],
+                index,
+            )
+            for index, detection in (opinion_of_label | detection_of_label).items()
         ],
         decoy_detections=[
-            _object_evidence(query.xyxy, features, label_xyxy) for query, features in at_decoys
+            measure.object(Box(label=query.label, xyxy=query.xyxy), features, sample.objects)
+            for query, features in at_decoys
         ],
     )
+
+
+def _source_label(sample: Sample, decoy: Query) -> int | None:
+    """Return the index of the label that a decoy is a wrong version of, if it is of any."""
+    if decoy.role == "spurious":
+        return None
+    of_class = [box.label == decoy.label for box in sample.objects]
+    return int((iou(as_array(decoy.xyxy), corners(sample.objects))[0] * of_class).argmax())
+
+
+def _matched(sample: Sample, detections: list[Detection]) -> list[tuple[Detection, Match]]:
+    """Return each detection with the way in which it relates to the image's labels."""
+    matches = match_detections(
+        as_array([detection.xyxy for detection in detections]),
+        np.array([detection.label for detection in detections], np.int64),
+        corners(sample.objects),
+        np.array([box.label for box in sample.objects], np.int64),
+    )
+    return list(zip(detections, matches, strict=True))
 
 
 def _split_detections(
@@ -168,87 +206,75 @@ def _proposed_box(
     return features.close.xyxy
 
 
-def _unmatched_evidence(
-    detections: list[Detection], label_xyxy: Floats, ignored_xyxy: Floats
-) -> list[ObjectEvidence]:
-    """Measure the detections that, once refined, match no label and lie in no ignored region.
+@dataclass(frozen=True)
+class _Measurer:
+    """Turns the fold model's features at a box into evidence, with a pretrained detector's."""
 
-    Each is measured as if the more confident ones had been labelled already.
-    """
-    evidence, other_xyxy = [], label_xyxy
-    for detection in refine_detections(detections):
-        box = as_array(detection.xyxy)
-        overlaps = np.append(iou(box, label_xyxy), fraction_inside(box, ignored_xyxy))
-        if detection.features and overlaps.max(initial=0) < FOREGROUND_IOU:
-            evidence.append(_object_evidence(detection.xyxy, detection.features, other_xyxy))
-            other_xyxy = np.vstack([other_xyxy, box])
-    return evidence
+    sample: Sample
+    detected: DetectionArrays
+    opinion: OpinionEvidence | None
 
+    def box(
+        self, query: Query, features: BoxFeatures, proposed_xyxy: Xyxy, label_index: int | None
+    ) -> BoxEvidence:
+        """Return the evidence on whether a label, or a decoy in its place, fits an object."""
+        support = self.opinion.support(query.xyxy, label_index) if self.opinion else None
+        return BoxEvidence(
+            query=query,
+            features=box_features.fit_features(self.sample, query.xyxy, features),
+            opinion_features=support.features if support else [],
+            confidence=features.wide.confidence,
+            opinion_confidence=support.confidence if support else 0,
+            class_log_probabilities=_all_classifiers(features, support),
+            proposed_xyxy=proposed_xyxy,
+            opinion_xyxy=support.xyxy if support else None,
+        )
 
-def _box_evidence(
-    sample: Sample, query: Query, features: BoxFeatures, proposed_xyxy: Xyxy
-) -> BoxEvidence:
-    width, height = extent(np.array(query.xyxy)).clip(1e-6) * (sample.width, sample.height)
-    log_aspect_ratio = np.log(width / height)
-    return BoxEvidence(
-        query=query,
-        features=[
-            *_prominence_features(query.xyxy, features),
-            features.objectness,
-            *_agreement_features(query.xyxy, features.wide),
-            *_agreement_features(query.xyxy, features.close),
-            log_aspect_ratio,
-            log_aspect_ratio**2,
-        ],
-        class_log_probabilities=features.class_log_probabilities,
-        proposed_xyxy=proposed_xyxy,
-    )
+    def object(
+        self, box: Box, features: BoxFeatures, others: list[Box], label_index: int | None = None
+    ) -> ObjectEvidence:
+        """Return the evidence on whether a box holds an object, beside these other boxes."""
+        support = self.opinion.support(box.xyxy, label_index) if self.opinion else None
+        xyxy, other_xyxy = as_array(box.xyxy), corners(others)
+        ratios = np.abs(np.log((area(other_xyxy) + 1e-12) / (area(xyxy) + 1e-12)))
+        is_rival = (ratios < np.log(NESTED_AREA_RATIO)) | np.equal(
+            [b.label for b in others], box.label
+        )
+        inside = fraction_inside(xyxy, other_xyxy[is_rival]).max(initial=0)
+        contains = fraction_inside(other_xyxy[is_rival], xyxy).max(initial=0)
+        prominence = box_features.prominence_features(box.xyxy, features)
+        return ObjectEvidence(
+            xyxy=box.xyxy,
+            class_id=box.label,
+            features=[features.objectness, inside, contains, *prominence, not others],
+            opinion_features=support.features[:1] if support else [],
+            clarity=box_features.clarity_terms(features, self.detected.confidence_at(box.xyxy)),
+            overlap=max(inside, contains),
+            class_log_probabilities=_all_classifiers(features, support),
+        )
 
+    def unmatched(
+        self, detections: list[Detection], is_opinion: bool = False
+    ) -> list[ObjectEvidence]:
+        """Measure the detections that had a close view, match no label and are not to be ignored.
 
-def _object_evidence(xyxy: Xyxy, features: BoxFeatures, other_xyxy: Floats) -> ObjectEvidence:
-    box = as_array(xyxy)
-    is_only_object = len(other_xyxy) == 0
-    return ObjectEvidence(
-        xyxy=xyxy,
-        confidence=features.wide.confidence * features.close.confidence,
-        objectness=features.objectness,
-        inside_other_box=fraction_inside(box, other_xyxy).max(initial=0),
-        contains_other_box=fraction_inside(other_xyxy, box).max(initial=0),
-        prominence=[*_prominence_features(xyxy, features), is_only_object],
-        class_log_probabilities=features.class_log_probabilities,
-    )
-
-
-def _prominence_features(xyxy: Xyxy, features: BoxFeatures) -> list[float]:
-    """Return how clearly each view shows an object at a box, whether they agree, and its size."""
-    return [
-        *_confidence_features(features.wide),
-        *_confidence_features(features.close),
-        pair_iou(features.wide.xyxy, features.close.xyxy),
-        np.log(area(as_array(xyxy))[0] + 1e-9),
-    ]
-
-
-def _confidence_features(view: ViewFeatures) -> list[float]:
-    return [
-        _log_odds(view.confidence),
-        np.log(view.edge_spread).mean(),
-        *map(_log_odds, view.foreground_fraction),
-    ]
-
-
-def _agreement_features(xyxy: Xyxy, view: ViewFeatures) -> list[float]:
-    """Return how well a box agrees with the box and the foreground that a view predicts."""
-    size = np.tile(extent(np.array(view.xyxy)).clip(1e-3), 2)
-    edge_errors = np.abs(np.subtract(xyxy, view.xyxy)) / size
-    errors_in_spreads = edge_errors / np.array(view.edge_spread).clip(1e-3)
-    return [
-        pair_iou(xyxy, view.xyxy),
-        view.support,
-        np.log1p(errors_in_spreads.mean()),
-        *view.foreground_iou,
-    ]
+        Each is measured as if the more confident ones had been labelled already.
+        """
+        evidence, others = [], self.sample.objects
+        label_xyxy, ignored_xyxy = (
+            corners(others),
+            corners(b for b in self.sample.boxes if b.ignore),
+        )
+        for detection in detections:
+            xyxy = as_array(detection.xyxy)
+            overlaps = np.append(iou(xyxy, label_xyxy), fraction_inside(xyxy, ignored_xyxy))
+            if detection.features and overlaps.max(initial=0) < FOREGROUND_IOU:
+                box = Box(label=detection.label, xyxy=detection.xyxy)
+                one = self.object(box, detection.features, others)
+                evidence.append(one.model_copy(update={"is_opinion": is_opinion}))
+                others = [*others, box]
+        return evidence
 
 
-def _log_odds(probability: float) -> float:
-    return float(logit(np.clip(probability, 1e-3, 1 - 1e-3)))
+def _all_classifiers(features: BoxFeatures, support: Support | None) -> ClassLogProbabilities:
+    return features.class_log_probabilities + ([support.class_log_probabilities] if support else [])

@@ -36,7 +36,7 @@ def prediction_from_detections(
     The detections that match no label get their features too, in place.
     """
     detections = sorted(detections, key=lambda d: -d.confidence)[:MAX_DETECTIONS]
-    detected = _DetectionArrays(detections, class_count)
+    detected = DetectionArrays(detections, class_count)
     # Detectors run NMS within each class, so one object may come once for each likely class.
     for detection in needing_close_view(sample, suppress_overlaps(detections)):
         detection.features = detected.features_at(detection.xyxy)
@@ -44,7 +44,7 @@ def prediction_from_detections(
     return Prediction(image=sample.image, detections=detections, query_features=query_features)
 
 
-class _DetectionArrays:
+class DetectionArrays:
     """The detections of one image, as arrays with a row for each."""
 
     def __init__(self, detections: list[Detection], class_count: int) -> None:
@@ -53,11 +53,16 @@ class _DetectionArrays:
         self.confidences = np.array([detection.confidence for detection in detections])
         self.class_ids = np.array([detection.label for detection in detections], np.int64)
 
+    def confidence_at(self, box: Xyxy) -> float:
+        """Return the confidence of the best detection that matches a box, or 0 if none does."""
+        is_match = iou(as_array(box), self.xyxy)[0] >= FOREGROUND_IOU
+        return float(self.confidences.max(initial=0, where=is_match))
+
     def features_at(self, box: Xyxy) -> BoxFeatures:
         """Return the features of a box. There is one view, which serves as both wide and close."""
         overlaps = iou(as_array(box), self.xyxy)[0]
         fractions_covered = fraction_inside(as_array(box), self.xyxy)[0]
-        match_confidence = (self.confidences * (overlaps >= FOREGROUND_IOU)).max(initial=0)
+        match_confidence = self.confidence_at(box)
         support = self.confidences * overlaps**2
         best = self.detections[support.argmax()] if support.any() else None
         empty_box = (box[0], box[1], box[0], box[1])
@@ -78,7 +83,7 @@ class _DetectionArrays:
             wide=view,
             close=view,
             objectness=logit(is_object),
-            class_log_probabilities=(log_probabilities, log_probabilities),
+            class_log_probabilities=[log_probabilities],
         )
 
     def _class_log_probabilities(self, detection: Detection | None) -> list[float]:

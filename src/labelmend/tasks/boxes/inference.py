@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
+import numpy as np
 from scipy.special import expit, log_softmax, logsumexp
 from torch import Tensor
 
@@ -20,6 +21,7 @@ from labelmend.tasks.boxes.predictions import (
     Detection,
     Prediction,
     needing_close_view,
+    opinions_needing_close_view,
     suppress_overlaps,
 )
 
@@ -32,28 +34,51 @@ dense predictions take little memory."""
 
 @on_threads(1)
 def predict(
-    model: Detector, samples: list[Sample], plan: Plan, features: FeatureStore, name: str
+    model: Detector,
+    samples: list[Sample],
+    plan: Plan,
+    features: FeatureStore,
+    name: str,
+    opinions: list[list[Detection] | None],
 ) -> list[Prediction]:
-    """Return a Prediction for each sample. `name` is shown beside the progress."""
-    starts = range(0, len(samples), IMAGES_PER_CHUNK)
-    chunks = (samples[start : start + IMAGES_PER_CHUNK] for start in starts)
-    predictions = (_predict_chunk(model, chunk, plan, features) for chunk in chunks)
+    """Return a Prediction for each sample.
+
+    Args:
+        model: The fold's detector.
+        samples: The images to run it on.
+        plan: Their views.
+        features: The store of those views' tokens.
+        name: What the progress is called.
+        opinions: For each sample, the detections of a pretrained detector, if one was asked.
+    """
+    chunks = (
+        np.s_[start : start + IMAGES_PER_CHUNK]
+        for start in range(0, len(samples), IMAGES_PER_CHUNK)
+    )
+    predictions = (_predict_chunk(model, samples[c], plan, features, opinions[c]) for c in chunks)
     return list(track(chain.from_iterable(predictions), name, len(samples)))
 
 
 def _predict_chunk(
-    model: Detector, samples: list[Sample], plan: Plan, features: FeatureStore
+    model: Detector,
+    samples: list[Sample],
+    plan: Plan,
+    features: FeatureStore,
+    opinions: list[list[Detection] | None],
 ) -> Iterator[Prediction]:
     all_wide = _predict_wide_views(model, samples, plan, features)
     all_detections = [_merge_levels(wide) for wide in all_wide]
-    all_unmatched = list(map(needing_close_view, samples, all_detections, strict=True))
+    all_unmatched = [
+        needing_close_view(sample, detections) + opinions_needing_close_view(sample, opinion or [])
+        for sample, detections, opinion in zip(samples, all_detections, opinions, strict=True)
+    ]
     # Embed the new close views of all images together, so that the backbone runs on full batches.
     features.ensure(
         [close(sample, (detection.xyxy for detection in unmatched))]
         for sample, unmatched in zip(samples, all_unmatched, strict=True)
     )
-    for sample, wide, detections, unmatched in zip(
-        samples, all_wide, all_detections, all_unmatched, strict=True
+    for sample, wide, detections, unmatched, opinion in zip(
+        samples, all_wide, all_detections, all_unmatched, opinions, strict=True
     ):
         at_unmatched = _box_features(model, features, sample, wide, [d.xyxy for d in unmatched])
         for detection, box_features in zip(unmatched, at_unmatched, strict=True):
@@ -64,6 +89,7 @@ def _predict_chunk(
             image=sample.image,
             detections=detections,
             query_features=list(zip(queries, at_queries, strict=True)),
+            opinion=opinion,
         )
 
 
@@ -112,10 +138,10 @@ def _box_features(
             wide=wide_features,
             close=close_features,
             objectness=logsumexp(class_logits) - background_logit,
-            class_log_probabilities=(
+            class_log_probabilities=[
                 log_softmax(class_logits).round(3).tolist(),
                 log_softmax((wide_classes + close_classes) / 2).round(3).tolist(),
-            ),
+            ],
         )
 
 

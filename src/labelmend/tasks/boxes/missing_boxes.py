@@ -1,28 +1,32 @@
 """Estimate which of the detections that match no label are real objects."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from labelmend.core.geometry import Floats
-from labelmend.core.results import DEFAULT_THRESHOLD
 from labelmend.tasks.boxes.evidence import ObjectEvidence
+from labelmend.tasks.boxes.overlooked import overlooked_probabilities
+from labelmend.tasks.boxes.skill import Skill
 from labelmend.tasks.calibration import MIN_EXAMPLES, fit_mixture, held_out_posterior
 
 UNLABELLED_IMAGE_PRIOR = np.array([0.5, 0.5])
 """Where labels are absent or unreadable, a detection is as likely to be real as not."""
+CLARITY_WEIGHTS = (1, 0.2, 0.2, 0.2, 0.5)
+"""The weight of each of the terms in `ObjectEvidence.clarity`."""
 
 
 @dataclass(frozen=True)
 class MissingBoxScorer:
     """Scores the unmatched detections of a dataset against examples of real and false ones."""
 
+    skill: Skill
     positives: list[ObjectEvidence]
     """Labelled objects, measured as if their labels were missing."""
     negatives: list[ObjectEvidence]
     """Decoys, measured as if they had been detected."""
+    backgrounds: list[ObjectEvidence]
+    """Those of the decoys that lie on the background."""
     in_labelled_images: list[ObjectEvidence]
     """Unmatched detections that are mostly false. The fraction of real ones is estimated."""
     in_unlabelled_images: list[ObjectEvidence]
@@ -37,24 +41,26 @@ class MissingBoxScorer:
         mostly_false = len(self.negatives) + len(self.in_labelled_images)
         return min(len(self.positives), mostly_false) >= MIN_EXAMPLES
 
-    def scores_and_probabilities(self) -> tuple[Floats, Floats]:
-        """Return each candidate's ranking score, and its probability of being a real object."""
-        probabilities = np.maximum(
-            self._mixture_probabilities(lambda one: one.appearance + one.prominence),
-            self._clear_object_probabilities(),
-        )
-        # People overlook small and secondary objects, which are less prominent than labelled ones.
-        # Appearance alone moves those up the ranking. It is too little evidence to report them,
-        # so its score never exceeds LIKELY.
-        by_appearance = self._mixture_probabilities(lambda one: one.appearance)
-        return np.maximum(probabilities, by_appearance * DEFAULT_THRESHOLD), probabilities
+    def probabilities(self) -> Floats:
+        """Return each candidate's probability of being a real object.
 
-    def _mixture_probabilities(self, features: Callable[[ObjectEvidence], list[float]]) -> Floats:
-        """Return the probability that each candidate is real, by a mixture on these features."""
-        feature_count = len(features(self.positives[0]))
+        A box may have been lost by accident, or its object overlooked. Each of the two models sees
+        only its own cause, so the higher probability holds.
+        """
+        probabilities, labelled = self._lost_probabilities(), len(self.in_labelled_images)
+        if labelled and len(self.backgrounds) >= MIN_EXAMPLES:
+            overlooked = self._overlooked_probabilities()
+            probabilities[:labelled] = np.maximum(probabilities[:labelled], overlooked)
+        return probabilities
+
+    def _lost_probabilities(self) -> Floats:
+        """Return the probability that each candidate is an object just like the labelled ones."""
+
+        def features(one: ObjectEvidence) -> list[float]:
+            return one.features + self.skill.weighted(one.opinion_features, one.class_id)
 
         def matrix(objects: list[ObjectEvidence]) -> Floats:
-            return np.reshape([features(one) for one in objects], (-1, feature_count))
+            return np.reshape(list(map(features, objects)), (-1, len(features(self.positives[0]))))
 
         observed = matrix(self.in_labelled_images)
         errors, ordinary = [matrix(self.positives)], matrix(self.negatives)
@@ -64,18 +70,21 @@ class MissingBoxScorer:
         in_unlabelled = mixture.posterior(matrix(self.in_unlabelled_images), UNLABELLED_IMAGE_PRIOR)
         return np.vstack([in_labelled, in_unlabelled])[:, 1]
 
-    def _clear_object_probabilities(self) -> Floats:
-        """Return a score above LIKELY for each candidate that is clearly an object, and else 0.
+    def _overlooked_probabilities(self) -> Floats:
+        """Return the probability that each candidate in a labelled image was overlooked."""
+        objects = self.positives + self.in_labelled_images + self.backgrounds
+        labelled, end = len(self.positives), len(objects) - len(self.backgrounds)
 
-        Where annotators skipped many objects, the mixture learns that such detections are normal.
-        This rule reports them anyway, if they overlap no label and are more confident than about
-        a quarter of the labelled objects.
-        """
-        candidates = self.candidates
-        labelled_confidences = np.sort([one.confidence for one in self.positives])
-        ranks = np.searchsorted(labelled_confidences, [one.confidence for one in candidates])
-        quantiles = ranks / len(labelled_confidences)
-        is_object = expit([one.objectness for one in candidates])
-        overlaps = np.array([max(c.inside_other_box, c.contains_other_box) for c in candidates])
-        scores = np.sqrt(quantiles) * is_object * (1 - overlaps)
-        return np.asarray(np.where(scores > DEFAULT_THRESHOLD, scores, 0))
+        def among_labelled(values: Floats) -> Floats:
+            return (values - values[:labelled].mean()) / (values[:labelled].std() + 1e-9)
+
+        terms = np.array([one.clarity for one in objects])
+        clarity = among_labelled(CLARITY_WEIGHTS @ np.array(list(map(among_labelled, terms.T))))
+        if self.skill.opinion_ap50.any():
+            second = among_labelled(np.array([one.opinion_features[0] for one in objects]))
+            share = self.skill.opinion_share[[one.class_id for one in objects]]
+            clarity = among_labelled((1 - share) * clarity + share * second)
+        overlaps = np.array([one.overlap for one in objects])
+        return overlooked_probabilities(
+            clarity[labelled:end], overlaps[labelled:end], overlaps[:labelled], clarity[end:].mean()
+        )

@@ -23,10 +23,10 @@ class NoisyEnsemble:
         """Return [rows, classes]: the probability of each true class before a label is seen."""
         return np.asarray(softmax(self.weights @ log_probabilities, 1))
 
-    def error_probabilities(self, log_probabilities: Floats, given: Indices) -> Floats:
-        """Return the probability that each given label is wrong."""
+    def alternatives(self, log_probabilities: Floats, given: Indices) -> Floats:
+        """Return [rows, classes]: the probability of each true class but the given one."""
         posterior = self.noise.posterior(self.probabilities(log_probabilities), given)
-        return np.asarray(without_given(posterior, given).sum(1).clip(max=1))
+        return without_given(posterior, given)
 
 
 def fit_noisy_ensemble(

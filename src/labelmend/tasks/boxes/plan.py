@@ -32,8 +32,10 @@ MARGIN = 0.25
 MIN_DECOYS = 400
 LABELS_PER_DECOY = 6
 ATTEMPTS = 64
+LOOSE_IOU = 0.72
+"""A box on its object is loose if its IoU with the right box is below this."""
 
-Role = Literal["label", "misplaced", "spurious"]
+Role = Literal["label", "misplaced", "spurious", "loose"]
 
 
 class Query(BaseModel):
@@ -70,7 +72,7 @@ class Plan(BaseModel):
 
     grid: int
     decoys_per_image: float
-    """The mean number of misplaced decoys in an image, and also of spurious ones."""
+    """The mean number of decoys of each kind in an image."""
 
     @property
     def levels(self) -> list[Level]:
@@ -98,6 +100,9 @@ class Plan(BaseModel):
             size = extent(np.array(template.xyxy)) if template else rng.uniform(0.1, 0.7, 2)
             label = template.label if template else 0
             queries += _decoy("spurious", label, _on_background(size, boxes, rng))
+        for _ in range(int(self.decoys_per_image + rng.random()) if given else 0):
+            source = given[rng.integers(len(given))]
+            queries += _decoy("loose", source.label, _loosened(source.xyxy, boxes, rng))
         return queries
 
 
@@ -120,12 +125,14 @@ def make_plan(dataset: Dataset) -> Plan:
     return Plan(grid=grid, decoys_per_image=min(4, 2 ** round(math.log2(decoys / len(samples)))))
 
 
-def close(sample: Sample, boxes: Iterable[Xyxy]) -> Views:
+def close(
+    sample: Sample, boxes: Iterable[Xyxy], grid: int = CLOSE_GRID, margin: float = MARGIN
+) -> Views:
     """Return a view of each box with a margin around it, as far as the image goes."""
     xyxy = as_array(list(boxes))
-    margin = np.maximum(MARGIN * extent(xyxy), (2 / sample.width, 2 / sample.height))
-    windows = (xyxy + np.hstack([-margin, margin])).clip(0, 1)
-    return Views(sample, CLOSE_GRID, tuple(as_xyxy(window) for window in windows))
+    margins = np.maximum(margin * extent(xyxy), (2 / sample.width, 2 / sample.height))
+    windows = (xyxy + np.hstack([-margins, margins])).clip(0, 1)
+    return Views(sample, grid, tuple(as_xyxy(window) for window in windows))
 
 
 def _decoy(role: Role, label: int, options: Floats) -> list[Query]:
@@ -139,6 +146,16 @@ def _shifted(source: Xyxy, boxes: Floats, rng: np.random.Generator) -> Floats:
     options = (source + noise * size).clip(0, 1)
     touches = iou(options, as_array(source))[:, 0] > 1.5 * BACKGROUND_IOU
     return as_array(options[touches & (iou(options, boxes).max(1) < FOREGROUND_IOU)])
+
+
+def _loosened(source: Xyxy, boxes: Floats, rng: np.random.Generator) -> Floats:
+    """Return boxes that still match the object, but have one edge or a few clearly off."""
+    size = np.tile(extent(np.array(source)), 2)
+    is_moved = np.eye(4, dtype=bool)[rng.integers(4, size=ATTEMPTS)]
+    is_moved |= rng.random((ATTEMPTS, 4)) < 0.1
+    options = (source + is_moved * rng.normal(0, 0.5, (ATTEMPTS, 4)) * size).clip(0, 1)
+    matches = iou(options, as_array(source))[:, 0] >= FOREGROUND_IOU
+    return as_array(options[matches & (iou(options, boxes).max(1) < LOOSE_IOU)])
 
 
 def _on_background(size: Floats, boxes: Floats, rng: np.random.Generator) -> Floats:

@@ -12,11 +12,10 @@ from scipy.special import expit, softmax
 
 from labelmend.core.dataset import Sample, Xyxy
 from labelmend.core.geometry import (
-    Floats,
-    Ints,
     as_array,
     as_xyxy,
     corners,
+    fraction_inside,
     iou,
     non_maximum_suppression,
     pair_iou,
@@ -27,12 +26,17 @@ from labelmend.tasks.boxes.plan import Query
 MAX_DETECTIONS = 300
 MIN_CLOSE_VIEW_CONFIDENCE = 0.08
 """A detection below this gets no close view, unless it is the best of its image."""
+MIN_FREE_CONFIDENCE, MAX_FREE_OVERLAP = 0.04, 0.45
+"""Beside labels, a detection that overlaps none by more than this needs only this confidence."""
 CLOSE_VIEWS_PER_IMAGE = 12
+"""An image gets this many close views of detections, and one more for each of its labels."""
 ALWAYS_CLOSE_VIEW_CONFIDENCE = 0.25
 """A detection above this gets a close view even if its image has used up its share."""
+MIN_OPINION_CONFIDENCE = 0.1
+"""A pretrained detector's detection below this gets no close view."""
 
-ClassLogProbabilities = tuple[list[float], list[float]]
-"""The log-probability of each class, by the close-view classifier and by the dense head."""
+ClassLogProbabilities = list[list[float]]
+"""[classifiers, classes]. The built-in ones are the close-view classifier and the dense head."""
 
 
 class ViewFeatures(BaseModel):
@@ -95,18 +99,12 @@ class Prediction(BaseModel):
     """The most confident comes first."""
     query_features: list[tuple[Query, BoxFeatures]]
     """The features at each of the image's labels, in order, and then at each of its decoys."""
+    opinion: list[Detection] | None = None
+    """The detections of a pretrained detector, if one was asked. The most confident comes first."""
+    name_logits: list[list[float]] = []
+    """For each of the image's labels, a pretrained classifier's logits, if one was asked."""
     skipped: bool = False
     """The model was not run on the image, so the lack of detections means nothing."""
-
-    @property
-    def xyxy(self) -> Floats:
-        """The box of each detection, [detections, 4]."""
-        return as_array([detection.xyxy for detection in self.detections])
-
-    @property
-    def class_ids(self) -> Ints:
-        """The class of each detection, [detections]."""
-        return np.array([detection.label for detection in self.detections], np.int64)
 
 
 def needing_close_view(sample: Sample, detections: list[Detection]) -> list[Detection]:
@@ -114,18 +112,28 @@ def needing_close_view(sample: Sample, detections: list[Detection]) -> list[Dete
 
     The most confident detection must come first.
     """
-    label_xyxy = corners(sample.boxes)
+    label_xyxy, xyxy = corners(sample.boxes), as_array([d.xyxy for d in detections])
+    overlaps = np.maximum(fraction_inside(xyxy, label_xyxy), fraction_inside(label_xyxy, xyxy).T)
+    is_free = (overlaps.max(1, initial=0) < MAX_FREE_OVERLAP) & bool(sample.boxes)
+    needed = np.where(is_free, MIN_FREE_CONFIDENCE, MIN_CLOSE_VIEW_CONFIDENCE)
+    is_unmatched = iou(xyxy, label_xyxy).max(1, initial=0) < FOREGROUND_IOU
     unmatched = [
         detection
         for rank, detection in enumerate(detections)
-        if (detection.confidence > MIN_CLOSE_VIEW_CONFIDENCE or rank == 0)
-        and iou(as_array(detection.xyxy), label_xyxy).max(initial=0) < FOREGROUND_IOU
+        if is_unmatched[rank] and (detection.confidence > needed[rank] or rank == 0)
     ]
+    allowance = CLOSE_VIEWS_PER_IMAGE + len(sample.boxes)
     return [
         detection
         for rank, detection in enumerate(unmatched)
-        if rank < CLOSE_VIEWS_PER_IMAGE or detection.confidence > ALWAYS_CLOSE_VIEW_CONFIDENCE
+        if rank < allowance or detection.confidence > ALWAYS_CLOSE_VIEW_CONFIDENCE
     ]
+
+
+def opinions_needing_close_view(sample: Sample, opinion: list[Detection]) -> list[Detection]:
+    """Return a pretrained detector's confident detections that match no label, one per object."""
+    confident = [d for d in opinion if d.confidence >= MIN_OPINION_CONFIDENCE]
+    return needing_close_view(sample, suppress_overlaps(confident))
 
 
 def suppress_overlaps(

@@ -1,11 +1,8 @@
 """Merge the evidence of all folds into one ranking, and measure how good the model is."""
 
-from collections import Counter, defaultdict
-
-import numpy as np
+from collections import Counter
 
 from labelmend.core.dataset import Dataset, Finding, Sample, by_image
-from labelmend.core.geometry import Floats
 from labelmend.core.results import (
     DEFAULT_THRESHOLD,
     MIN_SHOWN_PROBABILITY,
@@ -16,13 +13,11 @@ from labelmend.core.results import (
 from labelmend.core.settings import Settings
 from labelmend.tasks.boxes.error_scorer import BoxErrorScorer
 from labelmend.tasks.boxes.evidence import Evidence
-from labelmend.tasks.boxes.metrics import average_precisions, image_map
+from labelmend.tasks.boxes.metrics import image_map
+from labelmend.tasks.boxes.skill import MIN_IMAGES_PER_CLASS, Skill
 from labelmend.tasks.calibration import PRIOR_RATE
+from labelmend.tasks.patterns import describe_patterns
 
-MIN_IMAGES_PER_CLASS = 6
-"""A class in fewer images cannot be learned from the part of them that a fold trains on."""
-RELIABLE_AP50 = 0.3
-"""The scores of a class are scaled down in proportion as its held-out AP50 falls below this."""
 MIN_MAP50 = 0.3
 MIN_SEPARATION = 0.8
 """Below either of these two, the model is reported as too weak."""
@@ -33,6 +28,7 @@ DETAIL_BY_KIND = {
     "missing": "this {proposed} seems to have no box",
     "spurious": "the {given} box seems to hold no object",
     "misplaced": "the {given} box does not fit its object",
+    "loose": "an edge of the {given} box is clearly off its object",
     "wrong_class": "labelled {given}, but looks like {proposed}",
     "wrong_class_misplaced": "the {given} box does not fit, and the object looks like {proposed}",
     "duplicate": "one {given} has two boxes",
@@ -42,15 +38,8 @@ DETAIL_BY_KIND = {
 def rank_images(dataset: Dataset, evidence: list[Evidence], settings: Settings) -> AuditResult:
     """Return the images from most to least suspect, given the evidence on each sample in order."""
     images = list(zip(dataset.samples, evidence, strict=True))
-    ap_by_class = average_precisions(
-        matches
-        for sample, image_evidence in images
-        if sample.trainable
-        for matches in image_evidence.class_matches
-    )
-    classes = _class_qualities(dataset, ap_by_class)
-    is_learnable = [quality.judged for quality in classes]
-    scorer = BoxErrorScorer(dataset, evidence, is_learnable, _class_reliability(ap_by_class))
+    skill = Skill.measure(dataset, evidence)
+    classes, scorer = skill.qualities(dataset.classes), BoxErrorScorer(dataset, evidence, skill)
     findings = by_image(sorted(scorer.score_all(), key=lambda finding: -finding.score))
 
     ranking = []
@@ -62,49 +51,26 @@ def rank_images(dataset: Dataset, evidence: list[Evidence], settings: Settings) 
         ranking.append(entry)
     ranking.sort(key=lambda entry: -entry.score)
 
-    learnable_aps = [ap for class_id, ap in ap_by_class.items() if is_learnable[class_id]]
-    map50 = float(np.mean([ap[0] for ap in learnable_aps])) if learnable_aps else None
-    map50_95 = float(np.mean(learnable_aps)) if learnable_aps else None
-    return AuditResult(
+    # The classes that no model finds count too, unless they are only too rare to learn.
+    aps = skill.best_ap[
+        (skill.image_counts >= MIN_IMAGES_PER_CLASS) | (skill.is_judged & (skill.image_counts > 0))
+    ]
+    map50, map50_95 = (float(aps[:, 0].mean()), float(aps.mean())) if len(aps) else (None, None)
+    result = AuditResult(
         ranking=ranking,
         classes=classes,
         quality={"map50": map50, "map50_95": map50_95, "separation": scorer.separation},
         too_weak=_why_too_weak(map50, scorer.separation),
         threshold=settings.threshold,
     )
-
-
-def _class_reliability(ap_by_class: dict[int, Floats]) -> defaultdict[int, float]:
-    """Return a factor from 0 to 1 for the scores of each class.
-
-    Without it, a model that seldom finds a class would report its own failures as label errors.
-    """
-    factors = {class_id: min(1, ap[0] / RELIABLE_AP50) for class_id, ap in ap_by_class.items()}
-    return defaultdict(float, factors)
-
-
-def _class_qualities(dataset: Dataset, ap_by_class: dict[int, Floats]) -> list[ClassQuality]:
-    """Return the counts and the held-out AP of each class."""
-    label_counts = Counter(box.label for sample in dataset.samples for box in sample.objects)
-    image_counts = Counter(
-        class_id
-        for sample in dataset.samples
-        if sample.trainable
-        for class_id in {box.label for box in sample.objects}
+    result.patterns = describe_patterns(
+        result,
+        "boxes",
+        label_counts=Counter({("", quality.name): quality.labels for quality in classes}),
+        typos={("", dataset.classes[label]) for label in scorer.typos},
+        unlabelled_images={sample.image for sample in dataset.samples if not sample.trainable},
     )
-    return [
-        ClassQuality(
-            name=name,
-            labels=label_counts[class_id],
-            images=image_counts[class_id],
-            judged=image_counts[class_id] >= MIN_IMAGES_PER_CLASS,
-            figures={
-                "ap50": ap_by_class[class_id][0] if class_id in ap_by_class else None,
-                "ap50_95": ap_by_class[class_id].mean() if class_id in ap_by_class else None,
-            },
-        )
-        for class_id, name in enumerate(dataset.classes)
-    ]
+    return result
 
 
 def _score_image(

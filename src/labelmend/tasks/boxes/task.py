@@ -7,6 +7,7 @@ from pydantic import TypeAdapter
 
 from labelmend.core.dataset import Dataset, Sample
 from labelmend.core.hashing import digest
+from labelmend.core.opinions import SecondOpinions
 from labelmend.core.parallel import run_concurrently
 from labelmend.core.predictions import ImagePrediction, PredictedLabel
 from labelmend.core.results import DEFAULT_THRESHOLD, AuditResult, Figures, Mending
@@ -15,7 +16,7 @@ from labelmend.data.folds import Folds
 from labelmend.models.features import FeatureStore
 from labelmend.models.saved import ModelCard
 from labelmend.storage.stores import read_file
-from labelmend.tasks.boxes import mending
+from labelmend.tasks.boxes import from_names, mending, second_opinions
 from labelmend.tasks.boxes.backends import (
     AuditBackend,
     BackboneHead,
@@ -45,7 +46,7 @@ class BoxTask:
         self.learner: TrainableBackend = (
             Yolo(plan, class_count, settings.image_size, settings.detector, epochs)
             if settings.detector
-            else BackboneHead(plan, class_count, settings.tune_blocks, epochs)
+            else BackboneHead(plan, class_count, settings.tune_blocks, epochs, dataset.opinions)
         )
         self.cv_learner: AuditBackend = (
             GivenPredictions(plan, dataset, settings.predictions)
@@ -63,17 +64,39 @@ class BoxTask:
         require_yolo()
         return digest(read_detector_file(settings.detector, settings.endpoint))
 
+    def choose_opinions(self, words: tuple[str, ...], features: FeatureStore) -> SecondOpinions:
+        """Return the models to ask beside the built-in head. A user's own detector gets none."""
+        if self.settings.detector or self.settings.predictions:
+            return SecondOpinions()
+        if self.settings.verb == "select" and self.dataset.has_labels:  # It scores no label.
+            return SecondOpinions()
+        return second_opinions.choose_opinions(self.dataset, self.settings.effort, words, features)
+
     def predict(
         self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> bytes:
         """Return a Prediction for each sample, as JSON."""
-        return PREDICTIONS.dump_json(self.cv_learner.predict(model, samples, features, name))
+        if self.dataset.has_labels:
+            return PREDICTIONS.dump_json(self.cv_learner.predict(model, samples, features, name))
+        pairs = zip(samples, from_names.detect(self.dataset, samples, features), strict=True)
+        return PREDICTIONS.dump_json(
+            [Prediction(image=s.image, detections=found, query_features=[]) for s, found in pairs]
+        )
+
+    def predict_from_names(self, features: FeatureStore) -> list[ImagePrediction]:
+        """Return the pretrained detector's boxes in every image, if there is one to ask."""
+        if not self.dataset.opinions.detector:
+            return []
+        all_detections = from_names.detect(self.dataset, self.dataset.samples, features)
+        return [_image_prediction(found, self.dataset.classes) for found in all_detections]
 
     def score(self, predictions: bytes) -> bytes:
         """Compare one fold's predictions with the labels, and return the Evidence as JSON."""
+        if not self.dataset.has_labels:
+            return predictions
         samples = {sample.image: sample for sample in self.dataset.samples}
         evidence = [
-            gather_evidence(samples[prediction.image], prediction)
+            gather_evidence(samples[prediction.image], prediction, len(self.dataset.classes))
             for prediction in PREDICTIONS.validate_json(predictions)
         ]
         return EVIDENCE.dump_json(evidence)
@@ -86,6 +109,9 @@ class BoxTask:
         """
         from labelmend.tasks.boxes.ranking import rank_images  # SciPy and sklearn load slowly
 
+        if not self.dataset.has_labels:
+            predictions = [one for fold in scores for one in PREDICTIONS.validate_json(fold)]
+            return from_names.rank(self.dataset, predictions, self.settings.threshold)
         by_image = {e.image: e for fold in scores for e in EVIDENCE.validate_json(fold)}
         for entry in earlier.ranking if earlier else ():
             by_image[entry.image].drop_decoys_at(mending.suspected_boxes(entry))
@@ -99,6 +125,8 @@ class BoxTask:
         """
         settings = self.settings
         if not settings.trains_heads_only or settings.predictions or first.too_weak:
+            return first
+        if not self.dataset.has_labels:  # No fold was trained.
             return first
         mended = self.mended(self.propose(first, DEFAULT_THRESHOLD))
 
@@ -117,6 +145,8 @@ class BoxTask:
 
     def mended(self, decided: Mending) -> list[Sample]:
         """Return the samples with the fixes made, and with the boxes under review ignored."""
+        if not self.dataset.has_labels:
+            return from_names.training_samples(self.dataset, decided)
         return mending.mended_samples(self.dataset, decided)
 
     def evaluate(
@@ -155,18 +185,18 @@ def box_predictor(card: ModelCard) -> Predictor:
     def predict(
         model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> list[ImagePrediction]:
-        return [
-            ImagePrediction(
-                labels=[
-                    PredictedLabel(label=class_names[d.label], confidence=d.confidence, xyxy=d.xyxy)
-                    for d in detections
-                ],
-                uncertainty=_uncertainty(detections),
-            )
-            for detections in learner.detect(model, samples, features, name)
-        ]
+        all_detections = learner.detect(model, samples, features, name)
+        return [_image_prediction(detections, class_names) for detections in all_detections]
 
     return predict
+
+
+def _image_prediction(detections: list[Detection], class_names: list[str]) -> ImagePrediction:
+    labels = [
+        PredictedLabel(label=class_names[d.label], confidence=d.confidence, xyxy=d.xyxy)
+        for d in detections
+    ]
+    return ImagePrediction(labels=labels, uncertainty=_uncertainty(detections))
 
 
 def _uncertainty(detections: list[Detection]) -> float:

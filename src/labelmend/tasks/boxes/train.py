@@ -91,8 +91,8 @@ def train(
             examples.add(model, views, tokens_to_device(stored), level.class_ids(views.sample))
     close_examples, queries, box_vectors = _load_close_views(model, samples, plan, features)
 
-    # A misplaced decoy shows part of an object, so it is neither that class nor background.
-    is_clear = [query.role != "misplaced" for query in queries]
+    # Any other decoy shows part of an object, so it is neither that class nor background.
+    is_clear = [query.role in ("label", "spurious") for query in queries]
     class_ids = np.array([query.label if query.role == "label" else classes for query in queries])
     _fit_box_classifier(model, box_vectors[is_clear], class_ids[is_clear])
 
@@ -141,7 +141,7 @@ def _within_token_budget(
     samples = [samples[index] for index in torch.randperm(len(samples), generator=generator)]
     samples = rarest_first(samples, lambda sample: {box.label for box in sample.objects} or {-1})
     wide_tokens = sum(level.grid**2 for level in plan.levels)
-    close_views = np.array([len(sample.objects) + 2 * plan.decoys_per_image for sample in samples])
+    close_views = np.array([len(sample.objects) + 3 * plan.decoys_per_image for sample in samples])
     total_tokens = np.cumsum(wide_tokens + close_views * CLOSE_GRID**2)
     return samples[: np.searchsorted(total_tokens, MAX_TOKENS) + 1]
 

@@ -87,12 +87,13 @@ def tune(model: Detector, samples: list[Sample], plan: Plan, tuning: Tuning) -> 
 
 
 def _classifier_loss(model: Detector, batch: list[_Example], close_tokens: Tensor) -> Tensor:
-    """Return the close-view classifier's cross entropy. Misplaced decoys count as zero."""
+    """Return the close-view classifier's cross entropy. Decoys on an object count as zero."""
     vectors = [
         pool_box_tokens(tokens, example.close.views, as_array([q.xyxy for q in example.queries]))
         for example, tokens in zip(batch, close_tokens.split(CLOSE_VIEWS_PER_IMAGE), strict=True)
     ]
-    decoy_classes = {"misplaced": NO_CLASS, "spurious": model.recognise.out_features - 1}
+    background = model.recognise.out_features - 1
+    decoy_classes = {"misplaced": NO_CLASS, "loose": NO_CLASS, "spurious": background}
     class_ids = [decoy_classes.get(q.role, q.label) for example in batch for q in example.queries]
     logits = model.recognise(torch.cat(vectors)).float()
     targets = torch.tensor(class_ids, device=device())

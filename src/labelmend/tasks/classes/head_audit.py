@@ -8,7 +8,9 @@ from scipy.special import log_softmax
 from sklearn.metrics import roc_auc_score
 
 from labelmend.core.dataset import Dataset, Head
+from labelmend.tasks.class_errors import find_class_errors
 from labelmend.tasks.classes.noise import fit_noise_model
+from labelmend.tasks.classes.temperature import cautious_scale
 from labelmend.tasks.label_noise import TINY, Floats, Indices, without_given
 
 MIN_LABELS = 3
@@ -31,19 +33,27 @@ class HeadAudit:
     """[images, classes]: the probability of each true class, once the label is seen."""
     class_aucs: Floats
     can_judge: NDArray[np.bool_]
-    """For each class. A label is never changed from or to a class that cannot be judged."""
+    """For each class. A label is changed from or to a class that cannot be judged only as part
+    of an error of its whole class."""
     scale: float
-    """The factor that calibrates the model's logits."""
+    """The factor that calibrates the model's logits for an image with no label."""
     unexplained_share: float
     """As in `NoiseFit`: above 0, the estimate of the noise cannot be relied on."""
+    typos: list[int]
+    """The classes whose names are typos of others."""
 
     def alternatives(self) -> Floats:
         """Return the posterior with 0 at each given label. A row sums to the error probability."""
         return without_given(self.posterior, self.given)
 
 
-def audit_head(head: Head, dataset: Dataset, log_probabilities: Floats) -> HeadAudit:
-    """Hold a head's labels against held-out predictions, given as [samples, all classes]."""
+def audit_head(
+    head: Head, dataset: Dataset, log_probabilities: Floats, name_logits: Floats | None = None
+) -> HeadAudit:
+    """Hold a head's labels against held-out predictions, and against any second opinion's logits.
+
+    Both are [samples, all classes].
+    """
     labels = np.array([head.given(sample) for sample in dataset.samples])
     rows, classes = np.flatnonzero(labels >= 0), len(head.classes)
     logits, given = log_softmax(head.part_of(log_probabilities)[rows], 1), labels[rows]
@@ -61,10 +71,22 @@ def audit_head(head: Head, dataset: Dataset, log_probabilities: Floats) -> HeadA
     limits = np.where(shares < SMALL_CLASS / classes, evidence, 1) * can_judge[given]
     posterior = without_given(fit.posterior * can_judge, given)
     posterior *= np.minimum(1, limits / (posterior.sum(1) + TINY))[:, None]
+    by_name = None if name_logits is None else head.part_of(name_logits)[rows]
+    errors = [] if head.tag else find_class_errors(head.classes, given, logits, by_name)
+    for error in errors:
+        error.apply_to(posterior)
     posterior[np.arange(len(rows)), given] = 1 - posterior.sum(1)
-    predicted = logits.argmax(1)
     return HeadAudit(
-        head, rows, given, predicted, posterior, aucs, can_judge, fit.scale, fit.unexplained_share
+        head,
+        rows,
+        given,
+        logits.argmax(1),
+        posterior,
+        aucs,
+        can_judge,
+        cautious_scale(logits, given),
+        fit.unexplained_share,
+        typos=[error.given for error in errors if error.is_typo],
     )
 
 

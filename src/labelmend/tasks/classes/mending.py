@@ -16,14 +16,17 @@ from labelmend.core.results import (
 )
 from labelmend.tasks.label_noise import Floats
 
+NOT_JUDGED = "the labels do not show that the model knows the class {}"
+RARER_CLASS = "it could as well be of the rarer class {}"
+
 
 def pseudo_labels(
     dataset: Dataset, samples: list[Sample], log_probabilities: Floats, audit: AuditResult
 ) -> Iterator[Finding]:
     """Yield the most probable class for each label that these samples lack.
 
-    Its certainty is 0 where the audit could not judge that class. It is also 0 where a rarer class
-    would win if both were equally common, so that pseudo-labels cannot wipe out a rare class.
+    One is left to a person where the audit could not judge its class. So is one where a rarer
+    class would win if both were equally common, so that pseudo-labels cannot wipe out a rare class.
     """
     for head, scale in zip(dataset.heads, audit.scales, strict=True):
         columns = slice(head.first, head.first + len(head.classes))
@@ -35,13 +38,17 @@ def pseudo_labels(
         class_sizes = probabilities.sum(0) + [quality.labels for quality in qualities]
         is_judged = np.array([quality.judged for quality in qualities])
         predicted, confidences = probabilities.argmax(1), probabilities.max(1)
-        is_safe = is_judged[predicted] & (predicted == (probabilities / class_sizes).argmax(1))
-        for row, label, confidence, safe in zip(rows, predicted, confidences, is_safe, strict=True):
+        balanced = (probabilities / class_sizes).argmax(1)
+        for row, label, confidence, rival in zip(
+            rows, predicted, confidences, balanced, strict=True
+        ):
+            obstacle = "" if rival == label else RARER_CLASS.format(head.classes[rival])
             yield Finding(
                 image=samples[row].image,
                 kind="pseudo_label",
                 score=confidence,
-                certainty=confidence if safe else 0,
+                certainty=confidence,
+                obstacle=obstacle if is_judged[label] else NOT_JUDGED.format(head.classes[label]),
                 where=samples[row].where,
                 head=head.name,
                 proposed_label=head.classes[label],
@@ -66,12 +73,12 @@ def propose(dataset: Dataset, audit: AuditResult, confidence: float) -> Mending:
         certainty = min(finding.certainty for finding in findings)
         # Absent tags are not written, but a cell with no tag at all still needs one finding.
         written = [f for f in findings if f.proposed_label == heads[f.head].tag] or findings[:1]
-        if certainty > confidence and not audit.too_weak:
-            mending.changes += [f.model_copy(update={"certainty": certainty}) for f in written]
+        obstacle = next((finding.obstacle for finding in findings if finding.obstacle), "")
+        cause = MODEL_TOO_WEAK if audit.too_weak else obstacle
+        if cause or certainty <= confidence:
+            mending.for_review += [f.with_cause(cause or NOT_CERTAIN) for f in written]
         else:
-            mending.for_review += [
-                f.with_cause(MODEL_TOO_WEAK if audit.too_weak else NOT_CERTAIN) for f in written
-            ]
+            mending.changes += [f.model_copy(update={"certainty": certainty}) for f in written]
     return mending
 
 

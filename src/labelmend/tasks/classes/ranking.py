@@ -1,6 +1,6 @@
 """Turn the held-out predictions of all folds into a ranking, findings and noise matrices."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -18,13 +18,16 @@ from labelmend.core.results import (
 )
 from labelmend.tasks.classes.head_audit import HeadAudit, audit_head
 from labelmend.tasks.label_noise import Floats, Indices, confusion_counts
+from labelmend.tasks.patterns import describe_patterns
 
 UNJUDGED_SCORE = 0.02
 """The score of an image whose class cannot be judged, which ranks it above the clearly right."""
 TOO_WEAK = "It tells no class from the others in held-out images."
 
 
-def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> AuditResult:
+def rank(
+    dataset: Dataset, log_probabilities: Floats, threshold: float, name_logits: Floats | None = None
+) -> AuditResult:
     """Rank the labelled images by the probability that one of their labels is wrong.
 
     Args:
@@ -32,9 +35,12 @@ def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> Audit
         log_probabilities: [samples, classes of all heads], each from a model that did not train
             on that sample. A row is not read for a head in which the sample has no label.
         threshold: The probability above which a suspected error is reported as a finding.
+        name_logits: A second opinion's logits, in the same form as `log_probabilities`.
     """
-    audits = [audit_head(head, dataset, log_probabilities) for head in dataset.heads]
-    return AuditResult(
+    if not any(sample.labels for sample in dataset.samples):
+        return AuditResult.without_labels(dataset)
+    audits = [audit_head(head, dataset, log_probabilities, name_logits) for head in dataset.heads]
+    result = AuditResult(
         ranking=sorted(_image_scores(dataset, audits), key=lambda entry: -entry.score),
         classes=[quality for audit in audits for quality in _class_qualities(dataset, audit)],
         quality=accuracies([(audit.predicted, audit.given) for audit in audits]),
@@ -43,6 +49,12 @@ def rank(dataset: Dataset, log_probabilities: Floats, threshold: float) -> Audit
         noise=[_noise_matrix(audit) for audit in audits],
         scales=[audit.scale for audit in audits],
     )
+    label_counts = Counter(
+        (audit.head.name, audit.head.classes[label]) for audit in audits for label in audit.given
+    )
+    typos = {(a.head.name, a.head.classes[label]) for a in audits for label in a.typos}
+    result.patterns = describe_patterns(result, "images", label_counts, typos)
+    return result
 
 
 def accuracies(heads: list[tuple[Indices, Indices]]) -> Figures:
@@ -76,7 +88,7 @@ def _image_scores(dataset: Dataset, audits: list[HeadAudit]) -> Iterator[ImageSc
     for audit in audits:
         error_probabilities = audit.alternatives().sum(1).clip(max=1)
         is_unjudged = ~audit.can_judge[audit.given]
-        head_scores = np.where(is_unjudged, UNJUDGED_SCORE, error_probabilities)
+        head_scores = np.maximum(is_unjudged * UNJUDGED_SCORE, error_probabilities)
         scores[audit.rows] = np.maximum(scores[audit.rows], head_scores)
         expected_errors[audit.rows] += error_probabilities
         for row, label in zip(audit.rows[is_unjudged], audit.given[is_unjudged], strict=True):

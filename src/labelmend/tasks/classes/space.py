@@ -1,10 +1,10 @@
 """Representations of an image that are learned without labels, for the regressions to choose from.
 
-`vectors` are [images, 4, channels]: the class token of an earlier and of the last block of the
-backbone, then the mean patch token of each.
+`vectors` are [images, parts, channels]: the class token of an earlier and of the last block of the
+backbone, then the mean patch token of each. Any further parts hold a second opinion's embedding.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import torch
@@ -12,10 +12,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelmend.models.projection import principal_components
+from labelmend.models.vectors import BACKBONE_PARTS
 
 MIXED = (0.5, 1.0, 0.5, 0.5)
 LAST_TOKEN = (0.0, 1.0, 0.0, 0.0)
-"""Two ways to weigh the four parts of an image's vectors."""
+"""Two ways to weigh the backbone's four parts of an image's vectors."""
+OPINION_WEIGHT = 1.0
+"""The weight of a second opinion's embedding in both."""
 MIXED_WIDTH = 256
 TOKEN_WIDTH = 128
 WHITENING = 0.3
@@ -36,14 +39,15 @@ Representations = dict[str, Tensor]
 - "mixed": the principal components of all four parts;
 - "token": those of the last class token;
 - "kernel": a Gaussian kernel between "mixed" and that of each anchor image;
-- "near" and "far": "token" averaged over so many HOPS in the graph of nearest neighbours.
+- "near" and "far": "token" averaged over so many HOPS in the graph of nearest neighbours;
+- "names", with a second opinion: its logit for each class's name, less the mean over all images.
 """
 
 
 def principal_axes(
     vectors: Tensor, part_weights: tuple[float, ...], width: int, whitening: float
 ) -> Tensor:
-    """Return the `axes` for `project`, as [4 * channels, width].
+    """Return the `axes` for `project`, as [parts * channels, width].
 
     Args:
         vectors: In random order, since only the first PCA_IMAGES are used.
@@ -52,7 +56,10 @@ def principal_axes(
         whitening: From 0, which keeps each component's variance, to 1, which makes them equal.
     """
     centred = vectors[:PCA_IMAGES] - vectors.mean(0)
-    scale = centred.new_tensor(part_weights) / (centred.square().sum(2).mean(0).sqrt() + 1e-6)
+    part_variances = centred.square().sum(2).mean(0)
+    part_variances[BACKBONE_PARTS:] = part_variances[BACKBONE_PARTS:].sum()
+    part_weights += (OPINION_WEIGHT,) * (len(part_variances) - BACKBONE_PARTS)
+    scale = centred.new_tensor(part_weights) / (part_variances.sqrt() + 1e-6)
     scale = scale.repeat_interleave(centred.shape[2])
     is_used = scale > 0
     rows = (centred.flatten(1) * scale)[:, is_used]
@@ -88,9 +95,11 @@ class Space:
     near: Tensor
     far: Tensor
     """The references, averaged over all of their HOPS but the last, which `represent` takes."""
+    names: Tensor | None = None
+    """[classes, width]: the second opinion's embeddings of the names of the classes."""
 
     @classmethod
-    def fit(cls, vectors: Tensor) -> tuple[Self, Representations]:
+    def fit(cls, vectors: Tensor, names: Tensor | None = None) -> tuple[Self, Representations]:
         """Fit a space to at most MAX_REFERENCES images in random order, and represent them."""
         mean = vectors.mean(0)
         mixed_axes = principal_axes(vectors, MIXED, MIXED_WIDTH, WHITENING)
@@ -104,7 +113,7 @@ class Space:
             after_hops.append(graph @ after_hops[-1] / degree)
         anchors = project(vectors[:ANCHORS], mean, mixed_axes)
         smoothed = {name: after_hops[hops - 1] for name, hops in HOPS.items()}
-        space = cls(mean, mixed_axes, token_axes, anchors, references, **smoothed)
+        space = cls(mean, mixed_axes, token_axes, anchors, references, names=names, **smoothed)
         return space, space.represent(vectors, neighbours)
 
     def represent(
@@ -119,6 +128,9 @@ class Space:
             smoothed = getattr(self, name)
             average = F.embedding_bag(indices, smoothed, per_sample_weights=weights, mode="sum")
             representations[name] = F.normalize(average, dim=1)
+        if self.names is not None:
+            embeddings = (vectors - self.mean)[:, BACKBONE_PARTS:].flatten(1)
+            representations["names"] = embeddings[:, : self.names.shape[1]] @ self.names.T
         return representations
 
     def kernel_basis(self) -> Tensor:
@@ -128,7 +140,7 @@ class Space:
 
     def tensors(self) -> dict[str, Tensor]:
         """Return the fields by name."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: tensor for name, tensor in vars(self).items() if tensor is not None}
 
     def _kernel(self, mixed: Tensor) -> Tensor:
         return (mixed @ self.anchors.T - 1).exp()

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
 from labelmend.core.dataset import Dataset, Head, Sample
+from labelmend.core.opinions import SecondOpinions
 from labelmend.core.predictions import ImagePrediction, PredictedLabel
 from labelmend.core.results import AuditResult, Figures, Mending
 from labelmend.core.settings import Settings
@@ -30,7 +32,7 @@ class ClassTask:
         self.dataset, self.settings, samples = dataset, settings, dataset.samples
         self.cv_learner = self.learner = Classifier(
             dataset.heads,
-            Vectors(samples, choose_grid(samples), settings.shards),
+            Vectors(samples, choose_grid(samples), settings.shards, dataset.opinions.classifier),
             [sample for sample in samples if not sample.held_out],
             settings.method,
             settings.tune_blocks,
@@ -42,16 +44,25 @@ class ClassTask:
         """Return an empty digest, since no option for class labels names a file."""
         return ""
 
+    def choose_opinions(self, words: tuple[str, ...], features: FeatureStore) -> SecondOpinions:
+        from labelmend.tasks.classes.consulting import choose_opinions
+
+        return choose_opinions(self.dataset, self.settings, words, features)
+
     def predict(
         self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> bytes:
         """Return log-probabilities with their images' names, which stay true in a cache."""
         labelled = [sample for sample in samples if sample.labels]
         names = json.dumps([sample.image for sample in labelled]).encode()
-        log_probabilities = self.cv_learner.run(model, labelled, features)
-        return save(
-            {"images": np.frombuffer(names, np.uint8), "log_probabilities": log_probabilities}
-        )
+        arrays: dict[str, NDArray[Any]] = {"images": np.frombuffer(names, np.uint8)}
+        arrays["log_probabilities"] = self.cv_learner.run(model, labelled, features)
+        if (name_logits := self.cv_learner.vectors.name_logits(labelled, features)) is not None:
+            arrays["name_logits"] = name_logits.astype(np.float32)
+        return save(arrays)
+
+    def predict_from_names(self, features: FeatureStore) -> list[ImagePrediction]:
+        return []
 
     def score(self, predictions: bytes) -> bytes:
         """Return the predictions unchanged. `merge` estimates the noise from all folds at once."""
@@ -61,11 +72,13 @@ class ClassTask:
         from labelmend.tasks.classes.ranking import rank
 
         row_of = {sample.image: row for row, sample in enumerate(self.dataset.samples)}
-        log_probabilities = np.zeros((len(row_of), len(self.dataset.classes)))
+        log_probabilities, name_logits = np.zeros((2, len(row_of), len(self.dataset.classes)))
         for fold in map(load, scores):
             rows = [row_of[image] for image in json.loads(fold["images"].tobytes())]
             log_probabilities[rows] = fold["log_probabilities"]
-        return rank(self.dataset, log_probabilities, self.settings.threshold)
+            name_logits[rows] = fold.get("name_logits", 0)
+        by_name = name_logits if self.dataset.opinions.classifier else None
+        return rank(self.dataset, log_probabilities, self.settings.threshold, by_name)
 
     def rescore(self, first: AuditResult, folds: Folds, run: RunContext) -> AuditResult:
         """Add pseudo-labels, from a model that trains on all given labels as no fold does."""
@@ -110,6 +123,7 @@ class ClassTask:
             classes=self.dataset.classes,
             heads=self.dataset.heads,
             grid=self.learner.vectors.grid,
+            opinion=self.learner.vectors.opinion,
         )
 
 
@@ -121,7 +135,7 @@ def class_predictor(
     def predict(
         model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> list[ImagePrediction]:
-        classifier = Classifier(card.heads, Vectors(samples, card.grid), [])
+        classifier = Classifier(card.heads, Vectors(samples, card.grid, opinion=card.opinion), [])
         return [
             ImagePrediction(labels=[_most_probable(head, row) for head in card.heads])
             for row in np.exp(classifier.run(model, samples, features))

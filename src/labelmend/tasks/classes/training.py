@@ -2,6 +2,7 @@
 
 import math
 import threading
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from labelmend.core.dataset import Sample, rarest_first
 from labelmend.models.device import device, on_threads
 from labelmend.models.features import FeatureStore
+from labelmend.models.opinions import name_embeddings
 from labelmend.models.tuning import tunable_backbone
 from labelmend.models.vectors import STRONG_VIEWS, Vectors
 from labelmend.storage.keys import cache_key
@@ -94,7 +96,7 @@ def _fit_regressions(
         for copies, view in enumerate(STRONG_VIEWS, 1):
             if rows := imbalance.rows_to_augment(labels, copies):
                 rare = [samples[row] for row in rows]
-                vectors = _load_vectors(Vectors(rare, spec.vectors.grid), rare, features, view)
+                vectors = _load_vectors(replace(spec.vectors, samples=rare), rare, features, view)
                 for key, added in pool.space.represent(vectors).items():
                     representations[key] = torch.cat([representations[key], added])
                 given = np.concatenate([given, labels[rows]])
@@ -111,9 +113,9 @@ class _PoolSpace:
     lock: ClassVar = threading.Lock()
     latest: ClassVar[_PoolSpace | None] = None
 
-    def __init__(self, key: str, digests: list[str], vectors: Tensor) -> None:
+    def __init__(self, key: str, digests: list[str], vectors: Tensor, names: Tensor | None) -> None:
         self.key, self.row_of = key, {digest: row for row, digest in enumerate(digests)}
-        self.space, self.representations = Space.fit(vectors)
+        self.space, self.representations = Space.fit(vectors, names)
         self.kernel_basis = self.space.kernel_basis()
 
     @classmethod
@@ -125,7 +127,10 @@ class _PoolSpace:
             if cls.latest is None or cls.latest.key != key:
                 by_digest = {sample.digest: sample for sample in spec.pool}
                 references = [by_digest[digest] for digest in digests]
-                cls.latest = cls(key, digests, _load_vectors(spec.vectors, references, features))
+                vectors, names = _load_vectors(spec.vectors, references, features), None
+                if opinion := spec.vectors.opinion:
+                    names = torch.from_numpy(name_embeddings(opinion, features)).float()
+                cls.latest = cls(key, digests, vectors, names)
             return cls.latest
 
     def represent(

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from labelmend.core.dataset import Dataset, Finding, MaskEncoding, Sample
+from labelmend.core.opinions import SecondOpinions
 from labelmend.core.predictions import ImagePrediction, PredictedLabel
 from labelmend.core.results import AuditResult, Figures, Mending
 from labelmend.core.settings import Settings
@@ -53,6 +54,10 @@ class MaskTask:
         """Return an empty digest, because no option of this task names a file."""
         return ""
 
+    def choose_opinions(self, words: tuple[str, ...], features: FeatureStore) -> SecondOpinions:
+        """Return none, because none of the pretrained models gives masks."""
+        return SecondOpinions()
+
     def predict(
         self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> bytes:
@@ -67,6 +72,9 @@ class MaskTask:
         return EVIDENCE.dump_json(
             self.cv_learner.map_images(examine, model, labelled, features, name)
         )
+
+    def predict_from_names(self, features: FeatureStore) -> list[ImagePrediction]:
+        return []
 
     def _predicted_cells(self, segmenter: ImageSegmenter, features: FeatureStore) -> Cells:
         cells = Cells(self.learner.load_mask(segmenter.sample, features))

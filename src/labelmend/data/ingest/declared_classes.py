@@ -1,0 +1,34 @@
+"""Add the classes that a `classes.txt` names but no label uses yet."""
+
+from labelmend.core.errors import InputError
+from labelmend.data.formats.labels import Labels
+from labelmend.data.formats.source import Source
+from labelmend.data.formats.yolo.config import read_configs
+from labelmend.data.tags import composed
+
+
+def declared_classes(source: Source, labels: Labels) -> list[str]:
+    """Return the names in the dataset's list of classes, if it is a list for these labels.
+
+    That is so if there is no label yet, or if one column of classes uses only names on the list.
+    The readers of boxes and masks take their own lists.
+
+    Raises:
+        InputError: There is no label, and the list cannot be read.
+    """
+    if labels.task == "masks" or (labels.task == "boxes" and labels.annotations):
+        return []
+    if len(labels.columns) > 1 or any(column.separator for column in labels.columns):
+        return []
+    cells = (cell for one in labels.annotations.values() for cell in one.cells.values())
+    used = {composed(name) for cell in cells for name in cell}
+    try:
+        lists = {config.names for config in read_configs(source).values()}
+    except InputError:
+        if used:  # The labels say what the classes are, so the file is not needed.
+            return []
+        raise
+    if len(lists) != 1:
+        return []
+    names = list(dict.fromkeys(name for _, name in lists.pop() if name))
+    return names if used <= set(map(composed, names)) else []

@@ -1,0 +1,28 @@
+"""Discount the apparent errors of those labels whose objects the models see poorly.
+
+A model that is unsure of an object disputes its label just as if the label were wrong, and no
+single box tells the two apart. The rates do. People's errors are spread over all labels, whereas a
+model's pile up where it is unsure. So the rate of apparent errors among the clearest objects
+bounds the true rate, and the excess elsewhere is the model's own.
+"""
+
+import numpy as np
+
+from labelmend.core.geometry import Floats
+
+GROUPS = 4
+STANDARD_ERRORS = 2
+"""The clearest group's count is raised by this many, so that chance alone discounts nothing."""
+
+
+def discounts(probabilities: Floats, clarity: Floats) -> Floats:
+    """Return a factor from 0 to 1 for each label's probability of error.
+
+    Args:
+        probabilities: The apparent probability that each label is wrong.
+        clarity: How clearly a model sees an object near each label, whether or not the label fits.
+    """
+    groups = np.argsort(np.argsort(-clarity, kind="stable")) * GROUPS // len(clarity)
+    counts = np.bincount(groups, probabilities, GROUPS)
+    bound = counts[0] + 1 + STANDARD_ERRORS * np.sqrt(counts[0] + 1)
+    return np.asarray(bound / np.maximum(counts, bound))[groups]
