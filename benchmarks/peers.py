@@ -6,6 +6,7 @@ named `PEER@SETTING` are one peer under several settings.
 
 import csv
 import sys
+import tempfile
 from collections import Counter
 from itertools import product
 from pathlib import Path
@@ -14,14 +15,12 @@ import numpy as np
 from cleanlab.object_detection import rank
 
 from labelmend.core.dataset import Dataset
-from labelmend.core.geometry import corners, extent
+from labelmend.core.geometry import as_array, corners, extent
 from labelmend.core.options import Average
 from labelmend.core.settings import Settings
 from labelmend.data.folds import assign_folds
-from labelmend.data.ingest.reading import read_dataset
-from labelmend.models.backbone import Backbone
-from labelmend.steps.run import Manifest, Run
-from labelmend.storage.stores import open_store
+from labelmend.steps.audit import ingest
+from labelmend.steps.run import Run
 from labelmend.tasks.boxes.metrics import image_map, match_by_class
 from labelmend.tasks.boxes.predictions import Prediction
 from labelmend.tasks.boxes.task import PREDICTIONS
@@ -59,10 +58,12 @@ def objectlab(dataset: Dataset, predictions: list[Prediction]) -> dict[str, np.n
         classes = np.array([box.label for box in sample.objects], int)
         labels.append({"bboxes": corners(sample.objects) * scale, "labels": classes})
         confidence = [detection.confidence for detection in prediction.detections]
-        rows = np.column_stack([prediction.xyxy * scale, confidence])
+        xyxy = as_array([detection.xyxy for detection in prediction.detections])
+        class_ids = np.array([detection.label for detection in prediction.detections], int)
+        rows = np.column_stack([xyxy * scale, confidence])
         by_class = np.empty(len(dataset.classes), object)
         for label in range(len(by_class)):
-            by_class[label] = rows[prediction.class_ids == label]
+            by_class[label] = rows[class_ids == label]
         detections.append(by_class)
 
     def image_scores(score, **threshold: float) -> np.ndarray:
@@ -101,10 +102,9 @@ def box_statistics(dataset: Dataset) -> list[float]:
 
 def main(data: str, results: str, cache: str) -> None:
     settings = Settings(data=data, out=results, cache=cache)
-    dataset = read_dataset(open_store(data), settings)
-    predictions = held_out_predictions(
-        Run(Manifest(settings=settings, dataset=dataset, backbone=Backbone()))
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        manifest = ingest(settings.model_copy(update={"out": folder}), Path(folder) / "manifest")
+    dataset, predictions = manifest.dataset, held_out_predictions(Run(manifest))
     for name, scores in {
         "per-image mAP, by classes": per_image_map(dataset, predictions, "classes"),
         "per-image mAP, by objects": per_image_map(dataset, predictions, "objects"),

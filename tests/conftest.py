@@ -9,6 +9,7 @@ import kfp_stand_in
 import kili_stand_in
 import labelmend
 import servers
+from labelmend.core.settings import Settings
 from labelmend.steps.demo import draw_dataset
 from labelmend.storage.stores import open_store
 from support import draw_shape, read, require, snapshot, write
@@ -40,6 +41,20 @@ def private_environment(tmp_path_factory):
         ]:
             patch.delenv(name)
         patch.setenv("LABELMEND_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_by_default():
+    """Second opinions take minutes, so only the tests that name an `effort` ask for them."""
+
+    class QuickSettings:
+        @staticmethod
+        def parse(**options):
+            return Settings.parse(**{"effort": "quick"} | options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("labelmend.api.labels.Settings", QuickSettings)
         yield
 
 

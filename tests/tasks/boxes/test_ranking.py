@@ -20,6 +20,7 @@ SHIFTED = (0.22, 0.18, 0.52, 0.48)
 LABELS_BY_ERROR = {
     "missing": [DOG],
     "misplaced": [CAT.model_copy(update={"xyxy": SHIFTED}), DOG],
+    "loose": [CAT.model_copy(update={"xyxy": (0.1, 0.1, 0.6, 0.4)}), DOG],
     "wrong_class": [CAT.model_copy(update={"label": 1}), DOG],
     "spurious": [CAT, DOG, OWL.model_copy(update={"label": 0})],
     "duplicate": [CAT, DOG, CAT.model_copy(update={"where": "line 3"})],
@@ -53,7 +54,7 @@ def entries():
         ]
         prediction = prediction_from_detections(sample, detections, len(CLASSES), plan)
         samples.append(sample)
-        evidence.append(gather_evidence(sample, prediction))
+        evidence.append(gather_evidence(sample, prediction, len(CLASSES)))
     dataset = Dataset(task="boxes", format="yolo", classes=CLASSES, samples=samples)
     result = rank_images(dataset, evidence, Settings(data="data", out="out"))
     return {entry.image: entry for entry in result.ranking}

@@ -10,6 +10,7 @@ from labelmend.data.formats.labels import Column, Labels
 from labelmend.data.formats.masks.reader import mask_sets
 from labelmend.data.formats.registry import formats_for
 from labelmend.data.formats.source import Source
+from labelmend.data.formats.yolo.config import is_name_file
 
 NO_LABELS = (
     "No labels were found. If you label images by moving them into class folders,"
@@ -40,7 +41,9 @@ def read_labels(source: Source, settings: Settings) -> tuple[str, Labels]:
                 labels.not_images |= set(mask_files) - labels.annotations.keys()
             return name, labels
         faults += [fault for labels in results.values() for fault in labels.lint]
-    if settings.verb in ("select", "check") and not faults:
+    has_names = settings.task == "boxes" or any(map(is_name_file, source.sizes))
+    starts_from_names = settings.verb == "mend" and has_names and settings.task != "masks"
+    if (settings.verb in ("select", "check") or starts_from_names) and not faults:
         return "none", _unlabelled_pool(settings)
     raise _no_labels_error(source, settings, faults)
 
