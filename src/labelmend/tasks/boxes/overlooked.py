@@ -31,6 +31,7 @@ PRIOR_SPREAD_COUNT = 10
 FULL_GAP = 5
 """Those means hold where background lies this far below the labelled objects. A weaker model's
 false detections lie closer to them, so both sets of means shrink in step with its gap."""
+CLEAR_LEVELS = np.array([0, 0.5, 1])
 MIN_CLARITY = -6
 ROUNDS = 150
 
@@ -53,7 +54,13 @@ def overlooked_probabilities(
     shares = (labelled + PRIOR_LABELLED) * HIDDEN_ODDS
     unit = np.clip(-background_clarity / FULL_GAP, 0, 1)
     real_means, highest_means = unit * OVERLOOKED_MEANS, unit * HIGHEST_FALSE_MEANS
-    real_density = (shares / shares.sum())[groups] * norm.pdf(clarity, real_means[groups])
+    shares = shares / shares.sum()
+    real_density = shares[groups] * norm.pdf(clarity, real_means[groups])
+    # Some overlooked objects are very clear, so the very clear detections limit their number.
+    # Without this limit, the real component could take over any bump among the false detections.
+    clear_counts = (clarity[:, None] > CLEAR_LEVELS).sum(0) + 1
+    clear_shares = shares @ norm.sf(CLEAR_LEVELS, real_means[:, None])
+    most_real = ((clear_counts + np.sqrt(clear_counts)) / clear_shares).min()
 
     is_real = np.full(len(clarity), 0.5)
     for _ in range(ROUNDS):  # This is expectation maximisation.
@@ -65,6 +72,6 @@ def overlooked_probabilities(
         spreads = np.sqrt((squares + PRIOR_SPREAD_COUNT) / (sizes + PRIOR_SPREAD_COUNT))[groups]
         # Far below its mean the density is kept level, or the least clear might come out as real.
         false_density = norm.pdf(np.maximum(clarity, means - spreads), means, spreads)
-        as_real = (is_real.sum() + PRIOR_OVERLOOKED) * real_density
+        as_real = min(is_real.sum() + PRIOR_OVERLOOKED, most_real) * real_density
         is_real = as_real / (as_real + (sizes + PRIOR_FALSE)[groups] * false_density + 1e-300)
     return is_real

@@ -15,7 +15,6 @@ from labelmend.core.geometry import (
     as_array,
     as_xyxy,
     corners,
-    fraction_inside,
     iou,
     non_maximum_suppression,
     pair_iou,
@@ -26,8 +25,6 @@ from labelmend.tasks.boxes.plan import Query
 MAX_DETECTIONS = 300
 MIN_CLOSE_VIEW_CONFIDENCE = 0.08
 """A detection below this gets no close view, unless it is the best of its image."""
-MIN_FREE_CONFIDENCE, MAX_FREE_OVERLAP = 0.04, 0.45
-"""Beside labels, a detection that overlaps none by more than this needs only this confidence."""
 CLOSE_VIEWS_PER_IMAGE = 12
 """An image gets this many close views of detections, and one more for each of its labels."""
 ALWAYS_CLOSE_VIEW_CONFIDENCE = 0.25
@@ -113,14 +110,11 @@ def needing_close_view(sample: Sample, detections: list[Detection]) -> list[Dete
     The most confident detection must come first.
     """
     label_xyxy, xyxy = corners(sample.boxes), as_array([d.xyxy for d in detections])
-    overlaps = np.maximum(fraction_inside(xyxy, label_xyxy), fraction_inside(label_xyxy, xyxy).T)
-    is_free = (overlaps.max(1, initial=0) < MAX_FREE_OVERLAP) & bool(sample.boxes)
-    needed = np.where(is_free, MIN_FREE_CONFIDENCE, MIN_CLOSE_VIEW_CONFIDENCE)
     is_unmatched = iou(xyxy, label_xyxy).max(1, initial=0) < FOREGROUND_IOU
     unmatched = [
         detection
         for rank, detection in enumerate(detections)
-        if is_unmatched[rank] and (detection.confidence > needed[rank] or rank == 0)
+        if is_unmatched[rank] and (detection.confidence > MIN_CLOSE_VIEW_CONFIDENCE or rank == 0)
     ]
     allowance = CLOSE_VIEWS_PER_IMAGE + len(sample.boxes)
     return [
