@@ -4,6 +4,20 @@ from collections.abc import Sequence
 
 from labelmend.core.dataset import Box, Finding, Xyxy
 
+Ring = list[tuple[float, float]]
+"""The corners of a polygon, in fractions of the image."""
+
+
+class OutlineChange(Finding):
+    """A change that also gives its object new polygons. Only people make those."""
+
+    outline: list[Ring]
+
+
+def outline_of(change: Finding) -> list[Ring]:
+    """Return the polygons that the change gives its object, if it gives any."""
+    return change.outline if isinstance(change, OutlineChange) else []
+
 
 def added_box(change: Finding) -> Xyxy | None:
     """Return the box that the change adds, if it adds one."""

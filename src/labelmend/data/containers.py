@@ -143,6 +143,26 @@ class Joined(_ReadOnly):
         return self.labels, name
 
 
+class ExportWithImages(_ReadOnly):
+    """The label files of an export, beside a dataset's images under their paths in that dataset.
+
+    Any images that the export holds itself are left out.
+    """
+
+    def __init__(self, export: Store, data: Store, image_sizes: dict[str, int]) -> None:
+        self.export, self.data, self.image_sizes = export, data, image_sizes
+        self.address = export.address
+
+    def sizes(self) -> dict[str, int]:
+        files = self.export.sizes().items()
+        return {
+            name: size for name, size in files if suffix(name) not in EXTENSIONS
+        } | self.image_sizes
+
+    def read(self, name: str) -> bytes:
+        return (self.data if name in self.image_sizes else self.export).read(name)
+
+
 def open_data(address: str, endpoint: str = "", images: str = "") -> Store:
     """Open a dataset for reading.
 

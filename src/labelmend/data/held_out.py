@@ -17,6 +17,7 @@ FIXED_CAMERA_SHARE = 0.5
 """If a larger share of the training images looks like held-out ones, the camera may be fixed."""
 COPY_RATIO = 0.5
 """A copy is at most this share as far from its original as from any other held-out image."""
+LEAKS_EVAL_SPLIT = "it is a copy, a near-duplicate or a group member of a validation or test image"
 MIN_TRAINING_SHARE = 0.1
 """A run stops if a smaller share of the training split is left to train on."""
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from labelmend.core.dataset import SOUND_LABEL_LINT, Dataset, Finding, Sample, by_image
 from labelmend.core.settings import Settings
-from labelmend.data.box_edits import moved_box, renames_box
+from labelmend.data.box_edits import moved_box, outline_of, renames_box
+from labelmend.data.formats.first_labels import NO_FORMAT, FirstLabelsWriter
 from labelmend.data.formats.registry import FORMATS
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import RefusedError, Writer
@@ -49,7 +50,9 @@ def rewrite(
     Raises:
         LabelmendError: A label file has changed since the dataset was read.
     """
-    writer = FORMATS[dataset.format].writer(dataset.task)(source, dataset, settings)
+    is_first = dataset.format == NO_FORMAT
+    writer_type = FirstLabelsWriter if is_first else FORMATS[dataset.format].writer(dataset.task)
+    writer = writer_type(source, dataset, settings)
     result = Rewritten()
     samples = {sample.image: sample for sample in dataset.samples}
     linted = {finding.image for finding in dataset.lint if finding.kind not in SOUND_LABEL_LINT}
@@ -78,6 +81,8 @@ def _apply(
     refused: list[Finding] = []
     while changes:
         try:
+            if any(map(outline_of, changes)) and not writer.writes_outlines:
+                raise RefusedError("polygons can only be redrawn in COCO and YOLO files")
             file = writer.apply(sample, changes)
         except RefusedError as error:
             retried = _independent_changes(sample, changes)
@@ -99,7 +104,11 @@ def _independent_changes(sample: Sample, refused: list[Finding]) -> list[Finding
     """
     if not sample.label_file:
         return []  # a new label file says that the image has no other objects
-    renames = [change for change in refused if renames_box(change) and not moved_box(change)]
+    renames = [
+        change
+        for change in refused
+        if renames_box(change) and not (moved_box(change) or outline_of(change))
+    ]
     accepted = [change for change in refused if change.detail.startswith(ACCEPTED)]
     either = [change for change in refused if change in renames or change in accepted]
     return next((part for part in (either, renames) if len(part) < len(refused)), [])

@@ -64,13 +64,29 @@ class Folder:
     def write(self, name: str, content: bytes) -> None:
         self.write_chunks(name, [content], len(content))
 
+    def write_durably(self, name: str, content: bytes) -> None:
+        """Write a file, and return only once it would survive a loss of power."""
+        self._write(name, [content], sync=True)
+        with suppress(OSError):  # Not every system can open or sync a folder.
+            folder = os.open((self.root / name).parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
     def write_chunks(self, name: str, chunks: Iterable[bytes], size: int) -> None:
+        self._write(name, chunks, sync=False)
+
+    def _write(self, name: str, chunks: Iterable[bytes], sync: bool) -> None:
         path = self.root / name
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary = path.with_name(f".{uuid.uuid4().hex}.part")
         try:
             with temporary.open("wb") as file:
                 file.writelines(chunks)
+                if sync:
+                    file.flush()
+                    os.fsync(file.fileno())
             temporary.replace(path)
         except OSError as error:
             if error.errno is None or error.filename not in (None, str(temporary)):

@@ -20,6 +20,9 @@ class NamedBox(NamedTuple):
     label: str
     xyxy: Xyxy
     probability: float
+    where: str = ""
+    """The place of the given label that it is, or that it replaces."""
+    ignore: bool = False
 
 
 class LabelColumn(NamedTuple):

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.settings import Settings
@@ -32,6 +32,9 @@ class Writer(ABC):
         written: The content of each file that is new or has changed.
         moved: The new path of each image that moves, as in class folders.
     """
+
+    writes_outlines: ClassVar = False
+    """Whether it can store the polygons of an `OutlineChange`."""
 
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
         self.source, self.dataset, self.settings = source, dataset, settings
@@ -62,6 +65,8 @@ class Writer(ABC):
 
         That is the one in the nearest folder, and of the same split if there is any.
         """
+        if not self._labelled:
+            raise RefusedError("no image is labelled yet, so there is no label file to follow")
         folder = posixpath.dirname(sample.image)
         return self._labelled.get((sample.split, folder)) or max(
             self._labelled.values(),
@@ -92,8 +97,13 @@ class Writer(ABC):
 
 
 def position(change: Finding) -> int:
+    """Return the number in the `where` of a change."""
+    return position_in(change.where)
+
+
+def position_in(where: str) -> int:
     """Return the number in `line 3`, `object 3` or `annotations[2]`."""
-    return int(re.sub(r"\D", "", change.where))
+    return int(re.sub(r"\D", "", where))
 
 
 def path_from(file: str, target: str) -> str:

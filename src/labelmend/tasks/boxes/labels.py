@@ -60,7 +60,9 @@ class BoxLabels(TaskLabels):
     def with_proposal(self, sample: Sample, proposal: Proposal, data: Store) -> ImageLabels:
         classes = self.dataset.classes
         boxes = [
-            NamedBox(classes[box.label], box.xyxy, fix.score if fix else 0)
+            NamedBox(classes[box.label], box.xyxy, fix.score, fix.where)
+            if fix
+            else NamedBox(classes[box.label], box.xyxy, 0, box.where, box.ignore)
             for box, fix in edit_boxes(sample.boxes, proposal.fixes, classes)
         ]
         boxes += [

@@ -1,9 +1,11 @@
 """Infer what a COCO file's annotations hold besides a box, and so what a new one must hold."""
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 from typing import Any
 
 from labelmend.core.dataset import Finding
+from labelmend.data.box_edits import Ring
 from labelmend.data.formats.coco.reader import Record, id_of, is_crowd, rotation_of
 from labelmend.data.formats.writer import NOT_A_PLAIN_BOX, RefusedError, require_plain_boxes
 
@@ -25,7 +27,7 @@ class AnnotationSchema:
         objects = [a for a in annotations if id_of(a, "category_id") in names and not is_crowd(a)]
         segmented = [annotation for annotation in objects if annotation.get("segmentation")]
         self.has_segmentation = any("segmentation" in annotation for annotation in annotations)
-        self.boxes_as_polygons = bool(segmented) and all(map(_outlines_its_box, segmented))
+        self.boxes_as_polygons = bool(segmented) and all(map(outlines_its_box, segmented))
         """Converters often write each box's own rectangle as its segmentation."""
         self.keypoint_names = {names[id_of(c, "id")]: c.get("keypoints") or [] for c in categories}
         self.keypoint_values: dict[str, int] = {}
@@ -68,6 +70,10 @@ class AnnotationSchema:
         if not self.is_plain(annotation):
             raise RefusedError(NOT_A_PLAIN_BOX)
 
+    def check_redraw(self, annotation: Record) -> None:
+        if not self.is_plain(annotation | {"segmentation": []}):
+            raise RefusedError("the polygon's object is rotated or has keypoints")
+
     def check_rename(self, given: str, proposed: str) -> None:
         if self._skeleton(given) != self._skeleton(proposed):
             raise RefusedError(f"{given} and {proposed} do not have the same keypoints")
@@ -77,6 +83,9 @@ class AnnotationSchema:
             require_plain_boxes(name, self.plain[name], self.total[name])
         else:
             require_plain_boxes(name, self.plain.total(), self.total.total())
+        self.check_new_fields()
+
+    def check_new_fields(self) -> None:
         for field, value in self.defaults.items():
             if value is NO_DEFAULT:
                 raise RefusedError(f"a new box would lack {field}, which every annotation has")
@@ -106,7 +115,20 @@ def rectangle(bbox: list[float]) -> list[float]:
     return [left, top, right, top, right, bottom, left, bottom]
 
 
-def _outlines_its_box(annotation: Record) -> bool:
+def polygon_fields(rings: list[Ring], width: int, height: int) -> Record:
+    """Return the `segmentation` and the `area` of polygons in an image of this size."""
+    polygons = [[(x * width, y * height) for x, y in ring] for ring in rings]
+    doubled_areas = (  # the shoelace formula
+        sum(x1 * y2 - x2 * y1 for (x1, y1), (x2, y2) in pairwise([*polygon, polygon[0]]))
+        for polygon in polygons
+    )
+    return {
+        "segmentation": [[round(value, 2) for point in p for value in point] for p in polygons],
+        "area": round(sum(map(abs, doubled_areas)) / 2, 2),
+    }
+
+
+def outlines_its_box(annotation: Record) -> bool:
     """Return whether the segmentation is only the rectangle of the annotation's box."""
 
     def corners(polygon: list[float]) -> list[complex]:

@@ -8,9 +8,9 @@ from typing import Any
 
 from labelmend.core.dataset import Finding, Sample
 from labelmend.core.errors import InputError
-from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
+from labelmend.data.box_edits import added_box, deletes_box, moved_box, outline_of, renames_box
 from labelmend.data.formats.coco.reader import Record, id_of, keypoint_files, listed_images
-from labelmend.data.formats.coco.records import AnnotationSchema, rectangle
+from labelmend.data.formats.coco.records import AnnotationSchema, polygon_fields, rectangle
 from labelmend.data.formats.labels import Annotation, Labels
 from labelmend.data.formats.parsing import parse_json
 from labelmend.data.formats.source import Source
@@ -61,9 +61,13 @@ class _Document:
     def check(self, changes: list[Finding]) -> None:
         """Raise RefusedError if one of the changes cannot be written as a whole annotation."""
         for change in changes:
-            if added_box(change):
+            if outline_of(change) and added_box(change):
+                self.schema.check_new_fields()
+            elif outline_of(change):
+                self.schema.check_redraw(self.root["annotations"][position(change)])
+            elif added_box(change):
                 self.schema.check_add(change.proposed_label)
-            if moved_box(change):
+            elif moved_box(change):
                 self.schema.check_move(self.root["annotations"][position(change)])
             if renames_box(change):
                 self.schema.check_rename(change.given_label, change.proposed_label)
@@ -79,6 +83,8 @@ MaskEdit = tuple[_Document, Record, list[Finding]]
 
 class CocoWriter(Writer):
     """Checks an image's changes against every file that lists it, and then makes them."""
+
+    writes_outlines = True
 
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         if sample.label_file:
@@ -159,6 +165,8 @@ class CocoWriter(Writer):
                 annotation["area"] = round((x2 - x1) * (y2 - y1), 2)
             if document.schema.boxes_as_polygons:
                 annotation["segmentation"] = [rectangle(annotation["bbox"])]
+        if rings := outline_of(change):
+            annotation |= polygon_fields(rings, sample.width, sample.height)
 
     def _category_id(self, document: _Document, name: str) -> Any:
         """Return a class's id. If the file lacks the class, copy it from another file first."""

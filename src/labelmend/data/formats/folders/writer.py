@@ -11,6 +11,7 @@ from labelmend.data.formats.folders.references import References
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import RefusedError, Writer
 from labelmend.data.tags import composed
+from labelmend.storage.base import is_hidden
 
 
 class FolderWriter(Writer):
@@ -32,6 +33,8 @@ class FolderWriter(Writer):
         [change] = changes
         parent, label = self._parent_for(sample), change.proposed_label
         folder = self._folder_names.get((parent, composed(label)), label)
+        if "/" in folder or "\\" in folder or is_hidden(folder):
+            raise RefusedError(f"{label} cannot be the name of a folder")
         path = self._free_path(posixpath.join(parent, folder, self._paths[sample.image].rest))
         self._references.follow(sample.image, path)
         self._taken.add(path.casefold())

@@ -11,7 +11,7 @@ from labelmend.data.formats.masks.encoding import encode_like
 from labelmend.data.formats.masks.reader import ENDING
 from labelmend.data.formats.source import stem
 from labelmend.data.formats.writer import RefusedError, Writer
-from labelmend.data.mask_edits import fill_unlabelled, with_edits
+from labelmend.data.mask_edits import fill_unlabelled, with_regions
 from labelmend.storage.stores import open_store
 
 CLASS_NAMES = "masks/classes.txt"
@@ -21,9 +21,8 @@ class MaskWriter(Writer):
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         store, mask_encoding = self.source.store, self.dataset.mask_encoding
         assert mask_encoding
-        mask = mask_files.load(
-            store, mask_encoding, with_edits(sample, self.dataset.classes, changes, [])
-        )
+        given = mask_files.load(store, mask_encoding, sample)
+        mask = with_regions(given, self.dataset.classes, changes)
         for change in (change for change in changes if change.layers):
             cache = open_store(self.settings.cache, self.settings.endpoint)
             mask = fill_unlabelled(mask, mask_files.pixels_of(cache.read(change.layers[0])))
@@ -31,7 +30,7 @@ class MaskWriter(Writer):
             return self._beside_the_shapes(sample, mask)
         example = sample if sample.label_file else self._nearest_with_mask(sample)
         file = sample.label_file or self._file_like(sample, example)
-        before = mask_files.load(store, mask_encoding, sample) if sample.label_file else None
+        before = given if sample.label_file else None
         self.written[file] = encode_like(
             store.read(example.label_file), mask_encoding, mask, before
         )

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, TreeBuilder, tostring
 from defusedxml.ElementTree import DefusedXMLParser
 
 from labelmend.core.dataset import Sample, Xyxy
+from labelmend.data.box_edits import Ring
 from labelmend.data.formats.labels import Shape, ShapeKind
 from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.rotation import ellipse, rotated_corners
@@ -93,6 +94,15 @@ class CvatImage(Entry):
 
     def add_box(self, name: str, sample: Sample, control: Control) -> Element:
         return SubElement(self.image, "box", label=name, source="auto", occluded="0", z_order="0")
+
+    def add_polygons(self, name: str, rings: list[Ring], sample: Sample) -> None:
+        """Add the polygons of an object. Several form a group, as when CVAT imports COCO."""
+        group = {"group_id": str(len(self.image) + 1)} if len(rings) > 1 else {}
+        for ring in rings:
+            polygon = self.add(name, sample)
+            polygon.tag = "polygon"
+            points = (f"{x * sample.width:.2f},{y * sample.height:.2f}" for x, y in ring)
+            polygon.attrib |= {"points": ";".join(points)} | group
 
     def rename(self, node: Element, name: str, control: Control) -> None:
         node.set("label", name)

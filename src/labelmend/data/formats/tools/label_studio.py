@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from labelmend.core.dataset import Sample, Xyxy
+from labelmend.data.box_edits import Ring
 from labelmend.data.formats.labels import Shape
 from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.rotation import ellipse, rotated_corners
@@ -29,6 +30,7 @@ from labelmend.data.formats.tools.writer import ToolWriter
 from labelmend.data.images import EXTENSIONS
 
 UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]+$)")
+POLYGONS, POLYGON_CONTROL = "polygonlabels", "outline"
 GEOMETRY_KEYS = {"x", "points", "rle", "vertices"}
 LINK_KEYS = ("id", "parentID", "from_id", "to_id")
 DRAWING_TOOLS = ("rectangle", "polygon", "ellipse", "brush", "keypoint")
@@ -124,6 +126,14 @@ class Task(Entry):
         node: Record = {"type": kind, **self.document.control(kind), "value": {kind: [name]}}
         self.nodes().append(node)
         return node
+
+    def add_polygons(self, name: str, rings: list[Ring], sample: Sample) -> None:
+        """Add a region for each polygon of an object, to an export that labelmend makes itself."""
+        for ring in rings:
+            node = self.add(name, sample, POLYGONS)
+            node["value"] |= {"points": [[100 * x, 100 * y] for x, y in ring], "closed": True}
+            node["from_name"] = POLYGON_CONTROL
+            node |= {"original_width": sample.width, "original_height": sample.height}
 
     def add_box(self, name: str, sample: Sample, control: Control) -> Record:
         kind, to_name, *drawing_controls = control.tool

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from labelmend.core.dataset import Finding, Sample, Xyxy
+from labelmend.data.box_edits import outline_of
 from labelmend.data.formats.writer import NOT_A_PLAIN_BOX, RefusedError, Writer, position
 from labelmend.data.formats.yolo.config import Config, config_for, read_configs
 from labelmend.data.formats.yolo.reader import label_paths
@@ -16,6 +17,8 @@ SAMPLED_FILES = 50
 
 class YoloWriter(Writer):
     """Keeps each file's other rows, its line ends and its byte order mark."""
+
+    writes_outlines = True
 
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         file = sample.label_file or self._new_label_file(sample)
@@ -28,9 +31,13 @@ class YoloWriter(Writer):
                 row = position(change) - 1
                 lines[row] = self._edit_line(lines[row], change, file)
             elif change.proposed_xyxy:
-                if any(map(self._is_outlined, lines)) or self._mostly_outlined:
+                shape = _polygon_cells(change)
+                if not shape and (any(map(self._is_outlined, lines)) or self._mostly_outlined):
                     raise RefusedError("a plain box would not load among polygons or keypoints")
-                cells = [self._class_index(change, file), *xywh_cells(change.proposed_xyxy)]
+                cells = [
+                    self._class_index(change, file),
+                    *(shape or xywh_cells(change.proposed_xyxy)),
+                ]
                 if self.settings.extra_columns == "confidence":
                     cells.append(f"{change.certainty:.4f}")
                 added.append(" ".join(cells) + line_end)
@@ -47,7 +54,9 @@ class YoloWriter(Writer):
             return ""
         cells = line.split()
         cells[0] = self._class_index(change, file)
-        if change.proposed_xyxy != change.given_xyxy:
+        if polygon := _polygon_cells(change):
+            cells[1 : -1 if self.settings.extra_columns == "confidence" else None] = polygon
+        elif change.proposed_xyxy != change.given_xyxy:
             if self._is_outlined(line):
                 raise RefusedError(NOT_A_PLAIN_BOX)
             cells[1:5] = xywh_cells(change.proposed_xyxy)
@@ -86,6 +95,11 @@ class YoloWriter(Writer):
         texts = map(self.source.text, sampled)
         outlined = sum(any(map(self._is_outlined, text.splitlines())) for text in texts)
         return 2 * outlined > len(sampled)
+
+
+def _polygon_cells(change: Finding) -> list[str]:
+    """Return the corners of the change's polygon, or no cells if it has none."""
+    return [f"{min(1, max(0, value)):.6f}" for r in outline_of(change) for xy in r for value in xy]
 
 
 def xywh_cells(xyxy: Xyxy) -> list[str]:

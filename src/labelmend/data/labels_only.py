@@ -1,0 +1,98 @@
+"""Read a dataset for the verbs that run no model, about as fast as its files can be read.
+
+An image's size is taken from its header. Its pixels are decoded only where the header is not
+enough, so there are no fingerprints, no copies are looked for, and damaged pixels go unnoticed.
+"""
+
+import io
+from contextlib import suppress
+
+from PIL import ExifTags, Image
+
+from labelmend.core.dataset import Dataset, Sample
+from labelmend.core.hashing import digest
+from labelmend.core.parallel import prefetch
+from labelmend.core.progress import track
+from labelmend.core.settings import Settings
+from labelmend.data.formats.detect import read_labels
+from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.source import Source
+from labelmend.data.formats.splits import find_splits
+from labelmend.data.formats.table.metadata import read_metadata
+from labelmend.data.images import MAX_PIXELS
+from labelmend.data.ingest.annotations import attach_annotation
+from labelmend.data.ingest.heads import add_heads
+from labelmend.data.ingest.masks import add_masks
+from labelmend.data.ingest.reading import open_source, read_images
+from labelmend.data.ingest.strokes import add_strokes
+from labelmend.data.large_images import FILE_BYTES
+from labelmend.storage.base import Store
+
+PNG_METADATA = (b"eXIf", b"Raw profile type", b"XML:com.adobe.xmp")
+"""A PNG with one of these may state a rotation, which Pillow finds only by decoding it."""
+QUARTER_TURNS = (5, 6, 7, 8)
+"""The EXIF orientations that swap an image's width and height."""
+
+
+def plain_size(content: bytes) -> tuple[int, int] | None:
+    """Return the upright size of a JPEG or PNG of 8 bits, or None if it has to be decoded."""
+    # Pillow's parsers fail in ways of their own. Decoding the file then names the cause.
+    with suppress(Exception), Image.open(io.BytesIO(content), formats=("JPEG", "PNG")) as image:
+        if image.mode.startswith(("I", "F")) or image.width * image.height > MAX_PIXELS:
+            return None
+        if image.format == "PNG":
+            return None if any(mark in content for mark in PNG_METADATA) else image.size
+        is_turned = image.getexif().get(ExifTags.Base.Orientation) in QUARTER_TURNS
+        return (image.height, image.width) if is_turned else image.size
+    return None
+
+
+def read_labels_only(store: Store, settings: Settings) -> tuple[Source, Dataset]:
+    """Return a dataset's files, and its images with their labels and their splits.
+
+    Raises:
+        InputError: The dataset cannot be understood.
+    """
+    source = open_source(store)
+    format_name, labels = read_labels(source, settings)
+    box_names = (box.name for annotation in labels.annotations.values() for box in annotation.boxes)
+    classes = list(dict.fromkeys([*labels.classes, *box_names]))
+    dataset = Dataset(task=labels.task, format=format_name, classes=classes, samples=[])
+    dataset.class_names_by_id = labels.class_names_by_id
+    metadata = read_metadata(source, labels, settings)
+    splits, _ = find_splits(source, labels, format_name, metadata)
+    dataset.lint += labels.lint
+    _add_images(
+        source, [image for image in source.images if image not in labels.not_images], dataset
+    )
+
+    class_ids = {name: index for index, name in enumerate(classes)}
+    for sample in dataset.samples:
+        sample.split, sample.group = splits[sample.image], metadata.groups.get(sample.image, "")
+        if annotation := labels.annotations.get(sample.image):
+            dataset.lint += attach_annotation(annotation, sample, class_ids)
+    if labels.columns and dataset.samples:
+        add_heads(dataset, labels)
+    if dataset.task == "masks":
+        (add_strokes if labels.drawn else add_masks)(dataset, labels, source, settings.unlabelled)
+    dataset.file_digests = dict(sorted(source.digests.items()))
+    settings.require_options_apply_to(dataset.task)
+    return source, dataset
+
+
+def _add_images(source: Source, images: list[str], dataset: Dataset) -> None:
+    def from_header(image: str) -> Sample | None:
+        with suppress(MalformedError, UnicodeEncodeError), FILE_BYTES.reserve(source.sizes[image]):
+            image.encode()
+            if size := plain_size(content := source.read(image)):
+                width, height = size
+                return Sample(
+                    image=image, digest=digest(content), width=width, height=height, fingerprint=""
+                )
+        return None
+
+    samples = list(track(prefetch(from_header, images), "read", len(images)))
+    if others := [image for image, sample in zip(images, samples, strict=True) if not sample]:
+        read_images(source, others, dataset)
+    dataset.samples += filter(None, samples)
+    dataset.samples.sort(key=lambda sample: sample.image)
