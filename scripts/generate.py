@@ -12,7 +12,7 @@ from typing import Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from labelmend.core.options import OPTIONS_BY_VERB, trait
+from labelmend.core.options import OPTIONS_BY_VERB, flag_of, trait
 from labelmend.data.formats.registry import FORMAT_CHOICES
 
 KEYWORDS_HEADER = '''"""The keyword types of each verb. `make generate` writes this file."""
@@ -73,7 +73,7 @@ def table_row(name: str, field: FieldInfo) -> str:
     values = ", ".join([f"`{value}`" for value in choices(name, field)] or bounds)
     states_default = "default:" in str(field.description).lower()
     default = f"`{field.default}`" if field.default and not states_default else ""
-    cells = f"`--{name.replace('_', '-')}`", trait(field, "task"), default, values
+    cells = f"`{flag_of(name)}`", trait(field, "task"), default, values
     return f"| {' | '.join(cells)} | {field.description} |\n"
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from labelmend.api.cache import cache
 from labelmend.api.cluster import doctor, submit
 from labelmend.api.labels import audit, check, demo, mend, predict, select
-from labelmend.api.review import export, push_kili
+from labelmend.api.review import apply, export, push_kili, review
 from labelmend.core.errors import InputError, LabelmendError
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ __all__ = [
     "GateError",
     "InputError",
     "LabelmendError",
+    "apply",
     "audit",
     "cache",
     "check",
@@ -24,6 +25,7 @@ __all__ = [
     "mend",
     "predict",
     "push_kili",
+    "review",
     "select",
     "submit",
 ]

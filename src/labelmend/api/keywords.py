@@ -171,6 +171,40 @@ class PredictKeywords(TypedDict, total=False):
     cache: Address
 
 
+class ReviewKeywords(TypedDict, total=False):
+    endpoint: str
+    data: Address
+    host: str
+    port: int
+
+
+class ApplyKeywords(TypedDict, total=False):
+    endpoint: str
+    task: Literal["auto", "boxes", "classes", "masks"]
+    format: Literal[
+        "auto",
+        "yolo",
+        "coco",
+        "voc",
+        "csv",
+        "folders",
+        "masks",
+        "cvat",
+        "label-studio",
+        "labelme",
+        "kili",
+    ]
+    images: Address
+    extra_columns: Literal["auto", "confidence", "keypoints", "polygon"]
+    labels: str
+    tag_separator: str
+    masks: str
+    unlabelled: str | int
+    cache: Address
+    decisions: Address | Sequence[Address]
+    from_: Address
+
+
 class ExportKeywords(TypedDict, total=False):
     endpoint: str
     top: int

@@ -1,13 +1,74 @@
-"""The verbs that take a ranking to a labelling tool."""
+"""The verbs that take a ranking to people, and their decisions to the dataset."""
 
 from typing import TYPE_CHECKING, Unpack
 
-from labelmend.api.keywords import Address, ExportKeywords, PushKiliKeywords
+from labelmend.api.keywords import (
+    Address,
+    ApplyKeywords,
+    ExportKeywords,
+    PushKiliKeywords,
+    ReviewKeywords,
+)
 from labelmend.core.options import Tool
 from labelmend.core.settings import ExportSettings, KiliSettings
 
+# Python binds a subpackage to its parent's attribute when it first imports it. Importing this one
+# here, before `labelmend.review` is bound to the function below, keeps that name the function's.
+from labelmend.review.settings import ApplySettings, ReviewSettings
+
 if TYPE_CHECKING:
+    from labelmend.report.apply_summary import ApplySummary
     from labelmend.review.kili import PushResult
+    from labelmend.review.session import Progress
+
+
+def review(results: Address, **options: Unpack[ReviewKeywords]) -> "Progress":
+    """Serve the review of a ranking or a selection, until the process is interrupted.
+
+    The address to open is printed. Each decision is saved in `decisions/` beside the results.
+
+    Args:
+        results: The `out` of `audit`, `mend` or `select`.
+        **options: The options of `labelmend review`, such as `port`.
+
+    Returns:
+        How many images have been reviewed, and an interval for the wrong ones that remain.
+
+    Raises:
+        InputError: The results are incomplete, the dataset has changed, or the port is in use.
+        LabelmendError: The review failed for another cause, which the message names.
+
+    Example:
+        >>> labelmend.review("audit", port=9000).reviewed
+    """
+    from labelmend.server.serving import serve
+
+    return serve(ReviewSettings.parse(results=results, **options))
+
+
+def apply(data: Address, out: Address, **options: Unpack[ApplyKeywords]) -> "ApplySummary":
+    """Write the reviewed copy of a dataset from people's decisions alone, with no model.
+
+    Args:
+        data: The dataset: a folder, a zip or an `s3://` address. It is only read.
+        out: Where `dataset/`, `changes.csv`, `review.csv` and `summary.json` are written.
+        **options: Either `decisions`, or `from_` with a labelling tool's export of some images.
+            The others say how to read the dataset, as for `check`.
+
+    Returns:
+        The number of changes of each kind, of conflicts, and of images that are left for review.
+
+    Raises:
+        InputError: The dataset, the decisions, the export or an option cannot be used.
+        LabelmendError: The run failed for another cause, which the message names.
+
+    Example:
+        >>> labelmend.apply("my-dataset", out="reviewed", decisions=["ann.json", "bo.json"]).changes
+        >>> labelmend.apply("my-dataset", out="reviewed", from_="export.json").changed_images
+    """
+    from labelmend.steps.apply import apply
+
+    return apply(ApplySettings.parse(data=data, out=out, **options))
 
 
 def export(

@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from labelmend.api import labels, review
+from labelmend.api import labels
+from labelmend.api import review as reviewing
 from labelmend.api.cache import cache as inspect_cache
 from labelmend.cli import cluster
 from labelmend.cli.options import described, with_options
-from labelmend.core.errors import exit_on_error
+from labelmend.core.errors import InputError, exit_on_error
 from labelmend.core.options import Tool
 
 if TYPE_CHECKING:
+    from labelmend.report.apply_summary import ApplySummary
     from labelmend.report.check_summary import CheckSummary
     from labelmend.report.selection_summary import SelectionSummary
     from labelmend.report.summary import Summary
 
-    RunSummary = Summary | SelectionSummary | CheckSummary
+    RunSummary = Summary | SelectionSummary | CheckSummary | ApplySummary
 
 app = typer.Typer(
     help="Find and mend the wrong labels in an image dataset.",
@@ -32,6 +34,8 @@ app.add_typer(push, name="push")
 Results = Annotated[str, Argument(help="The results of audit, mend or select.")]
 Data = Annotated[str, Argument(help="The dataset: a folder, a zip or an s3:// address.")]
 Out = Annotated[str, Option(help="Where results go: a folder or an s3:// address.")]
+MoreDecisions = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
+"""An option takes one value, so the files after the first arrive as arguments."""
 
 
 @app.command()
@@ -81,12 +85,29 @@ def predict(
 
 
 @app.command()
+@with_options("review")
+def review(results: Results, **options: Any) -> None:
+    """Review every ranked image in a browser. Each decision is saved beside the results."""
+    print(*reviewing.review(results, **options).sentences(), sep="\n")
+
+
+@app.command()
+@with_options("apply")
+def apply(data: Data, out: Out, more: MoreDecisions = None, **options: Any) -> None:
+    """Write the reviewed copy of the dataset from people's decisions alone, with no model."""
+    if more and not options["decisions"]:
+        raise InputError(f"{more[0]} needs --decisions or --from before it")
+    options["decisions"] = [*options["decisions"], *(more or ())]
+    _run_and_print(lambda: reviewing.apply(data, out, **options))
+
+
+@app.command()
 @with_options("export")
 def export(
     results: Results, to: Annotated[Tool, Option(help="The tool.")], out: Out, **options: Any
 ) -> None:
     """Write a ranking or a selection for a labelling tool, with proposals as pre-annotations."""
-    print(*review.export(results, out, to=to, **options), sep="\n")
+    print(*reviewing.export(results, out, to=to, **options), sep="\n")
 
 
 @push.command()
@@ -96,7 +117,7 @@ def kili(
 ) -> None:
     """Set the priority of each asset. The API key is read from KILI_API_KEY."""
     print(
-        *review.push_kili(results, project=project, **options).sentences(options["dry_run"]),
+        *reviewing.push_kili(results, project=project, **options).sentences(options["dry_run"]),
         sep="\n",
     )
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic.fields import FieldInfo
 from typer import Option
 
-from labelmend.core.options import OPTIONS_BY_VERB
+from labelmend.core.options import OPTIONS_BY_VERB, flag_of
 from labelmend.core.settings import Settings
 from labelmend.data.formats.registry import FORMAT_CHOICES
 
@@ -36,7 +36,7 @@ def with_options(verb: str) -> Callable[[Command], Command]:
 
 
 def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
-    flag = Option(f"--{name.replace('_', '-')}", help=field.description)
+    flag = Option(flag_of(name), help=field.description)
     annotation = Annotated[TYPED_AS.get(name, field.annotation), flag]  # type: ignore[valid-type]
     keyword = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(name, keyword, default=field.default, annotation=annotation)

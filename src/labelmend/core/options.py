@@ -39,6 +39,9 @@ BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 IMAGE_SIZE = 640
 AUTO = -1
 """The value of `tune_blocks` that stands for "auto"."""
+DECISIONS_HELP = (
+    "A decisions.json, or the results on which `labelmend review` ran. Repeat it to merge several."
+)
 
 
 def option(
@@ -55,6 +58,11 @@ def option(
     """
     traits: dict[str, Any] = {"task": task, "path": path}
     return Field(default=default, description=description, json_schema_extra=traits, **limits)
+
+
+def flag_of(name: str) -> str:
+    """Return an option's name on the command line. In Python, `from` has to be `from_`."""
+    return f"--{name.rstrip('_').replace('_', '-')}"
 
 
 def trait(field: FieldInfo, name: Literal["task", "path"]) -> Any:
@@ -239,9 +247,7 @@ class AuditOptions(TrainingOptions):
     keep_models: bool = option(
         False, "After label edits, reuse the last run's fold models instead of training again."
     )
-    decisions: FileList = option(
-        [], "A decisions.json that the report saved. Repeat it to merge several.", path=True
-    )
+    decisions: FileList = option([], DECISIONS_HELP, path=True)
 
     @field_validator("group")
     @classmethod
@@ -289,6 +295,27 @@ class PredictOptions(EndpointOptions):
     )
 
 
+class ReviewOptions(EndpointOptions):
+    """The options of `review`."""
+
+    data: str = option("", "The dataset, if it has moved since the run.", path=True)
+    host: str = option(
+        "127.0.0.1",
+        "The address to listen on. Any other than loopback needs the token that is printed.",
+        min_length=1,
+    )
+    port: int = option(8765, "The port to listen on. 0 takes a free one.", ge=0, le=65535)
+
+
+class ApplyOptions(CacheOptions, ReadingOptions):
+    """The options of `apply`."""
+
+    decisions: FileList = option([], DECISIONS_HELP, path=True)
+    from_: str = option(
+        "", "A Label Studio, CVAT, LabelMe or Kili export of some of the images.", path=True
+    )
+
+
 class QueueOptions(EndpointOptions):
     """The options of every verb that sends a ranking to a labelling tool."""
 
@@ -330,6 +357,8 @@ OPTIONS_BY_VERB: dict[str, type[BaseOptions]] = {
     "mend": MendOptions,
     "select": SelectOptions,
     "predict": PredictOptions,
+    "review": ReviewOptions,
+    "apply": ApplyOptions,
     "export": ExportOptions,
     "push kili": KiliOptions,
     "cache": PruningOptions,

@@ -7,8 +7,18 @@ from typing import Literal
 
 from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.results import AuditResult, ImageScore, Mending
+from labelmend.data.change_kinds import NEW_LABEL_KINDS
 from labelmend.data.provenance import ACCEPTED
-from labelmend.review.decisions import Decision, FindingSnapshot, serialise, short_digest
+from labelmend.review.decisions import (
+    Decision,
+    FindingSnapshot,
+    FixDecision,
+    ImageDecision,
+    author_of,
+    serialise,
+)
+from labelmend.review.label_state import is_of_known_class
+from labelmend.review.reviewed_images import MASK_GONE, ReviewedImages, match_images
 from labelmend.storage.base import Store
 from labelmend.tasks.labels import labels_for
 
@@ -16,16 +26,17 @@ Status = Literal["accept", "reject", "conflict", "undecided"]
 NewLabel = tuple[str, str]
 """An image, and the task's key for a label that the image does not have yet."""
 
-CONFLICT = "the files of decisions disagree about it"
+FOUND_FINE = "found to be right in review"
+CONFLICT = "its reviewers disagree about it"
 INCOMPLETE = "a new label is written whole or not at all, and a part of this one is undecided"
-MASK_GONE = "the mask that was accepted is not in the cache, or its classes have changed"
 
 
 class Review:
     """Decisions, matched with the images of a dataset as it is now.
 
-    A later decision in one file replaces an earlier one, and any file given with `--decisions`
-    replaces the file within the dataset. Where two given files disagree, neither decision holds.
+    A reviewer's later decision in one file replaces an earlier one, and any file given with
+    `--decisions` replaces the file within the dataset. Where two reviewers or two given files
+    disagree, neither decision holds.
 
     Args:
         decisions: The decisions of the file within the dataset, followed by those of each given
@@ -37,31 +48,29 @@ class Review:
         self.dataset = dataset
         self.labels = labels_for(dataset)
         self.samples = {sample.image: sample for sample in dataset.samples}
-        self.by_image = defaultdict[str, list[Decision]](list)
+        self.by_image = defaultdict[str, list[FixDecision]](list)
+        """The decisions about single fixes, except in the images that were reviewed as a whole."""
         self.without_image: list[Decision] = []
-        if decisions:
-            self._match_images(decisions)
-
-    def _match_images(self, decisions: list[Decision]) -> None:
-        """File each decision under its image or, after a renaming, under every copy of it."""
-        copies = defaultdict(list)
-        for sample in self.dataset.samples:
-            copies[short_digest(sample)].append(sample.image)
-
-        def is_in_place(decision: Decision) -> bool:
-            return decision.finding.image in copies[decision.pixels]
-
-        # A decision about the image itself comes last, and so replaces one about a copy of it.
-        for decision in sorted(decisions, key=lambda one: (bool(one.source), is_in_place(one))):
-            images = [decision.finding.image] if is_in_place(decision) else copies[decision.pixels]
-            if not images:
+        self.given_images: set[str] = set()
+        """The images that the decisions of `--decisions` are about."""
+        about_images: list[tuple[Sample, ImageDecision]] = []
+        for decision, samples in match_images(decisions, dataset):
+            if not samples:
                 self.without_image.append(decision)
-            for image in images:
-                self._add(image, decision)
+            for sample in samples:
+                if decision.source:
+                    self.given_images.add(sample.image)
+                if isinstance(decision, ImageDecision):
+                    about_images.append((sample, decision))
+                else:
+                    self._add(sample.image, decision)
+        self.images = ReviewedImages(about_images, self.by_image, dataset)
+        for image in self.images.decisions:
+            self.by_image.pop(image, None)
 
-    def _add(self, image: str, decision: Decision) -> None:
-        def is_replaced(earlier: Decision) -> bool:
-            may_replace = earlier.source in ("", decision.source)
+    def _add(self, image: str, decision: FixDecision) -> None:
+        def is_replaced(earlier: FixDecision) -> bool:
+            may_replace = not earlier.source or author_of(earlier) == author_of(decision)
             return may_replace and earlier.is_about_same_label(decision)
 
         still_valid = [earlier for earlier in self.by_image[image] if not is_replaced(earlier)]
@@ -69,6 +78,7 @@ class Review:
 
     def conflicts(self) -> Iterator[Finding]:
         """Yield a lint finding for each pair of decisions that disagree about one label."""
+        yield from self.images.conflicts.values()
         for image, decisions in self.by_image.items():
             for first, second in combinations(decisions, 2):
                 if first.is_about_same_label(second) and not first.agrees_with(second):
@@ -86,7 +96,8 @@ class Review:
 
     def notes(self) -> list[str]:
         """Return a note for the summary if any accepted fix can no longer be made."""
-        lapsed = sum(decision.decision == "accept" for decision in self.without_image)
+        lapsed = sum(one.decision in ("accept", "corrected") for one in self.without_image)
+        lapsed += self.images.lapsed
         for sample, decision in self._decisions_with_status("accept"):
             if self.labels.display == "layers" and not decision.finding.region:
                 lapsed += not self._has_same_mask(decision, sample)  # it completes the mask
@@ -99,18 +110,32 @@ class Review:
             f" image or label has changed since the review: {lapsed}."
         ]
 
-    def rejections_file(self) -> bytes:
-        """Return the rejections as a file for the mended dataset, or no bytes if there are none."""
-        rejections = [decision for _, decision in self._decisions_with_status("reject")]
-        return serialise(rejections) if rejections else b""
+    def file_for_copy(self, made: list[Finding]) -> bytes:
+        """Return the decisions that still matter in a copy with these changes, or no bytes.
+
+        They keep later audits from raising again what a reviewer has found to be right.
+        """
+        kept: list[Decision] = [decision for _, decision in self._decisions_with_status("reject")]
+        kept += self.images.settled_by(made)
+        return serialise(kept) if kept else b""
 
     def remove_rejected(self, result: AuditResult) -> AuditResult:
         """Remove the rejected findings from the result's ranking, sort it again, and return it."""
-        if self.by_image:
+        if self.by_image or self.images.changes:
             for entry in result.ranking:
-                self._remove_rejected_from(entry)
+                if entry.image not in self.images.changes:
+                    self._remove_rejected_from(entry)
+                elif self.samples[entry.image].label_file:
+                    self._replace_findings(entry, self.images.changes[entry.image])
             result.ranking.sort(key=lambda entry: -entry.score)
         return result
+
+    def _replace_findings(self, entry: ImageScore, changes: list[Finding]) -> None:
+        """Make an image's entry say what its reviewer has found."""
+        errors = [change for change in changes if change.kind not in NEW_LABEL_KINDS]
+        entry.findings = [error for error in errors if is_of_known_class(error, self.dataset)]
+        entry.score, entry.expected_errors = min(1.0, len(errors)), float(len(errors))
+        entry.reason = errors[0].detail if errors else FOUND_FINE
 
     def _remove_rejected_from(self, entry: ImageScore) -> None:
         remaining = [finding for finding in entry.findings if self._status_of(finding) != "reject"]
@@ -123,7 +148,9 @@ class Review:
         entry.expected_errors = max(0, entry.expected_errors - removed_errors)
         entry.reason = remaining[0].detail if remaining else "its findings were rejected in review"
 
-    def apply_to(self, proposed: Mending, cache: Store | None = None) -> Mending:
+    def apply_to(
+        self, proposed: Mending, cache: Store | None = None, new_classes: bool = False
+    ) -> Mending:
         """Return the model's proposals, overruled by the reviewers wherever they have decided.
 
         An accepted fix is made as the reviewer saw it, however unsure the model is.
@@ -131,7 +158,34 @@ class Review:
         Args:
             proposed: What the model would change, and what it would leave for review.
             cache: Where the completed masks that reviewers saw are kept.
+            new_classes: Whether a reviewer may give a label a class that the dataset lacks.
         """
+        by_reviewers = self.images.apply_to(proposed, cache, new_classes)
+        by_fix = self._apply_fixes(self.images.without_reviewed(proposed), cache)
+        return Mending(
+            changes=by_fix.changes + by_reviewers.changes,
+            for_review=by_fix.for_review + by_reviewers.for_review,
+        )
+
+    def without_model(self, cache: Store) -> Mending:
+        """Return the changes that the reviewers have decided on, and those that cannot be made."""
+        accepted = [
+            (sample, decision.finding.model_copy(update={"image": sample.image}))
+            for sample, decision in self._decisions_with_status("accept")
+        ]
+        masks = [fix for _, fix in accepted if fix.layers]
+        # Single fixes do not tell which other parts of a new label the model had proposed.
+        parts = [
+            fix.with_cause(INCOMPLETE)
+            for sample, fix in accepted
+            if self.labels.new_label_key(fix, sample) and fix.kind != "background"
+        ]
+        mending = self.apply_to(Mending(changes=masks, for_review=[]), cache, new_classes=True)
+        partial = set(map(self._new_label_of, parts))
+        changes = [one for one in mending.changes if self._new_label_of(one) not in partial]
+        return Mending(changes=changes, for_review=mending.for_review + parts)
+
+    def _apply_fixes(self, proposed: Mending, cache: Store | None) -> Mending:
         findings = [*proposed.changes, *proposed.for_review]
         accepted, for_review = [], self._with_status(proposed.for_review, "undecided")
         for mask in (
@@ -215,19 +269,19 @@ class Review:
             for_review=mending.for_review + [change.with_cause(INCOMPLETE) for change in held_back],
         )
 
-    def _current_fix(self, decision: Decision, sample: Sample) -> Finding | None:
+    def _current_fix(self, decision: FixDecision, sample: Sample) -> Finding | None:
         """Return an accepted fix as it applies now, or None if its label has changed since."""
         if not self._has_same_mask(decision, sample):
             return None
         fix = decision.finding.model_copy(update={"image": sample.image})
         return self.labels.current_fix(fix, sample)
 
-    def _has_same_mask(self, decision: Decision, sample: Sample) -> bool:
+    def _has_same_mask(self, decision: FixDecision, sample: Sample) -> bool:
         """Return whether as many pixels are labelled as at the review. It is true with no mask."""
         now = FindingSnapshot.of(decision.finding, sample, self.dataset.classes)
         return now.painted == decision.painted
 
-    def _decisions_with_status(self, status: Status) -> Iterator[tuple[Sample, Decision]]:
+    def _decisions_with_status(self, status: Status) -> Iterator[tuple[Sample, FixDecision]]:
         """Yield one decision for each label that has this status."""
         for image, decisions in self.by_image.items():
             for index, decision in enumerate(decisions):
@@ -257,7 +311,7 @@ def _is_accepted(change: Finding) -> bool:
     return change.detail.startswith(ACCEPTED)
 
 
-def _describe(decision: Decision) -> str:
+def _describe(decision: FixDecision) -> str:
     if decision.decision == "reject":
-        return f"{decision.source} rejects the fix"
-    return f"{decision.source} accepts {decision.finding.proposed_label or 'the deletion'}"
+        return f"{author_of(decision)} rejects the fix"
+    return f"{author_of(decision)} accepts {decision.finding.proposed_label or 'the deletion'}"

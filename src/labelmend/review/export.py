@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 from urllib.parse import quote
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -10,12 +11,14 @@ from scipy.ndimage import find_objects
 
 from labelmend.core.dataset import UNLABELLED, Dataset, Xyxy
 from labelmend.core.settings import ExportSettings
-from labelmend.data.containers import open_data
-from labelmend.data.formats.tools.base import Entry, Record
-from labelmend.data.formats.tools.cvat import Cvat
-from labelmend.data.formats.tools.label_studio import LabelStudio
+from labelmend.data.formats.coco.records import polygon_fields
+from labelmend.data.formats.tools.base import Record
+from labelmend.data.formats.tools.cvat import Cvat, CvatImage
+from labelmend.data.formats.tools.label_studio import POLYGON_CONTROL, POLYGONS, LabelStudio, Task
+from labelmend.data.formats.tools.objects import IGNORED_LABEL
 from labelmend.data.formats.tools.rle import Painted, brush_code, run_lengths
-from labelmend.review.queue import QueueItem, Results, load_queue
+from labelmend.review.export_queue import QueueItem, load_queue
+from labelmend.review.queue import Results
 from labelmend.storage.output import write_files
 from labelmend.storage.stores import open_outside, open_store
 from labelmend.tasks.labels import labels_for
@@ -29,12 +32,23 @@ def _json(content: object) -> bytes:
     return json.dumps(content).encode()
 
 
-def _add_boxes_and_cells(entry: Entry, item: QueueItem) -> None:
+def _add_boxes_and_cells(entry: Task | CvatImage, item: QueueItem) -> None:
+    """Add the item's labels. The tools know no regions to ignore, so those get a class for it."""
     entry.ensure_annotation()
-    for name, xyxy, _ in item.labels.boxes:
-        entry.move(entry.add(name, item.sample), xyxy, item.sample)
+    for box in item.labels.boxes:
+        name = IGNORED_LABEL if box.ignore else box.label
+        if rings := item.outline_of(box).rings:
+            entry.add_polygons(name, rings, item.sample)
+        else:
+            node: Any = entry.add(name, item.sample)
+            entry.move(node, box.xyxy, item.sample)
     for column, labels in item.labels.cells.items():
         entry.set_cell(column, labels)
+
+
+def _shape_classes(dataset: Dataset) -> list[str]:
+    has_ignored = any(box.ignore for sample in dataset.samples for box in sample.boxes)
+    return list(dict.fromkeys([*dataset.classes, *([IGNORED_LABEL] if has_ignored else [])]))
 
 
 def _class_masks(item: QueueItem, dataset: Dataset) -> Iterator[tuple[str, Painted]]:
@@ -49,7 +63,9 @@ def _class_masks(item: QueueItem, dataset: Dataset) -> Iterator[tuple[str, Paint
 def label_studio_files(dataset: Dataset, items: Iterable[QueueItem], url_prefix: str) -> Files:
     """Return Label Studio's tasks, with the labels as predictions, and a config for its project."""
     tasks = [_label_studio_task(item, dataset, url_prefix) for item in items]
-    return {"tasks.json": _json(tasks), "label_config.xml": _label_studio_config(dataset)}
+    kinds = {node["type"] for task in tasks for node in task["predictions"][0]["result"]}
+    config = _label_studio_config(dataset, has_polygons=POLYGONS in kinds)
+    return {"tasks.json": _json(tasks), "label_config.xml": config}
 
 
 def _label_studio_task(item: QueueItem, dataset: Dataset, url_prefix: str) -> Record:
@@ -69,7 +85,7 @@ def _label_studio_task(item: QueueItem, dataset: Dataset, url_prefix: str) -> Re
     return {"data": data, "predictions": [prediction]}
 
 
-def _label_studio_config(dataset: Dataset) -> bytes:
+def _label_studio_config(dataset: Dataset, has_polygons: bool) -> bytes:
     labels, view = labels_for(dataset), Element("View")
     SubElement(view, "Header", value="$reason")
     SubElement(view, "Image", name="image", value="$image", zoom="true")
@@ -77,9 +93,13 @@ def _label_studio_config(dataset: Dataset) -> bytes:
         mode = "multiple" if column.allows_several else "single"
         control = SubElement(view, "Choices", name=column.name, toName="image", choice=mode)
         control.extend(Element("Choice", value=name) for name in column.choices)
-    if tag := SHAPE_CONTROLS.get(labels.display):
-        control = SubElement(view, tag, name="label", toName="image")
-        control.extend(Element("Label", value=name) for name in dataset.classes)
+    controls = {"label": SHAPE_CONTROLS.get(labels.display)}
+    if has_polygons:
+        controls[POLYGON_CONTROL] = "PolygonLabels"
+    for control_name, tag in controls.items():
+        if tag:
+            control = SubElement(view, tag, name=control_name, toName="image")
+            control.extend(Element("Label", value=name) for name in _shape_classes(dataset))
     indent(view)
     return tostring(view, "unicode").encode()
 
@@ -106,7 +126,9 @@ def cvat_files(dataset: Dataset, items: Iterable[QueueItem], url_prefix: str) ->
         images.append(item.sample.image)
     indent(document.root)
     tags = as_tags({column.name: column.choices for column in columns})
-    labels = [{"name": name, "attributes": []} for name in (tags if columns else dataset.classes)]
+    labels = [
+        {"name": name, "attributes": []} for name in (tags if columns else _shape_classes(dataset))
+    ]
     return {
         "annotations.xml": document.content(),
         "labels.json": _json(labels),
@@ -170,7 +192,13 @@ def _coco_shapes(item: QueueItem, dataset: Dataset) -> Iterator[tuple[str, Xyxy,
     sample = item.sample
     whole_image = (0, 0, sample.width, sample.height)
     for box in item.labels.boxes:
-        yield box.label, sample.in_pixels(box.xyxy), {"proposed": box.probability > 0}
+        outline = item.outline_of(box)
+        fields = polygon_fields(outline.rings, sample.width, sample.height) if outline.rings else {}
+        fields |= outline.coco_fields | {
+            "iscrowd": int(box.ignore),
+            "proposed": box.probability > 0,
+        }
+        yield box.label, sample.in_pixels(box.xyxy), fields
     for column, names in item.labels.cells.items():
         for name in names:
             yield name, whole_image, {"head": column}
@@ -193,9 +221,7 @@ def export(settings: ExportSettings) -> list[str]:
         InputError: The results are incomplete, the dataset has changed, or `out` cannot be used.
     """
     results = Results.open(open_store(settings.results, settings.endpoint))
-    data = open_data(
-        settings.data or results.settings.data, settings.endpoint, results.settings.images
-    )
+    data = results.open_data(settings.data, settings.endpoint)
     out = open_outside(data, "--out", settings.out, settings.endpoint)
     dataset, items = load_queue(results, data, settings.top)
     files = EXPORTERS[settings.to](dataset, items, settings.url_prefix)

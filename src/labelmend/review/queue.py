@@ -1,37 +1,48 @@
-"""Read a run's results back as a queue: its images in order, with what is proposed for each."""
+"""Read a run's results back as a queue: its images in order, and what is proposed for them."""
 
 import csv
 import io
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
 from pydantic import BaseModel
 
-from labelmend.core.dataset import Dataset, Finding, Head, Sample, by_image
+from labelmend.core.dataset import Dataset, Finding, Head, by_image
 from labelmend.core.errors import InputError
 from labelmend.core.predictions import ImagePrediction
-from labelmend.core.results import NoiseMatrix
+from labelmend.core.results import AuditResult, ImageScore, Mending, NoiseMatrix
 from labelmend.core.settings import Settings
 from labelmend.core.stored import load_versioned
+from labelmend.data.change_kinds import NEW_LABEL_KINDS
+from labelmend.data.containers import open_data
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.yolo.config import read_configs
 from labelmend.data.ingest.reading import read_dataset
+from labelmend.data.labels_only import read_labels_only
+from labelmend.data.provenance import ACCEPTED
+from labelmend.review.apply import FOUND_FINE
 from labelmend.storage.base import Store
-from labelmend.tasks.labels import ImageLabels, Proposal, labels_for
 
 FILE = "proposals.json"
+WEAK_REASON = "possibly "
+"""How the reason for a rank begins if it describes a finding that is probably false."""
 
 
 class Proposals(BaseModel):
     """The content of `proposals.json`: what a run proposes, in full precision.
 
-    `audit` and `mend` fill `findings`, and `select` fills the other fields.
+    `audit` and `mend` fill the first four fields, and `select` fills the others.
     """
 
     format_version: int = 1
     findings: list[Finding] = []
+    """The suspected errors above the threshold."""
+    weak_findings: list[Finding] = []
+    """The suspected errors below it."""
+    new_labels: list[Finding] = []
+    """What `mend` proposes for the images that are unlabelled or only scribbled."""
+    reviewed: list[str] = []
+    """The images that people had reviewed before the run, whose scores tell what they found."""
     answers: dict[str, ImagePrediction] = {}
     """The predicted boxes or mask of each image."""
     cells: dict[str, dict[str, str]] = {}
@@ -39,6 +50,34 @@ class Proposals(BaseModel):
     heads: list[Head] = []
     classes: list[str] = []
     """The heads and classes are stored because `select` may have them from an earlier model."""
+
+    @classmethod
+    def of(cls, result: AuditResult, mending: Mending | None) -> Self:
+        """Return the proposals of an audit or a mend."""
+        findings = (finding for entry in result.ranking for finding in entry.findings)
+        changes = [*mending.changes, *mending.for_review] if mending else []
+        return cls(
+            findings=result.likely_errors(),
+            weak_findings=[finding for finding in findings if finding.score <= result.threshold],
+            new_labels=[change for change in changes if change.kind in NEW_LABEL_KINDS],
+            reviewed=[
+                e.image for e in result.ranking if e.reason.startswith((ACCEPTED, FOUND_FINE))
+            ],
+        )
+
+    def entries(self, ranking: list[RankedImage]) -> list[ImageScore]:
+        """Return the ranking with each image's findings, worst first."""
+        findings = by_image([*self.findings, *self.weak_findings])
+        return [
+            ImageScore(
+                image=ranked.image,
+                score=ranked.score,
+                reason=ranked.reason,
+                expected_errors=ranked.score,
+                findings=findings.get(ranked.image, []),
+            )
+            for ranked in ranking
+        ]
 
 
 @dataclass(frozen=True)
@@ -52,12 +91,14 @@ class RankedImage:
 
 
 class _StoredSummary(BaseModel):
-    """The fields of `summary.json` that tell how to read the run's dataset again."""
+    """The fields of `summary.json` that a review needs."""
 
     settings: Settings
     dataset_digest: str
     format: str = ""
     noise: list[NoiseMatrix] = []
+    patterns: list[str] = []
+    too_weak: str = ""
 
 
 @dataclass(frozen=True)
@@ -86,6 +127,10 @@ class Results:
         if summary.settings.verb == "check":
             raise InputError(message)
         return cls(store, summary)
+
+    def open_data(self, address: str, endpoint: str) -> Store:
+        """Open the run's dataset, at `address` if it has moved."""
+        return open_data(address or self.settings.data, endpoint, self.settings.images)
 
     def ranking(self, top: int = 0) -> list[RankedImage]:
         """Return the first `top` images in the run's order, or all of them if `top` is 0.
@@ -121,52 +166,28 @@ class Results:
         return load_versioned(Proposals, self.store.read(FILE), f"{address}/{FILE}")
 
 
-@dataclass
-class QueueItem:
-    """An image in the queue, with its labels as they would be if the proposals were accepted."""
-
-    ranked: RankedImage
-    sample: Sample
-    labels: ImageLabels
-
-
-def load_queue(results: Results, data: Store, top: int) -> tuple[Dataset, Iterator[QueueItem]]:
-    """Read the dataset again, and return it with its first `top` images in the run's order.
+def read_as_the_run_did(
+    data: Store, results: Results, proposals: Proposals
+) -> tuple[Source, Dataset]:
+    """Return the run's dataset, provided that its digest is still the one in the summary.
 
     Raises:
-        InputError: The results are incomplete, the dataset has changed, or it has no classes.
+        InputError: The dataset has changed, or cannot be read.
     """
-    proposals = results.proposals()
-    dataset = _read_as_the_run_did(data, results.summary, proposals)
-    if not dataset.classes:
-        _adopt_listed_classes(dataset, data)
-    samples = {sample.image: sample for sample in dataset.samples}
-    fixes, labels = by_image(proposals.findings), labels_for(dataset)
+    summary = results.summary
 
-    def make_item(ranked: RankedImage) -> QueueItem:
-        sample = samples[ranked.image]
-        proposal = Proposal(
-            fixes[ranked.image],
-            proposals.answers.get(ranked.image, ImagePrediction(labels=[])),
-            proposals.cells.get(ranked.image, {}),
-        )
-        return QueueItem(ranked, sample, labels.with_proposal(sample, proposal, data))
-
-    items = (make_item(ranked) for ranked in results.ranking(top) if ranked.image in samples)
-    return dataset, items
-
-
-def _read_as_the_run_did(data: Store, summary: _StoredSummary, proposals: Proposals) -> Dataset:
-    """Return the dataset, provided that its digest is still the one in the summary."""
-
-    def read(settings: Settings) -> Dataset:
-        dataset = read_dataset(data, settings)
+    def is_unchanged(dataset: Dataset) -> bool:
         dataset.adopt_classes(proposals.heads, proposals.classes)
-        if dataset.digest() != summary.dataset_digest:
+        return dataset.digest() == summary.dataset_digest
+
+    def read(settings: Settings) -> tuple[Source, Dataset]:
+        source, dataset = read_labels_only(data, settings)
+        # The run has left out any image whose pixels are damaged, which only decoding shows.
+        if not (is_unchanged(dataset) or is_unchanged(dataset := read_dataset(data, settings))):
             raise InputError(
                 f"{data.address} has changed since these results; run {settings.verb} again"
             )
-        return dataset
+        return source, dataset
 
     try:
         return read(summary.settings)
@@ -182,17 +203,3 @@ def _read_as_the_run_did(data: Store, summary: _StoredSummary, proposals: Propos
 def _column_of(matrix: NoiseMatrix) -> str:
     """Return a head's column. The head of a tag is `COLUMN: TAG`, and the tag is its last class."""
     return matrix.head.removesuffix(f": {matrix.classes[-1]}")
-
-
-def _adopt_listed_classes(dataset: Dataset, data: Store) -> None:
-    """Give a dataset that has no labels yet the classes of its `classes.txt` or `data.yaml`."""
-    configs = read_configs(Source(data)).values()
-    names = list(dict.fromkeys(name for config in configs for _, name in config.names if name))
-    if not names or len(dataset.columns) > 1:
-        raise InputError(
-            f"{data.address} has too few labels to tell its classes, and a labelling tool needs"
-            " them; list them in a classes.txt there, one on each line, or for several label"
-            " columns label an image of each class"
-        )
-    dataset.classes = names
-    dataset.heads = [Head(name=name, column=name, classes=names) for name in dataset.columns]

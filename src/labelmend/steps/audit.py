@@ -16,14 +16,16 @@ from labelmend.report import history
 from labelmend.report.result_files import result_files
 from labelmend.report.summary import Summary, summarise
 from labelmend.review import decisions
+from labelmend.review.answers import notes_on_answers, recalibrate
 from labelmend.review.apply import Review
+from labelmend.review.journal import read_decisions
 from labelmend.steps import mirror
 from labelmend.steps.consulting import choose_opinions
 from labelmend.steps.files import Step
 from labelmend.steps.run import Manifest, Run
 from labelmend.storage.base import Store
 from labelmend.storage.output import PROPOSED, open_results
-from labelmend.storage.stores import open_outside, read_file
+from labelmend.storage.stores import open_outside
 from labelmend.tasks.registry import task_for
 
 RESULT_FOLDERS = {"mend": (mirror.FOLDER, saved.FOLDER), "select": (saved.FOLDER, PROPOSED)}
@@ -80,13 +82,7 @@ def ingest(settings: Settings, manifest: Path, dry_run: bool = False) -> Manifes
 
 def _read_decisions(data: Store, settings: Settings) -> list[decisions.Decision]:
     """Return the decisions that an earlier mend left in the dataset, then those of each option."""
-    merged = []
-    if data.exists(decisions.FILE):
-        merged += decisions.parse(data.read(decisions.FILE), decisions.FILE)
-    for file in settings.decisions:
-        parsed = decisions.parse(read_file(file, settings.endpoint), file)
-        merged += [decision.model_copy(update={"source": file}) for decision in parsed]
-    return merged
+    return read_decisions(data, settings.decisions, settings.endpoint)
 
 
 def embed(manifest: Path, shard: int, receipt: Path) -> None:
@@ -131,10 +127,12 @@ def score(manifest: Path, fold: int, predictions: Path, scores: Path) -> None:
 
 
 def merge_rankings(manifest: Path, scores: Iterable[Path], result: Path) -> None:
-    """Rank the scores of all folds together, without the findings that people have rejected."""
+    """Rank the scores of all folds together, and bring in what people have decided."""
     step = Step("merge_rankings")
     run = step.open_run(manifest)
     merged = run.task.merge(step.gather(scores, run.settings.folds))
+    if run.settings.verb == "audit":
+        recalibrate(merged, run.review)
     step.write(result, run.review.remove_rejected(merged))
 
 
@@ -156,6 +154,8 @@ def summary_with_history(run: Run, folds: Folds, audit: AuditResult) -> Iterator
     The block should publish the results. Only if it succeeds does this run become the last one.
     """
     summary = summarise(run.task.name, run.settings, run.dataset, folds, audit)
+    if run.settings.verb == "audit":
+        summary.notes += notes_on_answers(audit, run.review)
     cache, address = run.features.store, run.data.address
     record = history.build_record(cache, address, run.id, run.settings, run.dataset, audit)
     summary.since_last_run = record.since

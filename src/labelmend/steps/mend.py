@@ -12,7 +12,7 @@ from labelmend.core.results import AuditResult, Comparison, Mending
 from labelmend.data.folds import Folds
 from labelmend.data.formats.changes_file import CHANGES, earlier_changes
 from labelmend.data.formats.source import Source
-from labelmend.data.held_out import eval_splits
+from labelmend.data.held_out import LEAKS_EVAL_SPLIT, eval_splits
 from labelmend.data.provenance import ACCEPTED
 from labelmend.data.rewrite import rewrite
 from labelmend.models import saved
@@ -26,7 +26,6 @@ from labelmend.steps.files import Step
 from labelmend.steps.run import Run
 
 IN_EVAL_SPLIT = "it is in a validation or test split (see --held-out)"
-LEAKS_EVAL_SPLIT = "it is a copy, a near-duplicate or a group member of a validation or test image"
 
 
 class _Comparisons(BaseModel):
@@ -137,8 +136,8 @@ def publish_mended(
     rewritten = rewrite(source, dataset, settings, decided.changes)
     change_log = changes_csv(dataset, decided.changes, earlier_changes(source), rewritten.moved)
     rewritten.files[CHANGES] = change_log.encode()
-    if rejections := run.review.rejections_file():
-        rewritten.files[decisions.FILE] = rejections
+    if kept := run.review.file_for_copy(decided.changes):
+        rewritten.files[decisions.FILE] = kept
     write_copy = partial(mirror.write, source, dataset, rewritten, settings)
 
     with summary_with_history(run, step.parse(folds, Folds), audit) as summary:
