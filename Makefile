@@ -4,9 +4,10 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 SERVERS := $(if $(CONDA),.tools/servers/installed)
 WITH_SERVERS := PATH="$$PATH:$(CURDIR)/.tools/servers/bin"
+TSC := $(if $(shell command -v npm),.tools/typescript/installed)
 SOURCE_FOLDERS := $(shell find src/labelmend components pipelines -type d -not -name __pycache__)
 
-.PHONY: demo test test-quick lint generate compile benchmark benchmark-classes benchmark-masks benchmark-select benchmark-speed image-test
+.PHONY: demo test test-quick lint generate compile benchmark benchmark-classes benchmark-masks benchmark-select benchmark-review benchmark-speed image-test
 
 demo: .venv/linked
 	$(BIN)/labelmend demo --out demo
@@ -24,11 +25,12 @@ test-quick: .venv/extra-dev
 image-test: .venv/extra-dev $(SERVERS)
 	$(WITH_SERVERS) $(BIN)/pytest tests/image_check.py
 
-lint: .venv/extra-dev
+lint: .venv/extra-dev $(TSC)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(if $(TSC),.tools/typescript/node_modules/.bin/tsc,@echo "There is no npm, so the front end's types are not checked."; test -z "$$CI")
 
 generate: .venv/linked
 	$(BIN)/python scripts/generate.py
@@ -52,6 +54,10 @@ benchmark-masks: .venv/linked
 benchmark-select: .venv/extra-benchmarks
 	$(BIN)/python benchmarks/selection.py $(GIVEN_DATA) build/cache
 
+benchmark-review: .venv/extra-dev
+	$(BIN)/python benchmarks/review.py $(GIVEN_DATA) build/cache
+	$(BIN)/python benchmarks/review_speed.py
+
 benchmark-speed: .venv/extra-dev $(SERVERS)
 	$(BIN)/python benchmarks/reruns.py $(GIVEN_DATA)
 	$(WITH_SERVERS) $(BIN)/python benchmarks/feeding.py $(GIVEN_DATA)
@@ -72,6 +78,10 @@ EDITABLE := --config-settings editable_mode=strict --editable
 .venv/extra-%: pyproject.toml constraints.txt $(SOURCE_FOLDERS) | $(BIN)/pip
 	$(INSTALL) $(EDITABLE) '.[$*]'
 	touch $@ .venv/linked
+
+.tools/typescript/installed: Makefile
+	npm install --silent --no-package-lock --prefix $(@D) typescript@7.1.2
+	touch $@
 
 .tools/servers/installed: tests/servers.txt
 	$(CONDA) create --yes --quiet --prefix $(CURDIR)/$(@D) \

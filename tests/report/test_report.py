@@ -93,7 +93,7 @@ def test_worst_first_with_filters_and_errors_remaining(browser, audited):
     assert "images/broken.jpg" in find(browser, "#lint")[0].text
 
     [misplaced] = [row for row in findings if row["kind"] == "misplaced"]
-    Select(find(browser, "#kind")[0]).select_by_visible_text("misplaced")
+    Select(find(browser, "#kind")[0]).select_by_value("misplaced")
     assert visible_images(browser)[0] == misplaced["image"] and len(visible_images(browser)) < 6
     card = find(browser, "article:not([hidden])")[0]
     frame = find(card, "img")[0].rect
@@ -107,7 +107,7 @@ def test_worst_first_with_filters_and_errors_remaining(browser, audited):
     assert misplaced["image"] not in visible_images(browser)
 
     find(browser, "#reviewed")[0].send_keys(Keys.HOME, Keys.RIGHT, Keys.RIGHT)
-    assert find(browser, "#rank")[0].text == "2"
+    assert find(browser, "#rank")[0].text == "2 images"
     remaining = float(find(browser, "#remaining")[0].text)
     assert remaining == pytest.approx(float(ranking[1]["errors_below"]), abs=0.06)
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
@@ -126,7 +126,7 @@ def test_a_mend_shows_before_and_after_and_compares_the_models(browser, mended):
     rows = [row.text for row in find(browser, "#comparison tbody tr")]
     assert f"given labels {comparison.given['map50']:.2f}" in rows[0]
     assert f"mended labels {comparison.mended['map50']:.2f}" in rows[1]
-    Select(find(browser, "#kind")[0]).select_by_visible_text("misplaced")
+    Select(find(browser, "#kind")[0]).select_by_value("misplaced")
     before, after = find(browser, "#changed article:not([hidden]) .picture")[:2]
     drawn = [[len(find(side, s)) for s in (".suspect", ".proposed")] for side in (before, after)]
     assert drawn == [[1, 0], [0, 1]]
@@ -140,7 +140,7 @@ def test_class_labels_are_shown_in_a_gallery_for_each_pair(browser, classes_mend
     assert {"shape: cone → ball", "marks: night → no night"} <= set(titles)
     assert all(image.get_property("naturalWidth") for image in find(browser, "img")[:3])
     assert len(find(browser, ".noise")) == 3
-    Select(find(browser, "#kind")[0]).select_by_visible_text("wrong_class")
+    Select(find(browser, "#kind")[0]).select_by_value("wrong_class")
     assert sum(gallery.is_displayed() for gallery in find(browser, ".gallery")) == 3
     assert browser.get_log("browser") == []
 

@@ -9,7 +9,7 @@ from labelmend.cli.main import app
 from labelmend.core.dataset import Finding
 from labelmend.core.results import Mending
 from labelmend.review.apply import Review
-from labelmend.review.decisions import Decision, DecisionsFile, FindingSnapshot
+from labelmend.review.decisions import DecisionsFile, FindingSnapshot, FixDecision
 from labelmend.storage.stores import open_store
 from support import MIDDLE, ROW, encoded, jpeg, read, table, tiny_backbone, write
 
@@ -20,7 +20,7 @@ BOXES = {"a.jpg": jpeg(), "a.txt": ROW, "new.jpg": jpeg(1), "classes.txt": "nut\
 def decide(dataset, decision, finding, source="a.json"):
     [sample] = [sample for sample in dataset.samples if sample.image == finding.image]
     subject = FindingSnapshot.of(finding, sample, dataset.classes)
-    return Decision(decision=decision, source=source, **vars(subject))
+    return FixDecision(decision=decision, source=source, **vars(subject))
 
 
 def relabelling(label):
@@ -49,7 +49,7 @@ def test_files_that_disagree_change_nothing(tmp_path, second, label, source, cha
     result = review.apply_to(Mending(changes=[relabelling("bolt")], for_review=[]))
     assert [change.proposed_label for change in result.changes] == changed_to
     assert len(list(review.conflicts())) == len(result.for_review) == conflicts
-    assert review.rejections_file() == b""
+    assert review.file_for_copy([]) == b""
 
 
 def test_a_given_file_overrules_the_rejection_that_the_dataset_carries(tmp_path):
@@ -156,7 +156,9 @@ def test_a_decision_follows_its_label_and_lapses_with_it(tmp_path):
     fix = Finding(
         image="a.jpg", kind="spurious", where="line 1", given_label="0", given_xyxy=MIDDLE
     )
-    accept = Decision(decision="accept", **vars(FindingSnapshot.of(fix, dataset.samples[0], ["0"])))
+    accept = FixDecision(
+        decision="accept", **vars(FindingSnapshot.of(fix, dataset.samples[0], ["0"]))
+    )
 
     def changed_lines(labels, *decisions):
         review = Review(list(decisions), read(tmp_path, {"a.txt": labels}))

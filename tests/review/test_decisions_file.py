@@ -26,7 +26,7 @@ def test_decisions_of_format_1_still_open():
         "",
         "[]",
         '{"format_version": 1}',
-        '{"format_version": 2}',
+        '{"format_version": 3, "decisions": []}',
         '{"format_version": 1, "decisions": [{}]}',
         '{"format_version": 1, "decisions": [{"decision": "accept", "pixels": "", "finding":'
         ' {"image": "a.jpg", "kind": "completed", "layers": ["a.png", "b.png"]}}]}',

@@ -10,6 +10,7 @@ from PIL import Image
 
 from labelmend.core.dataset import Box, Finding, Sample
 from labelmend.core.results import ImageScore
+from labelmend.data.change_kinds import NEW_LABEL_KINDS
 from labelmend.data.images import ImageLoader, room_for
 from labelmend.storage import entries
 from labelmend.storage.base import Store
@@ -17,7 +18,8 @@ from labelmend.storage.keys import cache_key
 
 CARD_SIDE = 512
 TILE_SIDE = 200
-"""The longer side in pixels of a gallery's thumbnails, which are smaller than those of cards."""
+GALLERY_SIDE = 384
+"""The longer side in pixels of a thumbnail: on a card, in `select`'s tiles, and in a gallery."""
 MAX_TILES_PER_GALLERY = 20
 
 FindingsByImage = dict[str, list[Finding]]
@@ -33,6 +35,8 @@ class Relabelling(NamedTuple):
     @classmethod
     def of(cls, findings: list[Finding]) -> Relabelling:
         """Return the change that the first of an image's findings proposes."""
+        if not findings:
+            return cls("", "", "")
         return cls(findings[0].head, findings[0].given_label, findings[0].proposed_label)
 
 
@@ -49,6 +53,8 @@ class Card:
     """The thumbnail, in base64."""
     layers: dict[str, str]
     """The masks to lay over the thumbnail, as base64 PNGs by their captions."""
+    details: list[dict[str, object]]
+    """Sharper crops around the findings, for the review."""
 
     @property
     def unchanged_boxes(self) -> list[Box]:
@@ -79,16 +85,17 @@ class Section:
 
     def probability(self, finding: Finding) -> float:
         """Return the probability that a change is right, or else that the label is wrong."""
-        return finding.certainty if self.is_applied else finding.score
+        is_about_change = self.is_applied or finding.kind in NEW_LABEL_KINDS
+        return finding.certainty if is_about_change else finding.score
 
     def galleries(self) -> list[Gallery]:
-        """Return the cards grouped by their relabelling, with the fullest gallery first."""
+        """Return the cards grouped by their relabelling, fullest first and those with none last."""
         totals = Counter(map(Relabelling.of, self.findings.values()))
         groups = defaultdict(list)
         for card in self.cards:
             groups[Relabelling.of(card.findings)].append(card)
         galleries = [Gallery(change, cards, totals[change]) for change, cards in groups.items()]
-        return sorted(galleries, key=lambda gallery: -len(gallery.cards))
+        return sorted(galleries, key=lambda one: (not one.relabelling.head, -len(one.cards)))
 
 
 def first_of_each_gallery(findings: FindingsByImage) -> list[str]:
@@ -102,16 +109,20 @@ def first_of_each_gallery(findings: FindingsByImage) -> list[str]:
     return images
 
 
+def jpeg_of(image: Image.Image, side: int) -> bytes:
+    """Shrink an image to at most `side` pixels each way, and return it as a JPEG."""
+    image.thumbnail((side, side), Image.Resampling.HAMMING)
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=70, comment=b"")  # Pillow would copy the image's comment
+    return file.getvalue()
+
+
 def thumbnail(sample: Sample, image_loader: ImageLoader, cache: Store, side: int) -> str:
     """Return the image as a base64 JPEG of at most `side` pixels each way, and cache it."""
 
     def encode() -> bytes:
         with room_for(sample):
-            image = image_loader.load(sample, side * 3 // 4)
-            image.thumbnail((side, side), Image.Resampling.HAMMING)
-        file = io.BytesIO()
-        image.save(file, "JPEG", quality=70, comment=b"")  # Pillow would copy the image's comment
-        return file.getvalue()
+            return jpeg_of(image_loader.load(sample, side * 3 // 4), side)
 
     name = cache_key("thumbnails", [sample.digest, side, image_loader.deep_white])
     return base64.b64encode(entries.read_or_make(cache, name, encode)).decode()

@@ -45,7 +45,8 @@ class RunDifference(BaseModel):
         }
         changes = ", ".join(f"{count} {change}" for change, count in counts.items() if count)
         text = f"Since the run of {self.finished:%Y-%m-%d %H:%M} UTC, "
-        text += f"images: {changes}." if changes else "no image, label or flag has changed."
+        unchanged = "no image, label or flag has changed in the input."
+        text += f"images: {changes}." if changes else unchanged
         text += f" Errors expected: {self.estimated_errors} then, {estimated_errors_now} now."
         if self.changed_options:
             text += f" Options that differ: {', '.join(self.changed_options)}."

@@ -1,9 +1,9 @@
 """Render the `report.html` of an audit or a mend: one file of bounded size that works offline."""
 
+import shlex
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from labelmend.core.dataset import Dataset, Finding, by_image
 from labelmend.core.parallel import prefetch
@@ -12,16 +12,20 @@ from labelmend.data.formats.changes_file import CHANGES
 from labelmend.data.images import ImageLoader
 from labelmend.report.cards import (
     CARD_SIDE,
-    TILE_SIDE,
+    GALLERY_SIDE,
     Card,
     FindingsByImage,
     Section,
     first_of_each_gallery,
     thumbnail,
 )
+from labelmend.report.details import details_of
+from labelmend.report.front_end import script, templates
+from labelmend.report.items import Json, apply_command, item_of, page_config
 from labelmend.report.layers import class_colour, layers_of
 from labelmend.report.summary import METRIC_TITLES, Summary
 from labelmend.review import decisions
+from labelmend.review.label_state import classes_shown
 from labelmend.storage.base import Store
 from labelmend.tasks.labels import Display, labels_for
 
@@ -47,17 +51,6 @@ class RemainingErrors(NamedTuple):
     """The first rank after which at most 5% of the errors, or half an error, remain."""
 
 
-def templates() -> Environment:
-    """Return the environment of the reports' templates, which escapes every value."""
-    return Environment(
-        loader=PackageLoader("labelmend.report", ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-
-
 def render_report(
     summary: Summary,
     dataset: Dataset,
@@ -73,29 +66,30 @@ def render_report(
     ranks = {entry.image: (rank, entry) for rank, entry in enumerate(result.ranking, 1)}
 
     def make_cards(findings: FindingsByImage, limit: int) -> list[Card]:
-        side = TILE_SIDE if display == "gallery" else CARD_SIDE
+        side = GALLERY_SIDE if display == "gallery" else CARD_SIDE
 
         def make_card(image: str) -> Card:
             sample = samples[image]
             rank, entry = ranks.get(image, (0, None))
             jpeg = thumbnail(sample, image_loader, cache, side)
             layers = layers_of(sample, findings[image], dataset, image_loader.store, cache)
-            return Card(sample, findings[image], rank, entry, jpeg, layers)
+            details = details_of(sample, findings[image], image_loader, cache)
+            return Card(sample, findings[image], rank, entry, jpeg, layers, details)
 
-        images = first_of_each_gallery(findings) if display == "gallery" else list(findings)
+        # A mend shows some of every kind of change, whereas an audit has to follow its ranking.
+        is_sampled = mending and display == "gallery"
+        images = first_of_each_gallery(findings) if is_sampled else list(findings)
         return list(prefetch(make_card, images[:limit]))
 
     def snapshot_json(finding: Finding) -> str:
         snapshot = decisions.FindingSnapshot.of(finding, samples[finding.image], dataset.classes)
         return snapshot.model_dump_json(exclude_defaults=True)
 
-    sections = _sections(result, mending, display, make_cards)
+    remaining = _remaining_errors(result)
+    sections = _sections(result, mending, display, make_cards, remaining.suggested_stop)
     cards = [card for section in sections.values() for card in section.cards]
     heads = [head for column in columns for head in column.heads]
-    # The findings of a label column name its classes without the column's name before them.
-    filter_classes = [name for head in heads for name in head.classes] or [
-        quality.name for quality in summary.classes if quality.labels
-    ]
+    items = _items(cards, dataset)
     template = templates().get_template("mend.html" if mending else "audit.html")
     return template.render(
         summary=summary,
@@ -103,18 +97,43 @@ def render_report(
         class_names=dataset.classes,
         class_colour=class_colour,
         metric_titles=METRIC_TITLES,
-        filter_classes=dict.fromkeys(filter_classes),
+        classes_of=lambda card: sorted(classes_shown(card.sample, card.findings, dataset)),
+        filter_classes=sorted(
+            {name for card in cards for name in classes_shown(card.sample, card.findings, dataset)}
+        ),
         filter_kinds=sorted({finding.kind for card in cards for finding in card.findings}),
         column_of_head={head.name: head.column for head in heads},
         snapshot_json=snapshot_json,
-        decisions_version=decisions.FORMAT_VERSION,
+        config=page_config(dataset, summary.dataset_digest),
+        items=items,
+        row_of={item["image"]: item["row"] for item in items},
+        script=script("report.js"),
+        apply_command=apply_command(summary.settings, decisions.FILE),
+        review_command=shlex.join(["labelmend", "review", summary.settings.out]),
         lint=dataset.lint[:MAX_LINT_ROWS],
         threshold=result.threshold,
         max_findings=MAX_FINDINGS_PER_CARD,
         max_boxes=MAX_BOXES_PER_CARD,
-        remaining=_remaining_errors(result),
+        remaining=remaining,
         **sections,
     )
+
+
+def _items(cards: list[Card], dataset: Dataset) -> list[Json]:
+    """Return what the review needs besides the cards. A mend may have two cards for one image."""
+    cards_of = defaultdict(list)
+    for card in cards:
+        cards_of[card.sample.image].append(card)
+    return [
+        item_of(first.sample, [f for card in (first, *more) for f in card.findings], dataset)
+        | {
+            "row": row,
+            "rank": first.rank,
+            "reason": first.entry.reason if first.entry else "",
+            "details": [detail for card in (first, *more) for detail in card.details],
+        }
+        for row, (first, *more) in enumerate(cards_of.values())
+    ]
 
 
 def _sections(
@@ -122,11 +141,12 @@ def _sections(
     mending: Mending | None,
     display: Display,
     make_cards: Callable[[FindingsByImage, int], list[Card]],
+    suggested_stop: int,
 ) -> dict[str, Section]:
     """Return the lists of images by the names that the templates use. They share one limit."""
     limit = int(MAX_CARDS * CARD_ALLOWANCE[display])
     if not mending:
-        worst = _worst_findings(result, display)
+        worst = _worst_findings(result, display, suggested_stop)
         return {"ranked": Section(make_cards(worst, limit), worst, "findings.csv")}
     changes, for_review = by_image(mending.changes), by_image(mending.for_review)
     return {
@@ -135,17 +155,18 @@ def _sections(
     }
 
 
-def _worst_findings(result: AuditResult, display: Display) -> FindingsByImage:
+def _worst_findings(result: AuditResult, display: Display, suggested_stop: int) -> FindingsByImage:
     """Return the findings to show for each image of an audit, worst image first.
 
     An image shows its likely errors, or else its one best guess. Weak guesses beside a likely
-    error would only clutter the picture. A gallery has no place for an image with no finding.
+    error would only clutter the picture. Galleries end where a reviewer is advised to stop.
     """
     ranking = result.ranking if display == "gallery" else result.ranking[:MAX_CARDS]
     shown = {}
     for index, entry in enumerate(ranking):
         likely = [finding for finding in entry.findings if finding.score > result.threshold]
-        if likely or display != "gallery" or (entry.findings and index < MIN_TILE_RANKS):
+        is_advised = index < suggested_stop or (entry.findings and index < MIN_TILE_RANKS)
+        if likely or is_advised or display != "gallery":
             shown[entry.image] = likely or entry.findings[:1]
     return shown
 

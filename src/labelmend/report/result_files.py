@@ -36,7 +36,7 @@ def result_files(
         "ranking.csv": ranking_csv(result),
         "findings.csv": findings_csv(dataset, likely_errors + dataset.lint),
         "report.html": render_report(summary, dataset, result, image_loader, cache, mending),
-        queue.FILE: queue.Proposals(findings=likely_errors).model_dump_json(),
+        queue.FILE: queue.Proposals.of(result, mending).model_dump_json(),
     }
     if mending:
         files[CHANGES] = changes_csv(dataset, mending.changes, earlier_rows=[])

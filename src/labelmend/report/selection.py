@@ -1,5 +1,6 @@
 """The files that `select` writes."""
 
+import shlex
 from collections import Counter
 
 from labelmend.active.outcome import Outcome, Pick
@@ -9,8 +10,9 @@ from labelmend.data.images import ImageLoader
 from labelmend.data.mask_files import from_base64, pixels_of
 from labelmend.report import tables
 from labelmend.report.cards import TILE_SIDE, thumbnail
+from labelmend.report.front_end import templates
 from labelmend.report.layers import tinted
-from labelmend.report.page import MAX_LINT_ROWS, templates
+from labelmend.report.page import MAX_LINT_ROWS
 from labelmend.report.selection_summary import SelectionSummary
 from labelmend.review import queue
 from labelmend.storage.base import Store
@@ -91,6 +93,7 @@ def _page(
         .get_template("select.html")
         .render(
             summary=summary,
+            review_command=shlex.join(["labelmend", "review", summary.settings.out]),
             rounds=outcome.record.rounds,
             galleries=galleries,
             balance=balance.most_common(MAX_TILES),

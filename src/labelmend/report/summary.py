@@ -15,6 +15,7 @@ from labelmend.core.results import (
     NoiseMatrix,
 )
 from labelmend.core.settings import Settings
+from labelmend.data.change_kinds import NEW_LABEL_KINDS
 from labelmend.data.folds import Folds
 from labelmend.report.base_summary import BaseSummary, CountTable, StepCost
 from labelmend.report.history import RunDifference
@@ -22,8 +23,6 @@ from labelmend.tasks.labels import labels_for
 
 MIN_SCORED_SHARE = 0.5
 """If the model can score a smaller share of the labels, it says too little about the rest."""
-NEW_LABEL_KINDS = ("pseudo_label", "background", "completed")
-"""The kinds of change that add a label, where the others correct one."""
 METRIC_TITLES = {
     "map50": "mAP50",
     "map50_95": "mAP50\N{EN DASH}95",
@@ -97,7 +96,7 @@ class Summary(BaseSummary):
     format: str
     too_weak: str
     """The reason why the model cannot be trusted. It is empty if the model can."""
-    patterns: list[str] = []
+    patterns: list[str] = Field(default_factory=list)
     """A sentence for each error that runs through a whole class or group of labels."""
     notes: list[str]
     counts: Counts
