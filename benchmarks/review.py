@@ -91,6 +91,7 @@ def answers_needed(counts: np.ndarray, rows: Iterator[int]) -> int:
 def print_orderings(case: Case) -> None:
     for name, counts in ("all errors", case.errors), ("errors with a finding", case.offered):
         fixed = answers_needed(counts, iter(range(len(counts))))
+        best = answers_needed(counts, iter(np.argsort(-counts)))
         needed = [
             answers_needed(counts, case.review(ReviewOrder(case.entries, case.dataset, seed=seed)))
             for seed in range(ORDERINGS)
@@ -101,7 +102,7 @@ def print_orderings(case: Case) -> None:
         print(
             f"  {SHARE:.0%} of {name} ({counts.sum()}): fixed ranking {fixed} answers,"
             f" review {np.mean(needed):.0f} ({np.mean(needed) / fixed - 1:+.1%}),"
-            f" without random checks {unchecked}"
+            f" without random checks {unchecked}, best possible {best}"
         )
 
 

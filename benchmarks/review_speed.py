@@ -1,9 +1,9 @@
 """Print how long `review` takes to show the next image, and `apply` to write a dataset.
 
-Usage: review_speed.py [IMAGES]
+Usage: review_speed.py [review] [apply]
 
-It makes a YOLO dataset of IMAGES images, 100,000 by default, and results with random scores. The
-images are links to a few hundred different photos of noise, 640 by 480 pixels, to spare the disk.
+Each part makes a YOLO dataset, and results with random scores. To spare the disk, the images are
+links to a few hundred different JPEG files of 640 by 480 pixels.
 """
 
 import shutil
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,11 @@ from labelmend.data.folds import Folds
 from labelmend.data.labels_only import read_labels_only
 from labelmend.report.summary import summarise
 from labelmend.report.tables import ranking_csv
+from labelmend.review.decisions import ImageDecision, short_digest
+from labelmend.review.label_state import LabelState
 from labelmend.review.queue import FILE, Proposals
+from labelmend.review.session import Session
+from labelmend.review.settings import ReviewSettings
 from labelmend.storage.stores import open_store
 
 PHOTOS, CLASSES, ANSWERS = 200, 20, 200
@@ -101,29 +106,46 @@ def time_answers(address: str) -> list[float]:
         return times
 
 
-def main(images: str = "100000") -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        data, results = Path(folder, "data"), Path(folder, "results")
-        make_dataset(data, int(images))
-        make_results(data, results)
-        command = [sys.executable, "-m", "labelmend", "review", results, "--port", "0"]
-        started = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                address = server.stdout.readline().split()[-1]
-                print(f"review of {images} images starts in {time.perf_counter() - started:.0f} s")
-                times = time_answers(address)
-            finally:
-                server.terminate()
-        median, high, most = np.percentile(times, [50, 95, 100])
-        print(f"next image: median {median:.0f} ms, 95th percentile {high:.0f}, most {most:.0f}")
-        started = time.perf_counter()
-        shutil.copytree(data, Path(folder, "copy"))
-        print(f"shutil.copytree: {time.perf_counter() - started:.1f} s")
-        shutil.rmtree(Path(folder, "copy"))
-        print(
-            "apply:", labelmend("apply", data, "--decisions", results, "--out", Path(folder, "out"))
+def time_review(data: Path, results: Path) -> None:
+    command = [sys.executable, "-m", "labelmend", "review", results, "--port", "0"]
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            address = server.stdout.readline().split()[-1]
+            print(f"review starts in {time.perf_counter() - started:.0f} s")
+            times = time_answers(address)
+        finally:
+            server.terminate()
+    median, high, most = np.percentile(times, [50, 95, 100])
+    print(f"next image: median {median:.0f} ms, 95th percentile {high:.0f}, most {most:.0f}")
+
+
+def time_apply(data: Path, results: Path) -> None:
+    session = Session(ReviewSettings(results=str(results)))
+    for sample in session.dataset.samples[:ANSWERS]:
+        given = LabelState.of(sample, session.dataset)
+        subject = {"image": sample.image, "pixels": short_digest(sample), "task": "boxes"}
+        labels = {"given": given, "labels": LabelState(boxes=given.boxes[1:])}
+        session.save(
+            ImageDecision(decision="corrected", time=datetime.now(UTC), **subject, **labels)
         )
+    started = time.perf_counter()
+    shutil.copytree(data, data.with_name("copy"))
+    print(f"shutil.copytree: {time.perf_counter() - started:.1f} s")
+    print(
+        "apply:", labelmend("apply", data, "--decisions", results, "--out", data.with_name("out"))
+    )
+
+
+def main(*names: str) -> None:
+    for measure, images in (time_review, 100_000), (time_apply, 10_000):
+        if not names or measure.__name__.removeprefix("time_") in names:
+            with tempfile.TemporaryDirectory() as folder:
+                data, results = Path(folder, "data"), Path(folder, "results")
+                make_dataset(data, images)
+                make_results(data, results)
+                print(f"{images} images")
+                measure(data, results)
 
 
 if __name__ == "__main__":

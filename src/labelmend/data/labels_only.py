@@ -20,11 +20,7 @@ from labelmend.data.formats.source import Source
 from labelmend.data.formats.splits import find_splits
 from labelmend.data.formats.table.metadata import read_metadata
 from labelmend.data.images import MAX_PIXELS
-from labelmend.data.ingest.annotations import attach_annotation
-from labelmend.data.ingest.heads import add_heads
-from labelmend.data.ingest.masks import add_masks
-from labelmend.data.ingest.reading import open_source, read_images
-from labelmend.data.ingest.strokes import add_strokes
+from labelmend.data.ingest.reading import _add_labels, open_source, read_images
 from labelmend.data.large_images import FILE_BYTES
 from labelmend.storage.base import Store
 
@@ -66,15 +62,10 @@ def read_labels_only(store: Store, settings: Settings) -> tuple[Source, Dataset]
         source, [image for image in source.images if image not in labels.not_images], dataset
     )
 
-    class_ids = {name: index for index, name in enumerate(classes)}
     for sample in dataset.samples:
-        sample.split, sample.group = splits[sample.image], metadata.groups.get(sample.image, "")
-        if annotation := labels.annotations.get(sample.image):
-            dataset.lint += attach_annotation(annotation, sample, class_ids)
-    if labels.columns and dataset.samples:
-        add_heads(dataset, labels)
-    if dataset.task == "masks":
-        (add_strokes if labels.drawn else add_masks)(dataset, labels, source, settings.unlabelled)
+        sample.split = splits[sample.image]
+        sample.group = metadata.groups.get(sample.image, "")
+    _add_labels(dataset, labels, source, settings)
     dataset.file_digests = dict(sorted(source.digests.items()))
     settings.require_options_apply_to(dataset.task)
     return source, dataset

@@ -51,6 +51,8 @@ export function showPictures(pictures) {
  */
 function boxElement({ label, xyxy }, style, hasHandles = false) {
   const drawn = element("div", { className: `box ${style}` }, element("span", {}, label || "?"));
+  // A name lies above its box, or below a proposed one, unless the image ends there.
+  drawn.classList.toggle("at-edge", style.includes("proposed") ? xyxy[3] > 0.97 : xyxy[1] < 0.03);
   for (const edges of hasHandles ? HANDLES : []) {
     drawn.appendChild(element("i", {})).dataset.edges = edges;
   }

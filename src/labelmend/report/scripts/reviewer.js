@@ -3,6 +3,7 @@ import { ClassPicker } from "./class_picker.js";
 import { byId, config, counted, element, recall, remember } from "./dom.js";
 import { changesOf, draftOf, isAnswer } from "./draft.js";
 import { Editor } from "./editor.js";
+import { boundsOf } from "./geometry.js";
 import { drawPanel, setButton } from "./panel.js";
 import { drawBoxes, loadPictures, showPictures } from "./picture.js";
 import { Viewport } from "./viewport.js";
@@ -161,6 +162,10 @@ export class Reviewer {
     if (verdict === "all") editor.acceptAll();
     else editor.decideCurrent(verdict);
     const { draft, item } = editor;
+    const next = item.proposals[editor.current]?.finding;
+    if (next && this.viewport.zoom > 1) {
+      this.viewport.show(boundsOf([next.given_xyxy, next.proposed_xyxy]));
+    }
     // Rejecting a proposal for an unlabelled image does not say what its label is.
     const isWhole = item.labelled || config.task === "masks" || !draft.verdicts.includes("reject");
     if (editor.current < 0 && !draft.edited && isWhole) this.save({ undoesEdit: true });
