@@ -132,6 +132,17 @@ def test_class_folders_take_a_new_class_but_no_path(tmp_path):
     assert "cannot be the name of a folder" in table(tmp_path / "out/review.csv")[0]["detail"]
 
 
+def test_a_class_is_matched_in_either_unicode_form_and_needs_a_plain_name(tmp_path):
+    dataset = read(tmp_path / "data", box_files(2) | {"classes.txt": "nut\n\u00e9crou\n"})
+    _, written = apply(
+        tmp_path,
+        decision(dataset, "0.jpg", boxes=[("e\u0301crou", MIDDLE)]),
+        decision(dataset, "1.jpg", boxes=[("two\nlines", MIDDLE)]),
+    )
+    assert boxes_of(written) == {"0.jpg": [("\u00e9crou", MIDDLE)], "1.jpg": [NUT]}
+    assert "control character" in table(tmp_path / "out/review.csv")[0]["detail"]
+
+
 def test_a_copy_of_a_validation_image_gets_no_training_label(tmp_path):
     files = {f"train/{n}.jpg": jpeg(n) for n in range(8)} | {"val/7.jpg": jpeg(7)}
     files |= {

@@ -77,7 +77,7 @@ def test_a_bad_decision_gets_its_cause(results):
         "not an image of this review": {"image": "other.jpg"},
         "about other labels": {"given": {}},
         "a box needs an area": {"labels": {"boxes": [{"label": "nut", "xyxy": [0, 0, 0, 2]}]}},
-        "needs a name": {"labels": {"boxes": [{"label": "a\nb", "xyxy": CORNER}]}},
+        "needs a name": {"labels": {"boxes": [{"label": " ", "xyxy": CORNER}]}},
     }
     with served(out) as url:
         for message, fault in faults.items():

@@ -1,5 +1,6 @@
 """Write changes into label files, in their own format, and leave all else as it was."""
 
+import re
 from dataclasses import dataclass, field
 
 from labelmend.core.dataset import SOUND_LABEL_LINT, Dataset, Finding, Sample, by_image
@@ -13,6 +14,7 @@ from labelmend.data.formats.yolo.relocation import relocated_files
 from labelmend.data.held_out import unreadable_shared_files
 from labelmend.data.provenance import ACCEPTED
 
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f]")
 HAS_LINT = "its label file has lint, so its labels may have been misread"
 
 
@@ -81,8 +83,7 @@ def _apply(
     refused: list[Finding] = []
     while changes:
         try:
-            if any(map(outline_of, changes)) and not writer.writes_outlines:
-                raise RefusedError("polygons can only be redrawn in COCO and YOLO files")
+            _require_storable(writer, changes)
             file = writer.apply(sample, changes)
         except RefusedError as error:
             retried = _independent_changes(sample, changes)
@@ -94,6 +95,16 @@ def _apply(
             made = [change.model_copy(update={"file": file}) for change in changes]
             break
     return made, refused
+
+
+def _require_storable(writer: Writer, changes: list[Finding]) -> None:
+    """Refuse what only a person's changes can hold, and no writer expects."""
+    for change in changes:
+        if outline_of(change) and not writer.writes_outlines:
+            raise RefusedError("polygons can only be redrawn in COCO and YOLO files")
+        name = change.proposed_label
+        if CONTROL_CHARACTER.search(name) and not any(name in c for c in writer.dataset.classes):
+            raise RefusedError("the name of a new class has a control character")
 
 
 def _independent_changes(sample: Sample, refused: list[Finding]) -> list[Finding]:

@@ -22,8 +22,8 @@ SAME_CLASS_BONUS = 0.05
 
 
 def _require_name(name: str) -> str:
-    if not name.strip() or any(ord(character) < 32 for character in name):
-        raise ValueError("a class needs a name without control characters")
+    if not name.strip():
+        raise ValueError("a class needs a name")
     return name
 
 
@@ -76,7 +76,8 @@ class LabelState(BaseModel):
             return False
         pairs = [(self.boxes[a], other.boxes[b]) for a, b in pair_boxes(self.boxes, other.boxes)]
         return len(pairs) == len(self.boxes) == len(other.boxes) and all(
-            a.label == b.label and is_unmoved(a.xyxy, b.xyxy, sample, pixels) for a, b in pairs
+            composed(a.label) == composed(b.label) and is_unmoved(a.xyxy, b.xyxy, sample, pixels)
+            for a, b in pairs
         )
 
     def _cell_sets(self) -> dict[str, set[str]]:
@@ -130,6 +131,9 @@ def box_change(
     """Return the change that adds, alters or deletes one box, or None if it stays as it is."""
     change = Finding(image=sample.image, kind="", file=sample.label_file)
     if new:
+        if new.label not in dataset.classes:  # it may differ from a class in its Unicode form alone
+            same = (name for name in dataset.classes if composed(name) == composed(new.label))
+            new = new.model_copy(update={"label": next(same, new.label)})
         change.proposed_label, change.proposed_xyxy = new.label, new.xyxy
         change.kind = "missing" if sample.label_file else NEW_LABEL
         change.detail = f"added a box for {new.label}"
