@@ -13,14 +13,21 @@ class Pretrained(NamedTuple):
     title: str
     repository: str
     revision: str
+    tokenizer_files: tuple[str, ...] = ()
 
 
 PRETRAINED: dict[ModelName, Pretrained] = {
     "siglip": Pretrained(
-        "SigLIP 2", "google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"
+        "SigLIP 2",
+        "google/siglip2-base-patch16-224",
+        "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+        ("tokenizer.json", "tokenizer_config.json"),
     ),
     "owl-vit": Pretrained(
-        "OWL-ViT", "google/owlvit-base-patch32", "cbc355fb364588351c5d51c7f74465e8e7ec6f72"
+        "OWL-ViT",
+        "google/owlvit-base-patch32",
+        "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+        ("merges.txt", "special_tokens_map.json", "tokenizer_config.json", "vocab.json"),
     ),
     "detr": Pretrained(
         "DETR", "facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"

@@ -24,7 +24,7 @@ from labelmend.models.views import Views
 from labelmend.storage import entries
 from labelmend.storage.keys import source_digest
 
-WEIGHT_FILES = ["*.json", "*.txt", "*.safetensors"]
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
 UNKNOWN_LOGIT = -12.0
 """A detector's log-odds for a class that it was not asked about."""
 
@@ -57,7 +57,7 @@ def outputs_of(opinion: SecondOpinion, features: FeatureStore) -> FeatureStore:
     """Return the store of the model's raw outputs, which lies beside the backbone's features."""
     # Only OWL-ViT's outputs depend on the names. The others' outlast a change to the classes.
     names = opinion.names if opinion.model == "owl-vit" else ()
-    key = digest(json.dumps([opinion.pretrained, names, _code_digest()]).encode())[:16]
+    key = digest(json.dumps([opinion.pretrained[:3], names, _code_digest()]).encode())[:16]
     if (folder := f"{opinion.model}-{key}") not in features.others:
         outputs = _Outputs(
             features.store,
@@ -74,7 +74,7 @@ def outputs_of(opinion: SecondOpinion, features: FeatureStore) -> FeatureStore:
 
 def name_embeddings(opinion: SecondOpinion, features: FeatureStore) -> Floats:
     """Return SigLIP's [classes, width], whose products with an image's embedding are logits."""
-    key = digest(json.dumps([opinion.pretrained, opinion.names, _code_digest()]).encode())
+    key = digest(json.dumps([opinion.pretrained[:3], opinion.names, _code_digest()]).encode())
     entry = f"models/{key}"
     if (arrays := entries.read_arrays(features.store, entry)) is None:
         from labelmend.models.opinion_networks import embed_names
@@ -87,25 +87,29 @@ def name_embeddings(opinion: SecondOpinion, features: FeatureStore) -> Floats:
 @cache
 def detr_classes() -> list[str]:
     """Return the name of each of DETR's outputs. They are COCO's classes, with gaps."""
-    config = json.loads((download(PRETRAINED["detr"], ["config.json"]) / "config.json").read_text())
+    config = json.loads(_download_file(PRETRAINED["detr"], CONFIG).read_bytes())
     names = [config["id2label"][str(index)] for index in range(len(config["id2label"]))]
     return ["" if name == "N/A" else name for name in names]
 
 
-def download(model: Pretrained, files: list[str] = WEIGHT_FILES) -> Path:
+def download(model: Pretrained) -> Path:
     """Return the folder of a model's files, and fetch those that are not on this machine yet.
 
     Raises:
         LabelmendError: They cannot be fetched.
     """
-    from huggingface_hub import snapshot_download
+    files = [_download_file(model, name) for name in (CONFIG, WEIGHTS, *model.tokenizer_files)]
+    return files[0].parent
+
+
+def _download_file(model: Pretrained, name: str) -> Path:
+    from huggingface_hub import hf_hub_download
 
     try:
-        folder = snapshot_download(model.repository, revision=model.revision, allow_patterns=files)
+        return Path(hf_hub_download(model.repository, name, revision=model.revision))
     except Exception as error:  # The Hub's client raises errors of many types.
         cause = download_error(model.repository, error)
         raise LabelmendError(f"{cause}; --effort quick does without this model") from error
-    return Path(folder)
 
 
 @dataclass

@@ -205,7 +205,7 @@ def summarise(
         notes=_notes(dataset, folds, result, counts),
         counts=counts,
         estimated_errors=round(expected_errors, 1),
-        wrong_share=min(1, round(wrong_labels / (counts.labels + malformed), 6)),
+        wrong_share=min(1, round(wrong_labels / max(1, counts.labels + malformed), 6)),
         judged_share=round(scored_share, 6),
         quality=result.quality,
         classes=result.classes,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from labelmend.core.geometry import Floats
+from labelmend.core.results import DEFAULT_THRESHOLD
 from labelmend.tasks.boxes.evidence import ObjectEvidence
 from labelmend.tasks.boxes.overlooked import overlooked_probabilities
 from labelmend.tasks.boxes.skill import Skill
@@ -47,10 +48,12 @@ class MissingBoxScorer:
         A box may have been lost by accident, or its object overlooked. Each of the two models sees
         only its own cause, so the higher probability holds.
         """
-        probabilities, labelled = self._lost_probabilities(), len(self.in_labelled_images)
-        if labelled and len(self.backgrounds) >= MIN_EXAMPLES:
-            overlooked = self._overlooked_probabilities()
-            probabilities[:labelled] = np.maximum(probabilities[:labelled], overlooked)
+        probabilities = self._lost_probabilities()
+        # A box that was plainly lost must not count as evidence that others were overlooked.
+        rows = np.flatnonzero(probabilities[: len(self.in_labelled_images)] <= DEFAULT_THRESHOLD)
+        if len(rows) and len(self.backgrounds) >= MIN_EXAMPLES:
+            overlooked = self._overlooked_probabilities([self.in_labelled_images[r] for r in rows])
+            probabilities[rows] = np.maximum(probabilities[rows], overlooked)
         return probabilities
 
     def _lost_probabilities(self) -> Floats:
@@ -70,9 +73,9 @@ class MissingBoxScorer:
         in_unlabelled = mixture.posterior(matrix(self.in_unlabelled_images), UNLABELLED_IMAGE_PRIOR)
         return np.vstack([in_labelled, in_unlabelled])[:, 1]
 
-    def _overlooked_probabilities(self) -> Floats:
-        """Return the probability that each candidate in a labelled image was overlooked."""
-        objects = self.positives + self.in_labelled_images + self.backgrounds
+    def _overlooked_probabilities(self, candidates: list[ObjectEvidence]) -> Floats:
+        """Return the probability that each of these candidates was overlooked."""
+        objects = self.positives + candidates + self.backgrounds
         labelled, end = len(self.positives), len(objects) - len(self.backgrounds)
 
         def among_labelled(values: Floats) -> Floats:
