@@ -2,7 +2,7 @@
 
 No label is known to be right or wrong, so the models here learn from constructed examples:
 
-- Misplaced, loose and spurious boxes: a mixture model compares the labels with the decoys.
+- Misplaced, loose and spurious boxes: `placement` compares the labels with the decoys.
 - Wrong classes: a noise model compares the given classes with the predicted ones.
 - Missing boxes: `missing_boxes` compares unmatched detections with labelled objects and decoys.
 - Duplicates need no model, only the overlap of two labels.
@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
-from sklearn.metrics import roc_auc_score
 
 from labelmend.core.dataset import Box, Dataset, Finding, Sample, Xyxy
 from labelmend.core.duplicate_boxes import find_repeats
@@ -24,11 +23,10 @@ from labelmend.tasks.boxes.evidence import BoxEvidence, Evidence, ObjectEvidence
 from labelmend.tasks.boxes.false_alarms import discounts
 from labelmend.tasks.boxes.matching import FOREGROUND_IOU
 from labelmend.tasks.boxes.missing_boxes import MissingBoxScorer
+from labelmend.tasks.boxes.placement import Placements, fit_placements
 from labelmend.tasks.boxes.skill import Skill
-from labelmend.tasks.calibration import MIN_EXAMPLES, fit_mixture, held_out_posterior
 
 Flags = NDArray[np.bool_]
-DECOY_KINDS = ("misplaced", "spurious", "loose")
 MOVING_KINDS = ("misplaced", "loose", "wrong_class_misplaced")
 SAME_OBJECT_IOU = 0.4
 """Two sources' detections that overlap this much are taken to be of one object."""
@@ -80,65 +78,34 @@ class BoxErrorScorer:
             for box, label in zip(sample.objects, evidence.labels, strict=True)
         ]
         labels = [label for _, _, label in scored]
-        if (placements := self._placements(labels)) is None:
+        decoys = [decoy for _, evidence in self.images for decoy in evidence.decoys]
+        if (placements := fit_placements(labels, decoys, self.skill)) is None:
             return
+        self.separation = placements.separation
+        is_judged = self.skill.is_judged[[box.label for _, box, _ in scored]]
         alternatives, in_group = np.zeros((len(labels), 1)), np.zeros(len(labels), bool)
         if len(self.dataset.classes) > 1:
-            self._classes = self._fit_classes(labels, weights=placements[:, 0])
+            on_object = (1 - placements.misplaced - placements.spurious) * is_judged
+            self._classes = self._fit_classes(labels, weights=on_object)
             alternatives, in_group = self._classes.alternatives, self._classes.in_group
-        self._discount_hard_labels(labels, placements, alternatives, in_group)
-        for row, (sample, box, label) in enumerate(scored):
-            if self.skill.is_judged[box.label] or in_group[row]:
-                yield self._label_finding(
-                    sample, box, label, placements[row], alternatives[row], in_group[row]
-                )
-
-    def _placements(self, labels: list[BoxEvidence]) -> Floats | None:
-        """Return the probabilities that each box fits, or is each of DECOY_KINDS.
-
-        A row is all 0 for a class that is not judged. With too few examples, there is no result.
-        """
-
-        def matrix(boxes: list[BoxEvidence]) -> Floats:
-            weighted = self.skill.weighted
-            return np.array(
-                [b.features + weighted(b.opinion_features, b.query.label) for b in boxes]
-            )
-
-        is_judged = self.skill.is_judged
-        decoys = [d for _, e in self.images for d in e.decoys if is_judged[d.query.label]]
-        by_kind = {kind: [d for d in decoys if d.query.role == kind] for kind in DECOY_KINDS}
-        examples = {kind: matrix(of) for kind, of in by_kind.items() if len(of) >= MIN_EXAMPLES}
-        rows = [row for row, label in enumerate(labels) if is_judged[label.query.label]]
-        gross_errors = [features for kind, features in examples.items() if kind != "loose"]
-        if not rows or not gross_errors:
-            return None
-        observed = matrix([labels[row] for row in rows])
-        self.separation = _separation(observed, gross_errors)
-        placements = np.zeros((len(labels), 1 + len(DECOY_KINDS)))
-        columns = [0, *(1 + DECOY_KINDS.index(kind) for kind in examples)]
-        placements[np.ix_(rows, columns)] = held_out_posterior(observed, list(examples.values()))
-        return placements
+        self._discount_hard_labels(labels, placements, alternatives, is_judged & ~in_group)
+        by_label = np.column_stack([placements.misplaced, placements.spurious, placements.loose])
+        for row in np.flatnonzero(is_judged | in_group):
+            yield self._label_finding(*scored[row], by_label[row], alternatives[row], in_group[row])
 
     def _discount_hard_labels(
-        self, labels: list[BoxEvidence], placements: Floats, alternatives: Floats, in_group: Flags
+        self, labels: list[BoxEvidence], placements: Placements, alternatives: Floats, among: Flags
     ) -> None:
-        """Lower, in place, the probabilities of error that are likely the models' own failures."""
-        given = [label.query.label for label in labels]
-        rows = np.flatnonzero(self.skill.is_judged[given] & ~in_group)
-        if not len(rows):
-            return
-        share = self.skill.opinion_share[given]
+        """Lower, in place, the probabilities of error that are likely the models' own failures.
+
+        A spurious box has no clear object by its nature, so that kind is never discounted.
+        """
+        share = self.skill.opinion_share[[label.query.label for label in labels]]
         clarity = (1 - share) * [label.confidence for label in labels]
-        clarity += share * [label.opinion_confidence for label in labels]
-        # A box on the background has no clear object by its nature, so it is never discounted.
-        off = [1 + DECOY_KINDS.index(kind) for kind in ("misplaced", "loose")]
-        for probabilities, columns in (
-            (placements, off),
-            (alternatives, range(alternatives.shape[1])),
-        ):
-            cells = np.ix_(rows, columns)
-            probabilities[cells] *= discounts(probabilities[cells].sum(1), clarity[rows])[:, None]
+        clarity = (clarity + share * [label.opinion_confidence for label in labels])[among]
+        for probabilities in placements.misplaced, placements.loose:
+            probabilities[among] *= discounts(probabilities[among], clarity)
+        alternatives[among] *= discounts(alternatives[among].sum(1), clarity)[:, None]
 
     def _fit_classes(self, labels: list[BoxEvidence], weights: Floats) -> BoxClasses:
         name_logits = [logits for _, evidence in self.images for logits in evidence.name_logits]
@@ -274,14 +241,14 @@ def _error_probabilities(
     Args:
         box: The label.
         better_xyxy: Where the models place its object.
-        placement: The probabilities that its box fits, or is each of DECOY_KINDS.
+        placement: The probabilities that its box is misplaced, spurious and loose.
         wrong_class: The probability that its class is wrong, which is taken to be independent.
     """
-    _, misplaced, spurious, loose = placement
+    misplaced, spurious, loose = placement
     off, kind = misplaced + loose, "misplaced"
     if not area(np.array(better_xyxy)):  # There is no object to move the box to.
         off, spurious = 0, misplaced + spurious
-    elif loose > misplaced and pair_iou(box.xyxy, better_xyxy) >= FOREGROUND_IOU:
+    elif pair_iou(box.xyxy, better_xyxy) >= FOREGROUND_IOU:
         kind = "loose"
     return {
         kind: off * (1 - wrong_class),
@@ -289,17 +256,3 @@ def _error_probabilities(
         "wrong_class": (1 - off - spurious) * wrong_class,
         "wrong_class_misplaced": off * wrong_class,
     }
-
-
-def _separation(label_features: Floats, decoy_features: list[Floats]) -> float:
-    """Return the AUC with which a mixture model tells labels from decoys.
-
-    It is fitted on the even rows and measured on the odd rows, so that overfitting cannot raise it.
-    """
-    test_labels = label_features[1::2]
-    if not len(test_labels):
-        return 0.0
-    mixture = fit_mixture(label_features[::2], [rows[::2] for rows in decoy_features])
-    test_rows = np.concatenate([test_labels, *(rows[1::2] for rows in decoy_features)])
-    is_label = np.arange(len(test_rows)) < len(test_labels)
-    return float(roc_auc_score(is_label, mixture.posterior(test_rows)[:, 0]))

@@ -13,6 +13,14 @@ from labelmend.core.geometry import Floats
 GROUPS = 4
 STANDARD_ERRORS = 2
 """The clearest group's count is raised by this many, so that chance alone discounts nothing."""
+USUAL_LOOSE_RATE = 0.02
+"""Even on careful labels, a model places an edge elsewhere on about this share of the boxes. It
+may include a handle or a shadow that the labeller left out."""
+
+
+def loose_discount(probabilities: Floats) -> float:
+    """Return the share of the boxes that seem loose which are errors, and no matter of taste."""
+    return float(probabilities.mean() ** 2 / (probabilities.mean() ** 2 + USUAL_LOOSE_RATE**2))
 
 
 def discounts(probabilities: Floats, clarity: Floats) -> Floats:
@@ -22,7 +30,7 @@ def discounts(probabilities: Floats, clarity: Floats) -> Floats:
         probabilities: The apparent probability that each label is wrong.
         clarity: How clearly a model sees an object near each label, whether or not the label fits.
     """
-    groups = np.argsort(np.argsort(-clarity, kind="stable")) * GROUPS // len(clarity)
+    groups = np.argsort(np.argsort(-clarity, kind="stable")) * GROUPS // max(1, len(clarity))
     counts = np.bincount(groups, probabilities, GROUPS)
     bound = counts[0] + 1 + STANDARD_ERRORS * np.sqrt(counts[0] + 1)
     return np.asarray(bound / np.maximum(counts, bound))[groups]
