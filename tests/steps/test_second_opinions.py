@@ -57,6 +57,14 @@ def test_mend_labels_images_from_the_names_of_the_classes(pool, options, tmp_pat
 
 
 @pytest.mark.slow
+def test_a_stored_model_of_version_2_still_predicts(tmp_path):
+    """It was started from the names in WORDS, on other drawings and on a tiny backbone."""
+    images = write(tmp_path / "images", dict(list(IMAGES.items())[:6]))
+    labelmend.predict(ROOT / "tests/stored/classes-2", images, tmp_path / "out")
+    assert [row["label"] for row in table(tmp_path / "out/predictions.csv")] == [*SHAPES] * 2
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("labelled", [0, 1])
 def test_select_has_a_model_before_two_classes_are_labelled(pool, options, tmp_path, labelled):
     write(pool, labels_csv({image: TRUTH[image] * (n < labelled) for n, image in enumerate(TRUTH)}))
@@ -95,7 +103,7 @@ def test_boxes_start_from_the_names_of_the_classes(options, tmp_path, short_trai
     shutil.rmtree(data / "labels")
     write(tmp_path, {"words.yaml": "ball: circle\ncrate: square\ncone: triangle\n"})
     labelmend.select(data, tmp_path / "round", budget=3, task="boxes", **options)
-    assert any(path.stat().st_size for path in (tmp_path / "round/proposed").rglob("*.txt"))
+    assert len(table(tmp_path / "round/proposed/predictions.csv")) >= 3
     summary = labelmend.mend(data, tmp_path / "out", task="boxes", **options)
     assert "Second opinions: OWL-ViT." in summary.notes
     rows = table(tmp_path / "out/changes.csv") + table(tmp_path / "out/review.csv")
@@ -132,6 +140,7 @@ def test_siglip_in_int8_gives_the_embeddings_of_float32():
 
 
 def test_a_failed_download_names_the_way_to_do_without(pool, tmp_path):
+    write(pool, labels_csv(TRUTH))
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "no-models")}
     command = [sys.executable, "-m", "labelmend", "mend", pool, "--out", tmp_path / "out"]
     command += ["--cache", tmp_path / "cache"]

@@ -175,7 +175,7 @@ def _remaining_errors(result: AuditResult) -> RemainingErrors:
     after_rank = result.errors_below()
     last_rank = len(after_rank) - 1
     # The chart has every one of the first ranks, where reviewers stop, and then a log scale.
-    log_spaced = (round(last_rank ** (step / CURVE_POINTS)) for step in range(CURVE_POINTS + 1))
+    log_spaced = (round(last_rank ** (step / CURVE_POINTS)) for step in range(1, CURVE_POINTS + 1))
     ranks = sorted({*range(min(last_rank, MAX_CARDS) + 1), *log_spaced})
     few_enough = max(0.5, after_rank[0] / 20)
     return RemainingErrors(
