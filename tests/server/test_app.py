@@ -83,6 +83,15 @@ def test_undo_takes_back_a_saved_decision_and_the_review_has_an_end(browser, tmp
     assert [len(boxes) for boxes in boxes_of(applied(tmp_path)).values()] == [2, 1, 1]
 
 
+def test_an_unlabelled_image_is_not_saved_with_only_the_proposed_boxes(browser, tmp_path):
+    with served(publish(tmp_path, box_files(2) | {"2.jpg": jpeg(2)}, [missing(2)])) as url:
+        ann = Person(browser, url)
+        ann.press("a")
+        assert ann.image == "2.jpg" and not (tmp_path / "out/decisions").exists()
+        ann.press(Keys.ENTER)
+    assert boxes_of(applied(tmp_path))["2.jpg"] == [("bolt", CORNER)]
+
+
 def test_the_page_stays_on_an_image_whose_decision_was_not_stored(browser, tmp_path):
     with served(publish(tmp_path, box_files(3), [missing(0)])) as url:
         ann = Person(browser, url)

@@ -12,6 +12,9 @@ import { Viewport } from "./viewport.js";
 
 const DRAFT_KEY = `draft ${config.dataset_digest}`;
 
+/** Wait until the image is on the screen, so that other work does not hold it up. */
+const afterPaint = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+
 export class Reviewer {
   dialog = byId("review-dialog", HTMLDialogElement);
   name = byId("reviewer", HTMLInputElement);
@@ -92,10 +95,12 @@ export class Reviewer {
       showPictures(pictures);
       this.viewport.reset(visit.item);
       if (!this.#isLoaded()) byId("failure").textContent = "The image cannot be loaded.";
-      this.#ready ??= this.#fetch().catch(() => null);
+      this.#ready ??= afterPaint()
+        .then(() => this.#fetch())
+        .catch(() => null);
     }
     byId("stage").focus();
-    this.#showProgress();
+    afterPaint().then(() => this.#showProgress());
   }
 
   /** @returns {Promise<Visit | null>} */
@@ -166,8 +171,9 @@ export class Reviewer {
     if (next && this.viewport.zoom > 1) {
       this.viewport.show(boundsOf([next.given_xyxy, next.proposed_xyxy]));
     }
-    // Rejecting a proposal for an unlabelled image does not say what its label is.
-    const isWhole = item.labelled || config.task === "masks" || !draft.verdicts.includes("reject");
+    // The proposals for an unlabelled image may lack objects, and rejecting one gives no class.
+    const hasClass = config.task === "classes" && !draft.verdicts.includes("reject");
+    const isWhole = item.labelled || config.task === "masks" || hasClass;
     if (editor.current < 0 && !draft.edited && isWhole) this.save({ undoesEdit: true });
   }
 
