@@ -7,7 +7,7 @@ WITH_SERVERS := PATH="$$PATH:$(CURDIR)/.tools/servers/bin"
 TSC := $(if $(shell command -v npm),.tools/typescript/installed)
 SOURCE_FOLDERS := $(shell find src/labelmend components pipelines -type d -not -name __pycache__)
 
-.PHONY: demo test test-quick lint generate compile benchmark benchmark-classes benchmark-masks benchmark-select benchmark-review benchmark-speed image-test
+.PHONY: demo test test-quick lint generate compile benchmark benchmark-real benchmark-classes benchmark-masks benchmark-select benchmark-review benchmark-speed image-test
 
 demo: .venv/linked
 	$(BIN)/labelmend demo --out demo
@@ -42,6 +42,9 @@ GIVEN_DATA = $(or $(DATA),$(error give the data folder: make $@ DATA=FOLDER))
 
 benchmark: .venv/extra-benchmarks
 	$(BIN)/python benchmarks/run.py $(GIVEN_DATA)
+
+benchmark-real: .venv/linked
+	$(BIN)/python benchmarks/real_errors.py $(GIVEN_DATA) build/cache
 
 benchmark-classes: .venv/extra-benchmarks
 	$(BIN)/python benchmarks/classes.py $(GIVEN_DATA) build/cache

@@ -20,7 +20,7 @@ from labelmend.data.formats.source import Source
 from labelmend.data.formats.splits import find_splits
 from labelmend.data.formats.table.metadata import read_metadata
 from labelmend.data.images import MAX_PIXELS
-from labelmend.data.ingest.reading import _add_labels, open_source, read_images
+from labelmend.data.ingest.reading import add_labels, open_source, read_images
 from labelmend.data.large_images import FILE_BYTES
 from labelmend.storage.base import Store
 
@@ -65,7 +65,7 @@ def read_labels_only(store: Store, settings: Settings) -> tuple[Source, Dataset]
     for sample in dataset.samples:
         sample.split = splits[sample.image]
         sample.group = metadata.groups.get(sample.image, "")
-    _add_labels(dataset, labels, source, settings)
+    add_labels(dataset, labels, source, settings)
     dataset.file_digests = dict(sorted(source.digests.items()))
     settings.require_options_apply_to(dataset.task)
     return source, dataset

@@ -108,8 +108,9 @@ class OwlVit(OpinionNetwork):
         super().__init__(dtype)
         load = transformers.OwlViTForObjectDetection.from_pretrained
         self.model: Any = load(folder, dtype=torch.float32)
-        towers, prompts = self.model.owlvit, [PROMPT.format(name) for name in names if name]
-        length = towers.config.text_config.max_position_embeddings
+        towers: Any = self.model.owlvit
+        prompts = [PROMPT.format(name) for name in names if name]
+        length: int = towers.config.text_config.max_position_embeddings
         tokenize = transformers.AutoTokenizer.from_pretrained(folder)
         texts = tokenize(
             prompts, padding="max_length", truncation=True, max_length=length, return_tensors="pt"

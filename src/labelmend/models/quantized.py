@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import onnx
 import torch
-from timm.models import vision_transformer
 from torch import Tensor, nn
 
 LARGEST_WEIGHT = 63
@@ -48,7 +47,7 @@ class QuantizedBlock(nn.Module):
     """One transformer block, run on one core. It stands in for a block of a frozen network."""
 
     @classmethod
-    def of_dinov2(cls, block: vision_transformer.Block) -> Self:
+    def of_dinov2(cls, block: Any) -> Self:
         """Quantize a block of timm's that has LayerScale."""
         layer = block.get_submodule
         tensors = _fold_norm("qkv", layer("norm1"), *layer("attn.qkv").parameters())

@@ -55,7 +55,7 @@ class ClassError:
         rows, probabilities = self.rows[is_likelier], self.probabilities[is_likelier]
         alternatives[rows] *= 1 - probabilities[:, None]
         alternatives[rows, self.proposed] = probabilities
-        return rows
+        return np.asarray(rows)
 
 
 def find_class_errors(
@@ -92,8 +92,8 @@ def _misnamed_groups(name_logits: Floats, given: Indices) -> Iterator[ClassError
     groups = {}
     for label, rows in rows_of.items():
         margins = logits[rows] - logits[rows, label, None]
-        if len(rows) >= MIN_GROUP and (group := _best_group(margins, min_margin)):
-            groups[label] = ClassError(label, group[0], rows, GROUP_PROBABILITY * group[1])
+        if len(rows) >= MIN_GROUP and (best := _best_group(margins, min_margin)):
+            groups[label] = ClassError(label, best[0], rows, GROUP_PROBABILITY * best[1])
     for group in groups.values():
         other = groups.get(group.proposed, group)
         is_whole = min(group.probabilities.mean(), other.probabilities.mean()) > 0.5

@@ -68,7 +68,7 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
         sample.split = splits[sample.image]
         sample.group = metadata.groups.get(sample.image, "")
         sample.model_labelled = sample.image in made_by_model
-    _add_labels(dataset, labels, source, settings)
+    add_labels(dataset, labels, source, settings)
     dataset.file_digests = dict(sorted(source.digests.items()))
     dataset.copies = find_copies(dataset.samples) if dataset.samples else []
     dataset.lint += [*duplicate_lint(dataset), *_lookalike_classes(dataset.classes)]
@@ -118,7 +118,7 @@ def _probe(source: Source, image: str) -> Probe | Finding:
     return Finding(image=name, kind="unreadable_image", file=name, detail=cause)
 
 
-def _add_labels(dataset: Dataset, labels: Labels, source: Source, settings: Settings) -> None:
+def add_labels(dataset: Dataset, labels: Labels, source: Source, settings: Settings) -> None:
     class_ids = {name: index for index, name in enumerate(dataset.classes)}
     for sample in dataset.samples:
         if annotation := labels.annotations.get(sample.image):

@@ -91,7 +91,9 @@ class BoxErrorScorer:
         self._discount_hard_labels(labels, placements, alternatives, is_judged & ~in_group)
         by_label = np.column_stack([placements.misplaced, placements.spurious, placements.loose])
         for row in np.flatnonzero(is_judged | in_group):
-            yield self._label_finding(*scored[row], by_label[row], alternatives[row], in_group[row])
+            yield self._label_finding(
+                *scored[row], by_label[row], alternatives[row], bool(in_group[row])
+            )
 
     def _discount_hard_labels(
         self, labels: list[BoxEvidence], placements: Placements, alternatives: Floats, among: Flags
@@ -140,7 +142,7 @@ class BoxErrorScorer:
                 alternatives.max() / wrong_class,
             )
         # To notice a wrong class, the model need only know one of the two classes well.
-        reliability = self.skill.reliability[[box.label, class_id]].max()
+        reliability = float(self.skill.reliability[[box.label, class_id]].max())
         if in_group and kind == "wrong_class":  # This does not rest on the detections.
             reliability = 1
         fix = _Fix(class_id, better_xyxy if kind in MOVING_KINDS else box.xyxy)

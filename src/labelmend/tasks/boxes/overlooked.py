@@ -17,7 +17,7 @@ OVERLAP_EDGES = (0.2, 0.45, 0.6)
 
 The arrays below have an entry for each of the four groups.
 """
-OVERLOOKED_MEANS = np.array([-1, -1.4, -1.4, -1.4])
+OVERLOOKED_MEANS = np.array([-1.1, -1.5, -1.5, -1.5])
 """The mean clarity of overlooked objects, in standard deviations of the labelled ones."""
 HIGHEST_FALSE_MEANS = np.array([-2.2, -2.4, -1, -1])
 """A false box on part of a labelled object, or on two of them, may look as clear as a real one."""

@@ -37,7 +37,7 @@ def choose_opinions(
         given = np.array([head.given(sample) for sample in trial])
         is_labelled = given >= 0
         if len(set(given[is_labelled])) > 1 and agreement.is_worth_asking(
-            head.part_of(logits)[is_labelled], given[is_labelled]
+            head.part_of(logits)[is_labelled].astype(float), given[is_labelled]
         ):
             return SecondOpinions(classifier=opinion)
     return SecondOpinions()

@@ -71,7 +71,7 @@ def audit_head(
     limits = np.where(shares < SMALL_CLASS / classes, evidence, 1) * can_judge[given]
     posterior = without_given(fit.posterior * can_judge, given)
     posterior *= np.minimum(1, limits / (posterior.sum(1) + TINY))[:, None]
-    by_name = None if name_logits is None else head.part_of(name_logits)[rows]
+    by_name = None if name_logits is None else np.asarray(head.part_of(name_logits)[rows], float)
     errors = [] if head.tag else find_class_errors(head.classes, given, logits, by_name)
     for error in errors:
         error.apply_to(posterior)
