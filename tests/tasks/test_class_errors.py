@@ -36,6 +36,13 @@ def test_a_class_that_always_got_another_name_is_found_member_by_member():
     assert error.probabilities[is_flagged].mean() <= is_wrong[is_flagged].mean()
 
 
+def test_a_whole_class_that_looks_like_an_unused_one_is_left_to_a_person():
+    """Its name may be a cryptic way to say the same."""
+    seen = np.where(TRUE == 0, 5, TRUE)[TRUE < 5]
+    error = errors_in(TRUE[TRUE < 5], seen)["apple", "mango"]
+    assert np.median(error.probabilities) > 0.5 and error.probabilities.max() < 0.7
+
+
 def test_two_classes_that_swapped_names_are_found():
     given = np.array([1, 0, 2, 3, 4, 5])[TRUE]
     assert set(errors_in(given)) == {("apple", "banana"), ("banana", "apple")}

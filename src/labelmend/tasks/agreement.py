@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 from scipy.special import log_softmax
-from scipy.stats import rankdata
 
 from labelmend.core.dataset import Sample, rarest_first
 from labelmend.tasks.label_noise import Floats, Indices
@@ -12,6 +11,8 @@ from labelmend.tasks.label_noise import Floats, Indices
 PRIOR_LABELS = 4
 """A class is expected to agree as the others do, as firmly as if seen in this many labels."""
 FULL_WEIGHT_QUANTILE = 0.5
+MIN_LABELS_TO_REJECT = 12
+"""Fewer labels than this could not show that a model is of no use."""
 MIN_AUC = 0.7
 """A model is worth asking if its scores tell the given classes apart this well, on average."""
 
@@ -38,7 +39,7 @@ def class_aucs(logits: Floats, given: Indices) -> Floats:
         [classes]. With few labels or none, a class's AUC is drawn towards that of all classes.
     """
     sizes = np.bincount(given, minlength=logits.shape[1])
-    ranks = rankdata(log_softmax(logits, 1), axis=0)[np.arange(len(given)), given]
+    ranks = 1 + log_softmax(logits, 1).argsort(0).argsort(0)[np.arange(len(given)), given]
     wins = np.bincount(given, ranks, len(sizes)) - sizes * (sizes + 1) / 2
     pairs = sizes * (len(given) - sizes)
     aucs, evidence = wins / pairs.clip(1), sizes * (pairs > 0)

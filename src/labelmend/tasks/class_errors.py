@@ -21,8 +21,11 @@ UNUSED_SHARE = 0.1
 """A class is unused if it has less than this share of the labels that look like it."""
 MIN_GROUP = 8
 MIN_LOG_LIKELIHOOD = 25
-MIN_MARGIN = 0.6
-"""A group must prefer its new name by this share of the logit that a right name typically gets."""
+MIN_MARGIN, MIN_MARGIN_SHARE = 3, 0.6
+"""A group must prefer its new name by this logit, and this share of what a right name gets."""
+UNCONFIRMED_PROBABILITY = 0.6
+"""The limit where no label shows that the given name means anything to the pretrained model. It
+may then be a cryptic name of the unused class, so a person has to decide."""
 MIN_TYPO_LETTERS = 4
 MAX_TYPO_SHARE = 0.5
 MIN_CONFUSED_SHARE = 0.6
@@ -88,18 +91,20 @@ def _misnamed_groups(name_logits: Floats, given: Indices) -> Iterator[ClassError
     logits, sizes = centred(name_logits, given), np.bincount(given, minlength=name_logits.shape[1])
     rows_of = {int(label): np.flatnonzero(given == label) for label in np.flatnonzero(sizes)}
     best_logits = [logits[rows].mean(0).max() for rows in rows_of.values()]
-    min_margin = MIN_MARGIN * np.median(best_logits)
+    min_margin = max(MIN_MARGIN, MIN_MARGIN_SHARE * np.median(best_logits))
     groups = {}
     for label, rows in rows_of.items():
         margins = logits[rows] - logits[rows, label, None]
-        if len(rows) >= MIN_GROUP and (best := _best_group(margins, min_margin)):
-            groups[label] = ClassError(label, best[0], rows, GROUP_PROBABILITY * best[1])
-    for group in groups.values():
-        other = groups.get(group.proposed, group)
-        is_whole = min(group.probabilities.mean(), other.probabilities.mean()) > 0.5
-        is_swapped = is_whole and other.proposed == group.given
-        if is_swapped or sizes[group.proposed] < UNUSED_SHARE * group.probabilities.sum():
-            yield group
+        if len(rows) >= MIN_GROUP and (group := _best_group(margins, min_margin)):
+            groups[label] = group
+    for label, (other, members) in groups.items():
+        rows, (back, others) = rows_of[label], groups.get(other, (other, members))
+        is_swapped = back == label and min(members.mean(), others.mean()) > 0.5
+        is_unused = sizes[other] < UNUSED_SHARE * members.sum() and logits[:, other].any()
+        if is_swapped or is_unused:
+            name_works = (logits[rows, label] >= min_margin).sum() >= max(MIN_GROUP, len(rows) / 4)
+            limit = GROUP_PROBABILITY if is_swapped or name_works else UNCONFIRMED_PROBABILITY
+            yield ClassError(label, other, rows, limit * members)
 
 
 def _best_group(margins: Floats, min_margin: float) -> tuple[int, Floats] | None:

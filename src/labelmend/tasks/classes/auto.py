@@ -27,8 +27,10 @@ EXPERTS = {"kernel": (0.3, 1.5, 10.0), "token": (1.0,), "near": (1.0,), "far": (
 DEFAULT_WEIGHTS = (0.1, 0.1, 0.1, 0.5, 0.5, 0.2)
 """The experts' weights where there are too few labels to choose among them."""
 DEFAULT_NAMES_WEIGHT = 0.3
+FEW_LABELS_PER_CLASS = 3
 MIN_LABELS, MAX_LACKING_SHARE = 2, 0.2
-"""The names lead while this share of the classes has fewer labels than this."""
+"""The names lead while the classes have fewer than FEW_LABELS_PER_CLASS on average, and
+MAX_LACKING_SHARE of them fewer than MIN_LABELS."""
 ROUNDS_WITHOUT_LABELS = 2
 MAX_ROUNDS = 6
 LABELS_PER_ROUND = 25
@@ -91,7 +93,7 @@ def fit(
         if names is not None:
             names = names[:, head.first : head.first + len(head.classes)]
             of_head = representations | {"names": names}
-        is_zero_shot = names is not None and _lacks_classes(labels, len(head.classes))
+        is_zero_shot = names is not None and _names_lead(names, labels)
         if is_zero_shot:
             is_labelled = torch.ones_like(is_labelled)
         elif not is_labelled.any():  # Its labels are all in other folds. Any row gives the shapes.
@@ -123,11 +125,16 @@ def fit(
     return joined, posteriors
 
 
-def _lacks_classes(given: Tensor, classes: int) -> bool:
-    """Return whether most images are unlabelled, and many classes have too few labels to learn."""
-    sizes = torch.bincount(given[given >= 0], minlength=classes)
-    lacking = (sizes < MIN_LABELS).float().mean()
-    return bool(2 * sizes.sum() < len(given) and lacking >= MAX_LACKING_SHARE)
+def _names_lead(names: Tensor, given: Tensor) -> bool:
+    """Return whether a head's labels are too few to learn from, and its names may stand in."""
+    labels, classes = given[given >= 0], names.shape[1]
+    lacking = (torch.bincount(labels, minlength=classes) < MIN_LABELS).float().mean()
+    are_few = len(labels) < min(FEW_LABELS_PER_CLASS * classes, len(given) / 2)
+    if not (are_few and lacking >= MAX_LACKING_SHARE and names.any(0).all()):
+        return False
+    if len(labels) < agreement.MIN_LABELS_TO_REJECT:
+        return True
+    return agreement.is_worth_asking(names[given >= 0].numpy(), labels.numpy())
 
 
 def _soft_log(estimates: Tensor) -> Tensor:

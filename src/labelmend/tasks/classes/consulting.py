@@ -12,8 +12,6 @@ from labelmend.models.views import Views
 from labelmend.tasks import agreement
 
 TRIAL_IMAGES = 96
-MIN_TRIAL_IMAGES = 12
-"""With fewer labels than this, a trial could not show that the names are of no use."""
 
 
 def choose_opinions(
@@ -29,7 +27,7 @@ def choose_opinions(
     opinion = SecondOpinion(model="siglip", names=words, grid=choose_grid(dataset.samples))
     trial = agreement.trial_samples(dataset.samples, lambda sample: sample.labels, TRIAL_IMAGES)
     # The error bound of `select` needs a model that no label of its random sample has shaped.
-    if len(trial) < MIN_TRIAL_IMAGES or settings.verb == "select":
+    if len(trial) < agreement.MIN_LABELS_TO_REJECT or settings.verb == "select":
         return SecondOpinions(classifier=opinion)
     answers = ask(opinion, [Views(sample, opinion.grid) for sample in trial], features)
     logits = np.concatenate([answer.logits for answer in answers])
