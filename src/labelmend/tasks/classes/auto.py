@@ -31,7 +31,8 @@ FEW_LABELS_PER_CLASS = 3
 MIN_LABELS, MAX_LACKING_SHARE = 2, 0.2
 """The names lead while the classes have fewer than FEW_LABELS_PER_CLASS on average, and
 MAX_LACKING_SHARE of them fewer than MIN_LABELS."""
-ROUNDS_WITHOUT_LABELS = 2
+BALANCING, BALANCING_STEPS = 0.5, 5
+"""A name that wins too often or too seldom is corrected this far towards an even share."""
 MAX_ROUNDS = 6
 LABELS_PER_ROUND = 25
 """The experts are refitted once for each so many labels that a class has on average."""
@@ -190,10 +191,12 @@ def _fit_to_names(
     as the second opinion is by itself. The few labels in `given`, if any, stay as they are.
     """
     weights = torch.tensor((*DEFAULT_WEIGHTS, DEFAULT_NAMES_WEIGHT))
-    logits, one_hot = names, F.one_hot(given.clamp(min=0), names.shape[1]).float()
-    for _ in range(ROUNDS_WITHOUT_LABELS):
-        targets = logits.softmax(1).where(given[:, None] < 0, one_hot)
-        logits = weights @ _left_out_logits(ridges, targets, names)
+    offsets = torch.zeros(names.shape[1])
+    for _ in range(BALANCING_STEPS):
+        offsets -= ((names + offsets).softmax(1).mean(0) * len(offsets) + 1e-6).log()
+    one_hot = F.one_hot(given.clamp(min=0), names.shape[1]).float()
+    targets = (names + BALANCING * offsets).softmax(1).where(given[:, None] < 0, one_hot)
+    logits = weights @ _left_out_logits(ridges, targets, names)
     scales = torch.logspace(-2, 0.5, 60)
     confidences = torch.stack([(scale * logits).softmax(1).amax(1).mean() for scale in scales])
     scale = scales[(confidences - names.softmax(1).amax(1).mean()).abs().argmin()]

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn.metrics import roc_auc_score
 
 from labelmend.core.dataset import Dataset, Head
+from labelmend.core.results import DEFAULT_THRESHOLD
 from labelmend.tasks.class_errors import find_class_errors
 from labelmend.tasks.classes.noise import fit_noise_model
 from labelmend.tasks.classes.temperature import cautious_scale
@@ -16,6 +17,8 @@ from labelmend.tasks.label_noise import TINY, Floats, Indices, without_given
 MIN_LABELS = 3
 MIN_STANDARD_ERRORS = 2.3
 """A class can be judged if it has MIN_LABELS, and its AUC is this far above one half."""
+CONFUSED_SHARE = 0.8
+"""The labels cannot tell this number. It is what planted noise on the BUSI scans shows."""
 SMALL_CLASS = 0.5
 """A class is small if it has less than this part of an even share of the labels."""
 
@@ -71,6 +74,11 @@ def audit_head(
     limits = np.where(shares < SMALL_CLASS / classes, evidence, 1) * can_judge[given]
     posterior = without_given(fit.posterior * can_judge, given)
     posterior *= np.minimum(1, limits / (posterior.sum(1) + TINY))[:, None]
+    scale = cautious_scale(logits, given)
+    # This only draws probabilities towards one half, so the same labels are flagged.
+    totals = posterior.sum(1, keepdims=True)
+    excess = (totals - DEFAULT_THRESHOLD).clip(0)
+    posterior *= 1 - 2 * _false_alarm_share(scale * logits) * excess / (totals + TINY)
     by_name = None if name_logits is None else np.asarray(head.part_of(name_logits)[rows], float)
     errors = [] if head.tag else find_class_errors(head.classes, given, logits, by_name)
     for error in errors:
@@ -84,10 +92,20 @@ def audit_head(
         posterior,
         aucs,
         can_judge,
-        cautious_scale(logits, given),
+        scale,
         fit.unexplained_share,
         typos=[error.given for error in errors if error.is_typo],
     )
+
+
+def _false_alarm_share(logits: Floats) -> float:
+    """Return the share of the plainest errors that are the classifier's own confident mistakes.
+
+    Among few classes, a wrong prediction and a wrong label look the same, so the noise model takes
+    part of the classifier's error rate for noise. With more classes its runners-up tell them apart.
+    """
+    error_rate = 1 - softmax(logits, 1).max(1).mean()
+    return float(CONFUSED_SHARE * error_rate * min(1, 2 / (logits.shape[1] - 1)))
 
 
 def _is_above_chance(aucs: Floats, class_sizes: Indices) -> NDArray[np.bool_]:

@@ -58,7 +58,7 @@ class ImageSegmenter:
         return torch.cat(parts).numpy()
 
     def segment(self, bias: Floats | float = 0) -> tuple[Indices, Floats]:
-        """Return each pixel's class, and a coarse map of the confidence.
+        """Return each pixel's class, and a coarse map of [rows, columns, classes] probabilities.
 
         `bias` is added to each pixel's logits.
         """
@@ -81,7 +81,7 @@ class ImageSegmenter:
             pixels = np.flatnonzero(needs_detail[probe_rows][:, probe_columns]) + band.start * width
             for part in np.array_split(pixels, 1 + len(pixels) // (16 * POINTS_AT_ONCE)):
                 mask.flat[part] = self.probabilities(part, bias).argmax(1)
-        return mask, confidence
+        return mask, probes
 
 
 def map_images[Result](

@@ -17,6 +17,7 @@ from labelmend.data.mask_edits import fill_unlabelled
 from labelmend.models.features import FeatureStore
 from labelmend.models.saved import ModelCard
 from labelmend.tasks.masks import mending
+from labelmend.tasks.masks.certainty import estimated_miou
 from labelmend.tasks.masks.config import STEPS, choose_grid
 from labelmend.tasks.masks.evidence import Cells, ConfusionEntries, Evidence, gather_evidence
 from labelmend.tasks.masks.learner import MaskLearner
@@ -110,15 +111,16 @@ class MaskTask:
         """Return the proposal of a full mask. Its pixels and its uncertainty go to the cache."""
         sample = segmenter.sample
         bias = mending.scribble_bias(sample, len(self.dataset.classes))
-        predicted, confidence = segmenter.segment(bias)
+        predicted, probabilities = segmenter.segment(bias)
+        certainty = estimated_miou(probabilities, sample.class_ids)
         mask = fill_unlabelled(self.learner.load_mask(sample, features), predicted)
         mask_files.clear_ignored(mask, sample)
-        uncertainty = ((1 - confidence) * 255).round().astype(np.uint8)
+        uncertainty = ((1 - probabilities.max(2)) * 255).round().astype(np.uint8)
         return Finding(
             image=sample.image,
             kind="completed" if sample.class_ids else "pseudo_label",
-            score=confidence.mean(),
-            certainty=confidence.mean(),
+            score=certainty,
+            certainty=certainty,
             layers=[mask_files.write_layer(features.store, layer) for layer in (mask, uncertainty)],
             detail="a full mask from its strokes" if sample.class_ids else "a mask by the model",
         )
@@ -156,7 +158,8 @@ def mask_predictor(card: ModelCard) -> Predictor:
     learner = MaskLearner(card.grid, len(card.classes), MaskEncoding())
 
     def predict_image(segmenter: ImageSegmenter) -> ImagePrediction:
-        mask, confidence = segmenter.segment()
+        mask, probabilities = segmenter.segment()
+        confidence = probabilities.max(2)
         present = [card.classes[label] for label in mask_files.count_values(mask)]
         return ImagePrediction(
             labels=[PredictedLabel(label=name, confidence=confidence.mean()) for name in present],
