@@ -99,12 +99,17 @@ def table(path):
 
 
 def run(*arguments):
+    """Run the command line, with no second opinions unless an effort is named."""
+    if arguments[:1] in (("audit",), ("mend",), ("select",)) and "--effort" not in arguments:
+        arguments += "--effort", "quick"
     command = [sys.executable, "-m", "labelmend", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 def run_pipeline(name, cwd, **parameters):
     """Returns its log, and the artifacts that Kubeflow would show."""
+    if name != "predict":
+        parameters["options"] = {"effort": "quick"} | parameters.get("options", {})
     given = json.dumps(parameters | {"endpoint": os.environ["AWS_ENDPOINT_URL"]})
     command = [sys.executable, ROOT / "benchmarks/run_pipeline.py", given, name, cwd / name]
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)

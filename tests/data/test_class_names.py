@@ -4,6 +4,7 @@ import pytest
 
 from labelmend.core.errors import InputError
 from labelmend.data.class_names import class_words, parse_descriptions, plain_words
+from labelmend.data.ingest.declared_classes import without_declared_classes
 from support import jpeg, read
 
 IMAGES = {f"{number}.jpg": jpeg(number) for number in range(3)}
@@ -60,6 +61,13 @@ def test_the_description_of_an_unknown_class_is_refused(tmp_path):
 def test_a_list_of_classes_counts_unless_the_labels_use_other_names(tmp_path, labels, classes):
     files = {"labels.csv": table_of(*labels), "classes.txt": "owl\r\n\r\ncat\r\ndog\r\n"}
     assert read(tmp_path, IMAGES | files, verb="select").classes == classes
+
+
+@pytest.mark.parametrize("labels", [("", "", ""), ("dog", "", ""), ("owl", "dog", "")])
+def test_results_from_before_a_list_of_classes_still_match_their_dataset(tmp_path, labels):
+    before = read(tmp_path, IMAGES | {"labels.csv": table_of(*labels)}, verb="select")
+    after = read(tmp_path, {"classes.txt": "owl\ncat\ndog"}, verb="select")
+    assert after.digest() != without_declared_classes(after).digest() == before.digest()
 
 
 def test_only_mend_and_select_start_from_names(tmp_path):

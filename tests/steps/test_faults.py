@@ -155,7 +155,9 @@ def test_tasks_without_the_secret_need_no_store_even_for_a_zip(job, bucket, tmp_
     shutil.make_archive(tmp_path / "zip/data", "zip", job[1])
     upload(tmp_path / "zip", bucket)
     places = {"data": f"{bucket}/data.zip", "out": f"{bucket}/out", "cache": f"{bucket}/cache"}
-    settings = Settings(**places, folds=2, backbone=str(job[1].parent / "test_vit.safetensors"))
+    settings = Settings(
+        **places, effort="quick", folds=2, backbone=str(job[1].parent / "test_vit.safetensors")
+    )
     manifest, receipt, folds, model = (tmp_path / name for name in "abcd")
     steps.ingest(settings, manifest)
     steps.embed(manifest, 0, receipt)
@@ -199,7 +201,16 @@ def test_weights_that_cannot_be_downloaded_are_named(job, tmp_path, monkeypatch,
 
     monkeypatch.setattr("timm.create_model", unreachable)
     message = run_cli(
-        monkeypatch, capsys, "audit", job[1], "--out", tmp_path, "--backbone", "resnet18"
+        monkeypatch,
+        capsys,
+        "audit",
+        job[1],
+        "--out",
+        tmp_path,
+        "--backbone",
+        "resnet18",
+        "--effort",
+        "quick",
     )
     assert message == (
         1,

@@ -35,7 +35,7 @@ def test_a_model_finds_the_objects_in_new_images(mended, unseen, tmp_path, store
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"model.json": {"format_version": 2}}, "saved by a later labelmend"),
+        ({"model.json": {"format_version": 99}}, "saved by a later labelmend"),
         ({"model.json": "{"}, "is damaged"),
         ({"weights.safetensors": "cut"}, "absent, damaged or of another model"),
     ],

@@ -271,7 +271,9 @@ def test_tasks_on_other_hardware_read_what_the_embedding_tasks_stored(
     data = draw(tmp_path / "data", "classes", first_items(random.Random(0)))
     places = {"data": data, "out": tmp_path / "out", "cache": tmp_path / "cache"}
     manifest, folds, model = (tmp_path / name for name in ("manifest", "folds", "model"))
-    steps.ingest(Settings.parse(**places, backbone=backbone, folds=2, shards=2), manifest)
+    steps.ingest(
+        Settings.parse(**places, backbone=backbone, effort="quick", folds=2, shards=2), manifest
+    )
     receipts = [tmp_path / f"receipt-{shard}" for shard in range(2)]
     for shard, precision in enumerate(["bfloat16", "float32"]):
         monkeypatch.setenv(PRECISION, precision)

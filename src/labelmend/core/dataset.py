@@ -242,7 +242,7 @@ class Dataset(BaseModel):
     file_digests: dict[str, str] = {}
     """The digest of each file that the labels were read from."""
     has_declared_classes: bool = False
-    """Whether the classes of a table come from a list of names, and so depend on no label."""
+    """Whether the classes come from a list of names, and so depend on no label."""
     opinions: SecondOpinions = SecondOpinions()
     """The pretrained models that the run asks about it. Ingest chooses them."""
 

@@ -17,6 +17,7 @@ from labelmend.core.stored import load_versioned
 from labelmend.data.change_kinds import NEW_LABEL_KINDS
 from labelmend.data.containers import open_data
 from labelmend.data.formats.source import Source
+from labelmend.data.ingest.declared_classes import without_declared_classes
 from labelmend.data.ingest.reading import read_dataset
 from labelmend.data.labels_only import read_labels_only
 from labelmend.data.provenance import ACCEPTED
@@ -177,8 +178,12 @@ def read_as_the_run_did(
     summary = results.summary
 
     def is_unchanged(dataset: Dataset) -> bool:
-        dataset.adopt_classes(proposals.heads, proposals.classes)
-        return dataset.digest() == summary.dataset_digest
+        # A list of classes may have been added since the run, and release 0.1.0 did not read one.
+        for reading in dataset, without_declared_classes(dataset):
+            reading.adopt_classes(proposals.heads, proposals.classes)
+            if reading.digest() == summary.dataset_digest:
+                return True
+        return False
 
     def read(settings: Settings) -> tuple[Source, Dataset]:
         source, dataset = read_labels_only(data, settings)

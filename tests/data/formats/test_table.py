@@ -234,6 +234,8 @@ def test_only_changed_rows_are_written_anew(tmp_path):
 @given(st.text(st.sampled_from("ab ,;\"'\n\r=é"), max_size=8).map(lambda text: f"x{text}y"))
 def test_any_class_name_survives_being_written(tmp_path_factory, name):
     root = tmp_path_factory.mktemp("names")
-    rewritten = changed(root, sheet(root, CLEAN), ("images/c.jpg", "label", name))
+    dataset = sheet(root, CLEAN)
+    dataset.classes.append(name)  # A class that is new may not have a line break in its name.
+    rewritten = changed(root, dataset, ("images/c.jpg", "label", name))
     again = sheet(root, rewritten.files["labels.csv"], tag_separator="none")
     assert labels_of(again) == LABELS | {"images/c.jpg": [name]}

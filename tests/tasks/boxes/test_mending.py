@@ -91,7 +91,11 @@ def test_only_decoys_at_a_doubted_place_are_dropped():
         BoxEvidence(
             query=Query(role="spurious", label=0, xyxy=xyxy),
             features=[],
-            class_log_probabilities=([], []),
+            opinion_features=[],
+            confidence=0,
+            opinion_confidence=0,
+            class_log_probabilities=[],
+            opinion_xyxy=None,
             proposed_xyxy=xyxy,
         )
         for xyxy in (MIDDLE, CORNER, EDGE)

@@ -1,5 +1,8 @@
 """Add the classes that a `classes.txt` names but no label uses yet."""
 
+from itertools import count
+
+from labelmend.core.dataset import Dataset
 from labelmend.core.errors import InputError
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.source import Source
@@ -32,3 +35,18 @@ def declared_classes(source: Source, labels: Labels) -> list[str]:
         return []
     names = list(dict.fromkeys(name for _, name in lists.pop() if name))
     return names if used <= set(map(composed, names)) else []
+
+
+def without_declared_classes(dataset: Dataset) -> Dataset:
+    """Return the dataset as it would be read if it had no list of classes."""
+    if not dataset.has_declared_classes:
+        return dataset
+    used = sorted({label for sample in dataset.samples for label in sample.labels})
+    used = used if len(used) > 1 else []
+    classes, index_of = [dataset.classes[label] for label in used], dict(zip(used, count()))
+    heads = [head.model_copy(update={"classes": classes}) for head in dataset.heads if classes]
+    samples = [
+        sample.model_copy(update={"labels": [index_of[n] for n in sample.labels if classes]})
+        for sample in dataset.samples
+    ]
+    return dataset.model_copy(update={"classes": classes, "heads": heads, "samples": samples})

@@ -127,8 +127,8 @@ def add_labels(dataset: Dataset, labels: Labels, source: Source, settings: Setti
     if labels.columns and dataset.samples:
         add_heads(dataset, labels, declared)
         dataset.has_declared_classes = bool(declared and dataset.heads)
-    elif dataset.task == "boxes":
-        dataset.classes = dataset.classes or declared
+    elif dataset.task == "boxes" and not dataset.classes:
+        dataset.classes, dataset.has_declared_classes = declared, bool(declared)
     if labels.drawn:
         add_strokes(dataset, labels, source, settings.unlabelled)
     elif dataset.task == "masks":

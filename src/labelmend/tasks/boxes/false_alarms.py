@@ -13,14 +13,21 @@ from labelmend.core.geometry import Floats
 GROUPS = 4
 STANDARD_ERRORS = 2
 """The clearest group's count is raised by this many, so that chance alone discounts nothing."""
-USUAL_LOOSE_RATE = 0.02
-"""Even on careful labels, a model places an edge elsewhere on about this share of the boxes. It
-may include a handle or a shadow that the labeller left out."""
+USUAL_LOOSE_SHARE = 0.06
+"""Even on careful labels, a model now and then places an edge elsewhere: it may include a handle
+or a shadow that the labeller left out. That happens on this share of the boxes that it does not
+match closely."""
 
 
-def loose_discount(probabilities: Floats) -> float:
-    """Return the share of the boxes that seem loose which are errors, and no matter of taste."""
-    return float(probabilities.mean() ** 2 / (probabilities.mean() ** 2 + USUAL_LOOSE_RATE**2))
+def loose_discount(probabilities: Floats, ap75: float) -> float:
+    """Return the share of the boxes that seem loose which are errors, and no matter of taste.
+
+    Args:
+        probabilities: The apparent probability that each label is loose.
+        ap75: The model's AP at an IoU of 0.75.
+    """
+    rate, usual_rate = probabilities.mean(), USUAL_LOOSE_SHARE * (1 - ap75)
+    return float(rate**2 / (rate**2 + usual_rate**2 + 1e-12))
 
 
 def discounts(probabilities: Floats, clarity: Floats) -> Floats:

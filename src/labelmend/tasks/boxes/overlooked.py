@@ -8,6 +8,7 @@ difference between the two as proof that the detections are false.
 """
 
 import numpy as np
+from scipy.special import expit
 from scipy.stats import norm
 
 from labelmend.core.geometry import Floats
@@ -62,7 +63,7 @@ def overlooked_probabilities(
     clear_shares = shares @ norm.sf(CLEAR_LEVELS, real_means[:, None])
     most_real = ((clear_counts + np.sqrt(clear_counts)) / clear_shares).min()
 
-    is_real = np.full(len(clarity), 0.5)
+    is_real = expit(clarity - (real_means + highest_means)[groups] / 2)
     for _ in range(ROUNDS):  # This is expectation maximisation.
         is_false = 1 - is_real
         sizes = np.bincount(groups, is_false, count)

@@ -57,7 +57,8 @@ def fit_placements(
     on_object = fits > DEFAULT_THRESHOLD
     if loose_examples is not None and on_object.sum() >= MIN_EXAMPLES:
         loose = held_out_posterior(observed[on_object], [loose_examples])[:, 1]
-        probabilities["loose"][rows[on_object]] = fits[on_object] * loose * loose_discount(loose)
+        loose *= loose_discount(loose, skill.ap75)
+        probabilities["loose"][rows[on_object]] = fits[on_object] * loose
     return Placements(**probabilities, separation=_separation(observed, list(examples.values())))
 
 

@@ -92,6 +92,12 @@ class Skill:
         """Whether each class is found well enough for its labels to be checked."""
         return self.best_ap[:, 0] >= MIN_AP50
 
+    @property
+    def ap75(self) -> float:
+        """The AP at an IoU of 0.75, as a mean over the labels that are judged."""
+        at_75 = self.best_ap[:, np.isclose(IOU_THRESHOLDS, 0.75).argmax()]
+        return float(np.average(at_75, weights=self.label_counts * self.is_judged))
+
     @cached_property
     def reliability(self) -> Floats:
         """A factor from 0 to 1 for the scores of each class."""

@@ -17,6 +17,7 @@ from labelmend.tasks.label_noise import TINY, Floats, Indices, without_given
 MIN_LABELS = 3
 MIN_STANDARD_ERRORS = 2.3
 """A class can be judged if it has MIN_LABELS, and its AUC is this far above one half."""
+PLAINLY_WRONG = 0.7
 CONFUSED_SHARE = 0.8
 """The labels cannot tell this number. It is what planted noise on the BUSI scans shows."""
 SMALL_CLASS = 0.5
@@ -74,15 +75,15 @@ def audit_head(
     limits = np.where(shares < SMALL_CLASS / classes, evidence, 1) * can_judge[given]
     posterior = without_given(fit.posterior * can_judge, given)
     posterior *= np.minimum(1, limits / (posterior.sum(1) + TINY))[:, None]
-    scale = cautious_scale(logits, given)
     # This only draws probabilities towards one half, so the same labels are flagged.
     totals = posterior.sum(1, keepdims=True)
     excess = (totals - DEFAULT_THRESHOLD).clip(0)
-    posterior *= 1 - 2 * _false_alarm_share(scale * logits) * excess / (totals + TINY)
+    posterior *= 1 - 2 * _false_alarm_share(fit.scale * logits) * excess / (totals + TINY)
     by_name = None if name_logits is None else np.asarray(head.part_of(name_logits)[rows], float)
     errors = [] if head.tag else find_class_errors(head.classes, given, logits, by_name)
     for error in errors:
         error.apply_to(posterior)
+    scale = cautious_scale(logits, given, (posterior.sum(1) > PLAINLY_WRONG).mean())
     posterior[np.arange(len(rows)), given] = 1 - posterior.sum(1)
     return HeadAudit(
         head,
