@@ -8,6 +8,7 @@ from labelmend.core.opinions import SecondOpinion, SecondOpinions
 from labelmend.core.settings import Settings
 from labelmend.tasks.boxes.evidence import gather_evidence
 from labelmend.tasks.boxes.external_detections import DetectionArrays, prediction_from_detections
+from labelmend.tasks.boxes.mending import propose
 from labelmend.tasks.boxes.opinion_evidence import OpinionEvidence
 from labelmend.tasks.boxes.plan import Plan
 from labelmend.tasks.boxes.predictions import Detection, opinions_needing_close_view
@@ -51,17 +52,24 @@ def audit():
     detector = SecondOpinion(model="owl-vit", names=CLASSES, grid=55)
     dataset = Dataset(task="boxes", format="yolo", classes=CLASSES, samples=samples)
     dataset.opinions = SecondOpinions(detector=detector)
-    return rank_images(dataset, evidence, Settings(data="data", out="out"))
+    return dataset, rank_images(dataset, evidence, Settings(data="data", out="out"))
 
 
 def test_a_detector_judges_the_classes_on_which_it_agrees_with_the_labels_and_no_other():
-    result = audit()
+    _, result = audit()
     assert [quality.judged for quality in result.classes] == [True, True, False]
     findings = {(f.image, f.kind, f.proposed_label) for f in result.likely_errors()}
     assert findings == {(str(number), "missing", "person") for number in range(WITHOUT_PERSON)}
     assert result.patterns == [
         "Objects of the class person are often left out: 15 seem to have no box, and 65 have one."
     ]
+
+
+def test_mend_leaves_to_a_person_what_rests_on_the_pretrained_detector_alone():
+    dataset, result = audit()
+    mending = propose(dataset, result, confidence=0.5)
+    assert not mending.changes and len(mending.for_review) >= WITHOUT_PERSON
+    assert all("only a pretrained model" in finding.detail for finding in mending.for_review)
 
 
 def test_the_detection_of_a_person_says_nothing_about_the_bag_that_they_carry():

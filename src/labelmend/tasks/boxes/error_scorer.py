@@ -28,6 +28,7 @@ from labelmend.tasks.boxes.skill import Skill
 
 Flags = NDArray[np.bool_]
 MOVING_KINDS = ("misplaced", "loose", "wrong_class_misplaced")
+ONLY_AN_OPINION = "only a pretrained model can judge it, which has not learned from these labels"
 SAME_OBJECT_IOU = 0.4
 """Two sources' detections that overlap this much are taken to be of one object."""
 
@@ -221,6 +222,7 @@ class BoxErrorScorer:
         fix: _Fix | None = None,
     ) -> Finding:
         class_names = self.dataset.classes
+        class_ids = [*([given.label] if given else []), *([fix.class_id] if fix else [])]
         return Finding(
             image=sample.image,
             kind=kind,
@@ -232,6 +234,7 @@ class BoxErrorScorer:
             given_xyxy=given.xyxy if given else None,
             proposed_label=class_names[fix.class_id] if fix else "",
             proposed_xyxy=fix.xyxy if fix else None,
+            obstacle=ONLY_AN_OPINION if self.skill.rests_on_opinion[class_ids].all() else "",
         )
 
 

@@ -33,17 +33,20 @@ def propose(dataset: Dataset, audit: AuditResult, confidence: float) -> Mending:
         sample = samples[entry.image]
         if sample.label_file:
             candidates = _reviewable_findings(entry)
-            confident = [finding for finding in candidates if finding.certainty > confidence]
+            confident = [f for f in candidates if f.certainty > confidence and not f.obstacle]
             fixes = list(_compatible_fixes(sample, confident))
         else:
             candidates = _pseudo_labels(entry, has_background)
-            fixes = candidates if _lowest_certainty(entry, candidates) > confidence else []
+            is_certain = _lowest_certainty(entry, candidates) > confidence
+            fixes = candidates if is_certain and not any(f.obstacle for f in candidates) else []
         if audit.too_weak:
             fixes = []
         fixed_places = {fix.where for fix in fixes if fix.where}
         changes += fixes
         for_review += [
-            finding.with_cause(MODEL_TOO_WEAK if audit.too_weak else NOT_CERTAIN)
+            finding.with_cause(
+                MODEL_TOO_WEAK if audit.too_weak else finding.obstacle or NOT_CERTAIN
+            )
             for finding in candidates
             if finding not in fixes and finding.where not in fixed_places
         ]

@@ -106,6 +106,14 @@ class Skill:
         return ((1 - share) * learned + share * self.opinion_weight) * self.is_judged
 
     @cached_property
+    def rests_on_opinion(self) -> NDArray[np.bool_]:
+        """Whether only the pretrained detector can judge each class, as the fold models fail."""
+        learned = self._learned_ap[:, 0]
+        learnable = learned[self.image_counts >= MIN_IMAGES_PER_CLASS]
+        overall = learnable.mean() if len(learnable) else 0
+        return np.asarray((np.minimum(learned, overall) < RELIABLE_AP50) & (self.opinion_ap50 > 0))
+
+    @cached_property
     def opinion_weight(self) -> Floats:
         """A factor from 0 to 1 for what the pretrained detector says of each class."""
         return np.minimum(1, self.opinion_ap50 / RELIABLE_OPINION_AP50)
