@@ -75,4 +75,4 @@ def overlooked_probabilities(
         false_density = norm.pdf(np.maximum(clarity, means - spreads), means, spreads)
         as_real = min(is_real.sum() + PRIOR_OVERLOOKED, most_real) * real_density
         is_real = as_real / (as_real + (sizes + PRIOR_FALSE)[groups] * false_density + 1e-300)
-    return is_real
+    return np.asarray(is_real)
