@@ -110,7 +110,7 @@ main()
 def test_killed_outright_it_resumes_without_embedding_again(job, tmp_path):
     mend, data, expected = job
     options = ["--cache", tmp_path / "cache", "--backbone", data.parent / "test_vit.safetensors"]
-    command = ["mend", data, "--out", tmp_path / "out", *options]
+    command = ["mend", data, "--out", tmp_path / "out", "--effort", "quick", *options]
     killed = subprocess.run([sys.executable, "-c", KILLED_AFTER_ONE_FEATURE, *command], check=False)
     assert killed.returncode == -signal.SIGKILL and mend(tmp_path) == expected
     assert json.loads((tmp_path / "out/summary.json").read_text())["counts"]["embedded_views"] < 15
