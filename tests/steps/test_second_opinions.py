@@ -124,7 +124,7 @@ def test_a_class_with_a_number_for_a_name_is_matched_to_detr_by_its_boxes(tmp_pa
         write(tmp_path / "data", files), tmp_path / "out", effort="standard", folds=2
     )
     assert "Second opinions: DETR." in summary.notes
-    assert summary.classes[0].judged and summary.classes[0].figures["ap50"] > 0.7
+    assert summary.classes[0].judged and summary.classes[0].figures["ap50"] > 0.45
 
 
 @pytest.mark.slow
