@@ -300,6 +300,7 @@ def test_a_rerun_that_needs_no_network_does_not_import_torch(backbone, tmp_path)
         pytest.skip("only torch can tell what this machine has")
     data = draw(tmp_path / "data", "classes", first_items(random.Random(0)))
     options = {"data": data, "out": tmp_path / "out", "backbone": backbone, "cache": tmp_path / "c"}
+    options["effort"] = "quick"
     labelmend.audit(**options)
     given = {name: str(path) for name, path in options.items()}
     program = (
