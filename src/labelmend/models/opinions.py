@@ -57,7 +57,7 @@ def outputs_of(opinion: SecondOpinion, features: FeatureStore) -> FeatureStore:
     """Return the store of the model's raw outputs, which lies beside the backbone's features."""
     # Only OWL-ViT's outputs depend on the names. The others' outlast a change to the classes.
     names = opinion.names if opinion.model == "owl-vit" else ()
-    key = digest(json.dumps([opinion.pretrained[:3], names, _code_digest()]).encode())[:16]
+    key = digest(json.dumps([opinion.pretrained.revision, names, _code_digest()]).encode())[:16]
     if (folder := f"{opinion.model}-{key}") not in features.others:
         outputs = _Outputs(
             features.store,
@@ -74,7 +74,7 @@ def outputs_of(opinion: SecondOpinion, features: FeatureStore) -> FeatureStore:
 
 def name_embeddings(opinion: SecondOpinion, features: FeatureStore) -> Floats:
     """Return SigLIP's [classes, width], whose products with an image's embedding are logits."""
-    key = digest(json.dumps([opinion.pretrained[:3], opinion.names, _code_digest()]).encode())
+    key = digest(json.dumps([opinion.pretrained.revision, opinion.names, _code_digest()]).encode())
     entry = f"models/{key}"
     if (arrays := entries.read_arrays(features.store, entry)) is None:
         from labelmend.models.opinion_networks import embed_names

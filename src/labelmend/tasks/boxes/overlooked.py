@@ -33,6 +33,7 @@ FULL_GAP = 5
 """Those means hold where background lies this far below the labelled objects. A weaker model's
 false detections lie closer to them, so both sets of means shrink in step with its gap."""
 CLEAR_LEVELS = np.array([0, 0.5, 1])
+"""The detections above each of these clarities limit the number of overlooked objects."""
 MIN_CLARITY = -6
 ROUNDS = 150
 

@@ -18,6 +18,7 @@ MIN_LABELS = 3
 MIN_STANDARD_ERRORS = 2.3
 """A class can be judged if it has MIN_LABELS, and its AUC is this far above one half."""
 PLAINLY_WRONG = 0.7
+"""Labels above this probability of error count as noise when pseudo-labels are calibrated."""
 CONFUSED_SHARE = 0.8
 """The labels cannot tell this number. It is what planted noise on the BUSI scans shows."""
 SMALL_CLASS = 0.5
