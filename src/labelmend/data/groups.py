@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from labelmend.core.dataset import Sample
+from labelmend.core.dataset import Dataset, Sample
 from labelmend.data.thumbnails import (
     NEAR_DUPLICATE_DISTANCE,
     distance,
@@ -84,6 +84,11 @@ def find_groups(samples: list[Sample], pattern: str = "") -> list[int]:
     members = enumerate(group_keys(samples, pattern))
     pairs = [*_same_original(samples), *near_duplicates(samples), *members]
     return _components(pairs, len(samples))
+
+
+def mark_duplicates(dataset: Dataset) -> None:
+    """Record in the dataset which of its images are copies of each other."""
+    dataset.copies = find_copies(dataset.samples) if dataset.samples else []
 
 
 def find_copies(samples: list[Sample]) -> list[list[int]]:
