@@ -4,7 +4,7 @@ from itertools import accumulate
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from labelmend.core.dataset import Dataset, Finding, FloatArray
 
@@ -69,6 +69,8 @@ class NoiseMatrix(BaseModel):
 class AuditResult(BaseModel):
     """The merged result of all folds."""
 
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     ranking: list[ImageScore]
     classes: list[ClassQuality]
     quality: Figures
@@ -83,6 +85,8 @@ class AuditResult(BaseModel):
     """For each head, the factor that calibrates the model's logits."""
     pseudo_labels: list[Finding] = []
     """The proposed labels of the images that the ranking leaves out."""
+    files: dict[str, bytes] = {}
+    """Result files that the task has made itself, by name."""
 
     @classmethod
     def without_labels(cls, dataset: Dataset) -> Self:

@@ -41,4 +41,4 @@ def result_files(
     if mending:
         files[CHANGES] = changes_csv(dataset, mending.changes, earlier_rows=[])
         files["review.csv"] = findings_csv(dataset, mending.for_review)
-    return {name: text.encode() for name, text in files.items()}
+    return {name: text.encode() for name, text in files.items()} | result.files
