@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from labelmend.core.hashing import digest
 from labelmend.core.opinions import SecondOpinions
@@ -16,7 +16,10 @@ Xyxy = tuple[float, float, float, float]
 FloatArray = NDArray[np.floating]
 TaskKind = Literal["boxes", "classes", "masks"]
 Split = Literal["train", "val", "test"]
-SOUND_LABEL_LINT = ("conflicting_duplicate", "split_leak", "conflicting_decisions")
+SOUND_LABEL_LINT = (
+    *("conflicting_duplicate", "split_leak", "conflicting_decisions", "duplicate_image"),
+    *("blank_image", "dark_image", "blurred_image"),
+)
 """The kinds of lint that do not mean that an image's labels may have been misread."""
 UNLABELLED = 255
 """The value of a mask's pixels that have no class."""
@@ -76,6 +79,10 @@ class Sample(BaseModel):
     height: int
     fingerprint: str
     """A tiny grey thumbnail, by which near-duplicates are found."""
+    preview: bytes = Field(default=b"", exclude=True, repr=False)
+    """A larger thumbnail, by which cropped copies are found. Only ingest has it."""
+    defect: str = ""
+    """The kind of lint of an image that is blank, very dark or very blurred."""
     deep_peak: int = 0
     """The brightest value of an image of more than 8 bits, and 0 for any other image."""
     label_file: str = ""
@@ -233,6 +240,10 @@ class Dataset(BaseModel):
     lint: list[Finding] = []
     copies: list[list[int]] = []
     """Sets of samples that show the same picture, as indices."""
+    similar_pairs: list[tuple[int, int, float]] = []
+    """The indices of two copies, near-duplicates or neighbouring frames, and their distance."""
+    metadata: dict[str, dict[str, str]] = {}
+    """Facts other than labels, such as the annotator, by column and then by image."""
     notes: list[str] = []
     """Sentences for the summary."""
     deep_white: int = 65535
