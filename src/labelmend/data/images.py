@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from labelmend.core.dataset import Sample
 from labelmend.core.errors import LabelmendError
 from labelmend.core.hashing import digest
+from labelmend.data.appearance import preview_and_defect
 from labelmend.data.large_images import DECODED_PIXELS, row_bands
 from labelmend.storage.base import Store
 
@@ -43,6 +44,10 @@ class Probe:
     """A tiny grey thumbnail in base64, for finding near-duplicates."""
     deep_peak: int
     """The brightest value of an image of more than 8 bits, and 0 for any other."""
+    preview: bytes
+    """A larger grey thumbnail, for finding cropped copies."""
+    defect: str
+    """The kind of lint if the image is blank, very dark or very blurred."""
 
 
 @contextmanager
@@ -140,10 +145,13 @@ def probe(content: bytes) -> Probe:
     """Decode an image once and describe it. Raises UnreadableImageError as `decode` does."""
     with decoded(content, 8 * FINGERPRINT_SIDE) as image:
         peak, (width, height) = _deep_peak(image), image.info.get(TRUE_SIZE, image.size)
-        small = _to_rgb(image, peak).resize((FINGERPRINT_SIDE,) * 2, Image.Resampling.BOX)
+        rgb = _to_rgb(image, peak)
+        small = rgb.resize((FINGERPRINT_SIDE,) * 2, Image.Resampling.BOX)
+        preview, defect = preview_and_defect(rgb)
+        rgb.close()
         image.close()
     fingerprint = base64.b64encode(small.convert("L").tobytes()).decode()
-    return Probe(digest(content), width, height, fingerprint, peak)
+    return Probe(digest(content), width, height, fingerprint, peak, preview, defect)
 
 
 def room_for(sample: Sample) -> AbstractContextManager[None]:

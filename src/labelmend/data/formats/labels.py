@@ -88,6 +88,8 @@ class Annotation:
     """The class, or the tags, in each column that is filled."""
     where: str = ""
     """The place of those cells in the file."""
+    annotator: str = ""
+    """Who made the labels, in formats that record it."""
 
     def agrees_with(self, other: Annotation) -> bool:
         """Return whether another file gives the image the same labels. Its columns may differ."""

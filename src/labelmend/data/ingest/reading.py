@@ -16,7 +16,7 @@ from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.splits import find_splits
 from labelmend.data.formats.table.metadata import read_metadata
-from labelmend.data.groups import find_copies
+from labelmend.data.groups import mark_duplicates
 from labelmend.data.held_out import mark_held_out
 from labelmend.data.images import Probe, UnreadableImageError, probe
 from labelmend.data.ingest.annotations import attach_annotation
@@ -60,6 +60,7 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
     splits, split_notes = find_splits(source, labels, format_name, metadata)
     dataset.lint += labels.lint
     dataset.notes += split_notes
+    dataset.metadata = metadata.by_column
     if metadata.groups:
         dataset.notes.append(f"Images of the same {metadata.group_heading} share a fold.")
 
@@ -70,7 +71,7 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
         sample.model_labelled = sample.image in made_by_model
     add_labels(dataset, labels, source, settings)
     dataset.file_digests = dict(sorted(source.digests.items()))
-    dataset.copies = find_copies(dataset.samples) if dataset.samples else []
+    mark_duplicates(dataset)
     dataset.lint += [*duplicate_lint(dataset), *_lookalike_classes(dataset.classes)]
 
     needs_labels = settings.verb in ("audit", "mend") and not _starts_from_names(dataset, settings)

@@ -22,10 +22,12 @@ class Metadata:
     groups: dict[str, str] = field(default_factory=dict)
     group_heading: str = ""
     """The column that the groups come from."""
+    by_column: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The annotator, and the cells that hold no label, by column and then by image."""
 
 
 def read_metadata(source: Source, labels: Labels, settings: Settings) -> Metadata:
-    """Read the split and group columns of every table, except those that `labels` came from."""
+    """Read the columns of every table, except those that `labels` came from."""
     rows = image_rows(source, Labels(not_images=labels.not_images))
     headings, values = by_column(rows)
     label_columns = {column_key(column.name) for column in labels.columns}
@@ -35,7 +37,14 @@ def read_metadata(source: Source, labels: Labels, settings: Settings) -> Metadat
         group_column = ""
 
     metadata = Metadata(group_heading=headings[group_column] if group_column else "")
+    if annotators := {i: a.annotator for i, a in labels.annotations.items() if a.annotator}:
+        metadata.by_column["annotator"] = annotators
     for sheet, row, image in rows:
+        for name in sheet.keys:
+            if name and name not in label_columns and name != sheet.image_key:
+                cell = sheet.cell(row, name)
+                if cell and cell not in columns.MISSING:
+                    metadata.by_column.setdefault(headings[name], {})[image] = cell
         metadata.tables.setdefault(image, []).append(sheet.file)
         for name in filter(None, (*split_columns, group_column)):
             cell = sheet.cell(row, name) if name in sheet.keys else ""

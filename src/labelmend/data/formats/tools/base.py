@@ -127,6 +127,10 @@ class Entry(ABC):
     def ensure_annotation(self) -> None:  # noqa: B027
         """Give the entry an empty annotation, if it has none."""
 
+    def annotator(self) -> str:
+        """Return who made the annotation that counts, if the tool records that."""
+        return ""
+
     def subset(self) -> str:
         """Return the split that the tool states for the image, if it states one."""
         return ""

@@ -71,6 +71,12 @@ class Asset(Entry):
                 return sorted(by_people, key=lambda label: label.get("createdAt") or "")
         return []
 
+    def annotator(self) -> str:
+        author = self.annotations()[-1].get("author")
+        if isinstance(author, dict):
+            author = author.get("email") or author.get("id")
+        return str(author or "")
+
     def ensure_annotation(self) -> None:
         """Add an empty label where the export keeps labels. Any prediction stays in `labels`."""
         if self.labelled():

@@ -64,6 +64,13 @@ class Task(Entry):
         kept = [a for a in self.task.get("annotations") or [] if not a.get("was_cancelled")]
         return sorted(kept, key=lambda a: (bool(a.get("ground_truth")), a.get("updated_at") or ""))
 
+    def annotator(self) -> str:
+        """Return the user's id, or the e-mail address where the export has the whole user."""
+        user = self.annotations()[-1].get("completed_by")
+        if isinstance(user, dict):
+            user = user.get("email") or user.get("id")
+        return "" if user is None else str(user)
+
     def ensure_annotation(self) -> None:
         if not self.labelled():
             annotation = {"result": [], "was_cancelled": False}

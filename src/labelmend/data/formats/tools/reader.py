@@ -53,6 +53,7 @@ def read_export(tool: type[Document], source: Source, settings: Settings) -> Lab
             if len(entry.annotations()) > 1:
                 annotated_repeatedly += 1
             annotation.declared_size, annotation.cells = entry.size(), entry.cells()
+            annotation.annotator = entry.annotator()
             annotation.shapes, annotation.faults = read_shapes(entry)
             annotation.boxes = boxes_of(annotation.shapes, entry.brushes_are_objects)
             if not (annotation.shapes or annotation.faults) and _has_shape_nodes(entry):
