@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
-from typing import Literal
+from operator import not_
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,9 @@ from labelmend.core.opinions import SecondOpinions
 
 Xyxy = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of the upright image."""
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Ring = Annotated[list[tuple[Fraction, Fraction]], Field(min_length=3)]
+"""The corners of a polygon, as fractions of the upright image."""
 FloatArray = NDArray[np.floating]
 TaskKind = Literal["boxes", "classes", "masks"]
 Split = Literal["train", "val", "test"]
@@ -37,6 +41,17 @@ class Box(BaseModel):
     """
     where: str = ""
     """The line or the position within the label file."""
+    outline: str = Field(default="", exclude_if=not_)
+    """The polygons of its object, as `polygons.pack` stores them. A mask is traced into some."""
+    oriented: bool = Field(default=False, exclude_if=not_)
+    """Whether `outline` is only the corners of a rotated box, and does not follow the object."""
+    keypoints: str = Field(default="", exclude_if=not_)
+    """Its labelled keypoints, packed as if they were one polygon."""
+
+    @property
+    def is_outlined(self) -> bool:
+        """Whether it has an outline that is meant to follow its object."""
+        return bool(self.outline) and not self.oriented
 
 
 class MaskEdit(BaseModel):
@@ -202,6 +217,8 @@ class Finding(BaseModel):
     given_xyxy: Xyxy | None = None
     proposed_label: str = ""
     proposed_xyxy: Xyxy | None = None
+    proposed_outline: list[Ring] = Field(default=[], exclude_if=not_)
+    """The polygons that the object gets. Without any, it keeps those that it has."""
     detail: str = ""
     """The finding in words."""
     obstacle: str = ""
@@ -280,19 +297,26 @@ class Dataset(BaseModel):
         """
         if not sample.label_file:
             return None
-        boxes = sorted((self.classes[box.label], box.xyxy, box.ignore) for box in sample.boxes)
+        boxes = sorted(
+            (self.classes[box.label], box.xyxy, box.ignore, box.outline) for box in sample.boxes
+        )
         names = [self.classes[label] for label in sample.labels]
         return [*boxes, *names, *([sample.mask.digest] if sample.mask else [])]
 
-    def digest(self) -> str:
+    def digest(self, with_shapes: bool = True) -> str:
         """Return a digest that changes when an image, its path, a label or a class name does.
 
         Users keep it in `summary.json`, so the fields that it covers must keep their names.
+        Without shapes it ignores outlines and keypoints, as release 0.1.0 did.
         """
         fields = {"image", "digest", "boxes", "label_file"}
         if self.heads:
             fields.add("labels")
         if self.mask_encoding:
             fields.add("mask")
-        content = self.model_dump_json(include={"classes": True, "samples": {"__all__": fields}})
+        shapes = {"boxes": {"__all__": {"outline", "oriented", "keypoints"}}}
+        content = self.model_dump_json(
+            include={"classes": True, "samples": {"__all__": fields}},
+            exclude=None if with_shapes else {"samples": {"__all__": shapes}},
+        )
         return digest(content.encode())

@@ -2,21 +2,13 @@
 
 from collections.abc import Sequence
 
-from labelmend.core.dataset import Box, Finding, Xyxy
-
-Ring = list[tuple[float, float]]
-"""The corners of a polygon, in fractions of the image."""
-
-
-class OutlineChange(Finding):
-    """A change that also gives its object new polygons. Only people make those."""
-
-    outline: list[Ring]
+from labelmend.core.dataset import Box, Finding, Ring, Xyxy
+from labelmend.core.polygons import pack
 
 
 def outline_of(change: Finding) -> list[Ring]:
     """Return the polygons that the change gives its object, if it gives any."""
-    return change.outline if isinstance(change, OutlineChange) else []
+    return change.proposed_outline
 
 
 def added_box(change: Finding) -> Xyxy | None:
@@ -54,11 +46,15 @@ def edit_boxes(
     Returns:
         The untouched boxes, each with None, and then the proposed boxes, each with its change.
     """
-    changed = {change.where for change in changes}
+    changed, by_place = {change.where for change in changes}, {box.where: box for box in boxes}
     edited: list[tuple[Box, Finding | None]]
     edited = [(box, None) for box in boxes if box.where not in changed]
     for change in changes:
         if change.proposed_xyxy:
-            label = classes.index(change.proposed_label)
-            edited.append((Box(label=label, xyxy=change.proposed_xyxy), change))
+            box = Box(label=classes.index(change.proposed_label), xyxy=change.proposed_xyxy)
+            if change.proposed_outline:
+                box.outline = pack(change.proposed_outline)
+            elif change.given_xyxy and not moved_box(change) and change.where in by_place:
+                box = by_place[change.where].model_copy(update={"label": box.label, "where": ""})
+            edited.append((box, change))
     return edited

@@ -7,9 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from labelmend.core.dataset import Box, Finding, Sample, Xyxy
+from labelmend.core.dataset import Box, Finding, Ring, Sample, Xyxy
 from labelmend.core.geometry import as_xyxy, pair_iou
-from labelmend.data.box_edits import OutlineChange, Ring
 from labelmend.data.formats.tools.base import Entry
 from labelmend.data.formats.tools.objects import IGNORED_LABEL, boxes_of
 from labelmend.data.formats.tools.reader import read_shapes
@@ -130,7 +129,8 @@ class ShapeImporter:
             change.given_label = change.proposed_label = new.label
             change.given_xyxy = change.proposed_xyxy = old.xyxy
         change.detail = f"{'redrew the' if old else 'drew a'} polygon for {new.label}"
-        return OutlineChange(**vars(change), outline=rings)
+        change.proposed_outline = rings
+        return change
 
     @cached_property
     def _has_polygons(self) -> bool:

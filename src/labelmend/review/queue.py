@@ -179,9 +179,10 @@ def read_as_the_run_did(
 
     def is_unchanged(dataset: Dataset) -> bool:
         # A list of classes may have been added since the run, and release 0.1.0 did not read one.
+        # Nor did its digest cover the shapes of objects.
         for reading in dataset, without_declared_classes(dataset):
             reading.adopt_classes(proposals.heads, proposals.classes)
-            if reading.digest() == summary.dataset_digest:
+            if summary.dataset_digest in map(reading.digest, (True, False)):
                 return True
         return False
 

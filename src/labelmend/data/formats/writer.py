@@ -34,7 +34,7 @@ class Writer(ABC):
     """
 
     writes_outlines: ClassVar = False
-    """Whether it can store the polygons of an `OutlineChange`."""
+    """Whether it can store the outline that a change proposes."""
 
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
         self.source, self.dataset, self.settings = source, dataset, settings
