@@ -9,7 +9,8 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import Progress
@@ -17,6 +18,8 @@ from rich.progress import Progress
 SECONDS_BETWEEN_LINES = 15
 
 logger = logging.getLogger("labelmend")
+SILENT = ContextVar("silent", default=False)
+"""Within `with SILENT.set(True)`, the calling thread reports no progress."""
 
 
 class _Bars:
@@ -43,25 +46,35 @@ class _Bars:
 _BARS = _Bars()
 
 
+def announce(line: str) -> None:
+    """Report one line in the place where progress goes."""
+    if _goes_to_logger():
+        logger.info(line)
+    else:
+        sys.stderr.write(f"{line}\n")
+
+
+def _goes_to_logger() -> bool:
+    return logger.hasHandlers() or logger.level > logging.INFO
+
+
 def track[T](items: Iterable[T], name: str, total: int) -> Iterator[T]:
     """Yield the items, and report under `name` how many of `total` are done."""
-    if logger.hasHandlers() or logger.level > logging.INFO:
-        return _track_in_lines(items, name, total, logger.info)
-    if sys.stderr.isatty():
+    if SILENT.get():
+        return iter(items)
+    if sys.stderr.isatty() and not _goes_to_logger():
         return _BARS.track(items, name, total)
-    return _track_in_lines(items, name, total, lambda line: sys.stderr.write(f"{line}\n"))
+    return _track_in_lines(items, name, total)
 
 
-def _track_in_lines[T](
-    items: Iterable[T], name: str, total: int, emit: Callable[[str], object]
-) -> Iterator[T]:
+def _track_in_lines[T](items: Iterable[T], name: str, total: int) -> Iterator[T]:
     started = last_line = time.monotonic()
     for done, item in enumerate(items, 1):
         yield item
         now = time.monotonic()
         if done == total:
-            emit(f"{name}: {done}/{total} in {now - started:.1f} s")
+            announce(f"{name}: {done}/{total} in {now - started:.1f} s")
         elif now - last_line > SECONDS_BETWEEN_LINES:
             seconds_left = (now - started) * (total / done - 1)
-            emit(f"{name}: {done}/{total}, about {seconds_left:.0f} s left")
+            announce(f"{name}: {done}/{total}, about {seconds_left:.0f} s left")
             last_line = now
