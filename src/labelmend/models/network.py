@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
@@ -193,19 +194,21 @@ def read_weights(backbone: Backbone, endpoint: str) -> dict[str, Tensor]:
         InputError: The file is absent or holds no weights.
         LabelmendError: The file no longer has the digest under which its features are cached.
     """
-    from timm.models import load_state_dict
+    from timm.models import clean_state_dict, load_state_dict
 
     content = read_file(backbone.weights, endpoint)
     if digest(content) != backbone.digest:
         raise LabelmendError(f"{backbone.weights} changed during the run; start it again")
-    with TemporaryDirectory(prefix="labelmend-") as folder:
-        file = Path(folder) / f"weights{Path(backbone.weights).suffix}"
-        file.write_bytes(content)
-        try:
+    try:
+        if backbone.weights.endswith(".safetensors"):  # A saved model loads without a disk.
+            return dict(clean_state_dict(load(content)))
+        with TemporaryDirectory(prefix="labelmend-") as folder:
+            file = Path(folder) / f"weights{Path(backbone.weights).suffix}"
+            file.write_bytes(content)
             state = load_state_dict(str(file))
             return {name: tensor.clone().contiguous() for name, tensor in state.items()}
-        except Exception as error:  # safetensors and torch raise errors of many types.
-            raise InputError(f"{backbone.weights} holds no weights: {first_line(error)}") from error
+    except Exception as error:  # safetensors and torch raise errors of many types.
+        raise InputError(f"{backbone.weights} holds no weights: {first_line(error)}") from error
 
 
 def _resized(maps: Tensor, size: tuple[int, ...]) -> Tensor:

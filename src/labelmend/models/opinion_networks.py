@@ -54,17 +54,21 @@ class OpinionNetwork(nn.Module):
     def embed(self, crops: list[NDArray[np.uint8]], pooled: bool = False) -> NDArray[np.float16]:
         """Return [crops, rows, columns]. What they hold is up to the subclass."""
         pixels = torch.from_numpy(np.stack(crops)).to(device())
-        pixels = pixels / 255 - torch.tensor(self.mean, device=device())
-        pixels = (pixels / torch.tensor(self.std, device=device())).permute(0, 3, 1, 2)
-        side = round(pixels.shape[2] / self.stride) * self.stride
         with on_threads(THREADS // self.batches_at_once):
-            pixels = F.interpolate(pixels, (side, side), mode="bicubic")
+            pixels = self.preprocess(pixels)
             outputs = GpuMemory.retry_on_oom(
                 lambda: torch.cat([self(part) for part in pixels.chunk(GpuMemory.pieces)])
             )
         if not (outputs := outputs.half().cpu()).isfinite().all():
             raise not_finite(f"an output of {type(self).__name__}")
         return np.asarray(outputs)
+
+    def preprocess(self, pixels: Tensor) -> Tensor:
+        """Turn pixels [crops, side, side, 3] from 0 to 255 into the input of `forward`."""
+        pixels = pixels / 255 - torch.tensor(self.mean, device=device())
+        pixels = (pixels / torch.tensor(self.std, device=device())).permute(0, 3, 1, 2)
+        side = round(pixels.shape[2] / self.stride) * self.stride
+        return F.interpolate(pixels, (side, side), mode="bicubic")
 
     def autocast(self) -> torch.autocast:
         """Return the context for the costly layers. Box coordinates need float32."""

@@ -6,6 +6,7 @@ on importing torch, so a Linux machine without a GPU driver is examined without 
 
 import ctypes
 import os
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,8 @@ FLOAT32 = "LABELMEND_FLOAT32"
 """Setting this variable to anything forces float32."""
 PRECISIONS = ("float32", "bfloat16", "float16", "int8")
 CPU_INFO = Path("/proc/cpuinfo")
+PORTABLE = ContextVar("portable", default=False)
+"""Within `with PORTABLE.set(True)`, the calling thread works on the CPU and in float32."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Hardware:
 
 def device_type() -> str:
     """Return "cpu" or "cuda". The int8 kernels run on the CPU only."""
-    return "cpu" if _forced_precision() == "int8" else _hardware().device_type
+    return "cpu" if PORTABLE.get() or _forced_precision() == "int8" else _hardware().device_type
 
 
 def float_precision() -> str:
@@ -63,7 +66,7 @@ def not_finite(subject: str) -> LabelmendError:
 
 def _forced_precision() -> str:
     """Return the precision that the environment asks for, or an empty string."""
-    forced = os.environ.get(PRECISION, "")
+    forced = "float32" if PORTABLE.get() else os.environ.get(PRECISION, "")
     if forced and forced not in PRECISIONS:
         raise InputError(f"{PRECISION} is {forced!r}; it must be one of {', '.join(PRECISIONS)}")
     return forced or ("float32" if os.environ.get(FLOAT32) else "")
