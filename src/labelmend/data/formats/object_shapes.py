@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from labelmend.core.dataset import Box, Dataset
 from labelmend.core.geometry import Floats
-from labelmend.core.polygons import Rings, pack, unpack
+from labelmend.core.polygons import Rings, pack, trace, unpack
 from labelmend.data.formats.parsing import MalformedError
 
 MALFORMED_SHAPE = "malformed_shape"
@@ -25,6 +26,8 @@ class RawShape:
     oriented: bool = False
     """Whether the only ring is the four corners of a rotated box."""
     keypoints: Sequence[tuple[float, float]] = ()
+    masks: Sequence[tuple[ArrayLike, Sequence[float]]] = ()
+    """Painted pixels, each with the box that they fill. They are traced only for a `Box`."""
 
     def attach_to(self, box: Box, size: tuple[int, int]) -> None:
         """Give a box this shape. `size` is the width and height of the image in the same units."""
@@ -32,8 +35,9 @@ class RawShape:
         def packed(rings: Rings) -> str:
             return pack(np.divide(r, size).clip(-MAX_COORDINATE, MAX_COORDINATE) for r in rings)
 
-        if self.rings:
-            box.outline, box.oriented = packed(self.rings), self.oriented
+        traced = (ring for painted, window in self.masks for ring in trace(painted, window))
+        if rings := [*map(np.asarray, self.rings), *traced]:
+            box.outline, box.oriented = packed(rings), self.oriented
         if self.keypoints:
             box.keypoints = packed([list(self.keypoints)])
 
