@@ -7,6 +7,8 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from labelmend.report import shapes
+
 IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
 EXPORT = re.compile(r"^export ", re.MULTILINE)
 KIND_TITLES = {
@@ -43,6 +45,7 @@ def templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {"kind_title": kind_title, "counted": counted}
+    environment.globals["shapes"] = shapes
     environment.tests["has_key"] = operator.contains
     return environment
 

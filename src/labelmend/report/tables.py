@@ -1,16 +1,18 @@
 """The text of the CSV files, with every cell safe to open in a spreadsheet."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 
 from labelmend.core.csv_cells import box_cells, path_cell, text_cell, to_csv
-from labelmend.core.dataset import Dataset, Finding
+from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.results import AuditResult
+from labelmend.data.formats.coco.segmentation import segmentation_fields
 
 FINDING_COLUMNS = (
     *("image", "kind", "score", "file", "where"),
     *("given_label", "given_x1", "given_y1", "given_x2", "given_y2"),
     *("proposed_label", "proposed_x1", "proposed_y1", "proposed_x2", "proposed_y2"),
-    *("detail", "head"),
+    *("detail", "head", "proposed_outline"),
 )
 CHANGE_COLUMNS = tuple("confidence" if name == "score" else name for name in FINDING_COLUMNS)
 
@@ -72,6 +74,14 @@ def changes_csv(
     return to_csv(header, ([row.get(column, "") for column in header] for row in rows))
 
 
+def _outline_cell(finding: Finding, sample: Sample | None) -> str:
+    """Return the proposed polygons in pixels, as COCO writes them, or "" if there are none."""
+    if not (sample and finding.proposed_outline):
+        return ""
+    fields = segmentation_fields(finding.proposed_outline, sample.width, sample.height)
+    return json.dumps(fields["segmentation"], separators=(",", ":"))
+
+
 def _finding_rows(
     dataset: Dataset, findings: list[Finding], probability_of: Callable[[Finding], float]
 ) -> Iterator[list[str]]:
@@ -84,4 +94,5 @@ def _finding_rows(
             *(text_cell(finding.given_label), *box_cells(finding.given_xyxy, sample)),
             *(text_cell(finding.proposed_label), *box_cells(finding.proposed_xyxy, sample)),
             *(text_cell(finding.detail), text_cell(finding.head)),
+            _outline_cell(finding, sample),
         ]
