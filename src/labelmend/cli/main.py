@@ -1,6 +1,8 @@
 """The command line: options in, a few lines and an exit status out."""
 
 import gc
+import io
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -161,5 +163,7 @@ app.command()(cluster.doctor)
 
 def main() -> None:
     gc.set_threshold(100_000)  # imports and large datasets make many objects, and little garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a class name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with exit_on_error():
         app(prog_name="labelmend")
