@@ -81,6 +81,8 @@ class MaskEncoding(BaseModel):
     """The class index of each pixel value."""
     coloured: bool = False
     """Whether the values are packed RGB colours rather than indices."""
+    sharp_values: list[int] = []
+    """For masks with blurred edges, the values that were meant. Each pixel takes the nearest."""
 
 
 class Sample(BaseModel):
