@@ -9,14 +9,16 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 from labelmend.core.errors import InputError
 from labelmend.data.formats.changes_file import CHANGES
 from labelmend.data.formats.source import suffix
+from labelmend.data.image_types import UNREAD_TYPES
 from labelmend.data.images import EXTENSIONS
 from labelmend.storage.base import CHUNK_BYTES, Store, count_as_read, is_hidden
+from labelmend.storage.folder import Folder
 from labelmend.storage.stores import locate, open_store
 
 MAX_EXPANSION = 200
 SMALL_ZIP_BYTES = 256 << 20
 """A zip that unpacks to more than this may expand by a factor of MAX_EXPANSION at most."""
-EXPORT_SUFFIXES = (".json", ".xml", ".csv", ".tsv")
+EXPORT_SUFFIXES = (".json", ".xml", ".csv", ".tsv", ".jsonl")
 IMAGES = "images/"
 ENCRYPTED_FLAG = 1
 
@@ -62,7 +64,7 @@ class Archive(_ReadOnly):
     def __init__(self, store: Store, name: str) -> None:
         self.address = f"{store.address}/{name}"
         try:
-            self.zip = ZipFile(store.stream(name))
+            self.zip = _open_zip(store.stream(name))
         except (BadZipFile, ValueError, NotImplementedError) as error:
             raise InputError(f"{self.address} is not a zip file, or is cut short") from error
         self.members = _members(self.zip)
@@ -87,6 +89,14 @@ class Archive(_ReadOnly):
                     yield count_as_read(self, chunk)
         except (BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
             raise OSError(f"{name} cannot be unpacked: {error}") from error
+
+
+def _open_zip(file: IO[bytes]) -> ZipFile:
+    """Open a zip. The tools of macOS and Linux write names in UTF-8 without saying so."""
+    try:
+        return ZipFile(file, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        return ZipFile(file)
 
 
 def _members(archive: ZipFile) -> dict[str, ZipInfo]:
@@ -125,7 +135,7 @@ class Joined(_ReadOnly):
             sizes |= {
                 IMAGES + name: size
                 for name, size in self.images.sizes().items()
-                if suffix(name) in EXTENSIONS
+                if suffix(name) in EXTENSIONS or suffix(name) in UNREAD_TYPES
             }
         return sizes
 
@@ -162,6 +172,9 @@ class ExportWithImages(_ReadOnly):
     def read(self, name: str) -> bytes:
         return (self.data if name in self.image_sizes else self.export).read(name)
 
+    def read_chunks(self, name: str) -> Iterator[bytes]:
+        return (self.data if name in self.image_sizes else self.export).read_chunks(name)
+
 
 def open_data(address: str, endpoint: str = "", images: str = "") -> Store:
     """Open a dataset for reading.
@@ -172,7 +185,8 @@ def open_data(address: str, endpoint: str = "", images: str = "") -> Store:
         images: The folder or zip that holds the images, if they are not with the labels.
 
     Raises:
-        InputError: A zip is damaged, has a password, or expands too far.
+        InputError: A zip is damaged, has a password, or expands too far, or `images` is given for
+            labels that do not exist.
     """
     image_store = open_data(images, endpoint) if images else None
     if suffix(address) in (".zip", *EXPORT_SUFFIXES):
@@ -183,7 +197,13 @@ def open_data(address: str, endpoint: str = "", images: str = "") -> Store:
             archive = Archive(store, name)
             return Joined(archive, "", image_store) if image_store else archive
     store = open_store(address, endpoint)
-    return Joined(store, "", image_store) if image_store else store
+    if not image_store:
+        return store
+    # A bucket has no empty folders, so only a missing file can be told from a lack of labels.
+    is_missing_file = suffix(address) in (".zip", *EXPORT_SUFFIXES) and not store.sizes()
+    if is_missing_file or (isinstance(store, Folder) and not store.root.is_dir()):
+        raise InputError(f"{store.address} does not exist, or is neither a folder nor an export")
+    return Joined(store, "", image_store)
 
 
 class Stores:

@@ -19,7 +19,7 @@ from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.splits import find_splits
 from labelmend.data.formats.table.metadata import read_metadata
-from labelmend.data.images import MAX_PIXELS
+from labelmend.data.images import MAX_PIXELS, has_deep_pixels
 from labelmend.data.ingest.reading import add_labels, open_source, read_images
 from labelmend.data.large_images import FILE_BYTES
 from labelmend.storage.base import Store
@@ -34,7 +34,7 @@ def plain_size(content: bytes) -> tuple[int, int] | None:
     """Return the upright size of a JPEG or PNG of 8 bits, or None if it has to be decoded."""
     # Pillow's parsers fail in ways of their own. Decoding the file then names the cause.
     with suppress(Exception), Image.open(io.BytesIO(content), formats=("JPEG", "PNG")) as image:
-        if image.mode.startswith(("I", "F")) or image.width * image.height > MAX_PIXELS:
+        if has_deep_pixels(image) or image.width * image.height > MAX_PIXELS:
             return None
         if image.format == "PNG":
             return None if any(mark in content for mark in PNG_METADATA) else image.size

@@ -38,20 +38,23 @@ class Folder:
         for entry in list(os.scandir(folder)):
             if is_hidden(entry.name) or entry.name == "lost+found":
                 continue
+            name = os.fsencode(entry.name).decode(errors="surrogateescape")
             try:
                 status = entry.stat()
             except OSError:  # A broken link is reported when it is read.
-                yield prefix + entry.name, (0, 0)
+                yield prefix + name, (0, 0)
                 continue
             if stat.S_ISDIR(status.st_mode):
-                yield from self._walk(
-                    folder / entry.name, f"{prefix}{entry.name}/", ancestors | {real}
-                )
+                yield from self._walk(folder / entry.name, f"{prefix}{name}/", ancestors | {real})
             elif stat.S_ISREG(status.st_mode):
-                yield prefix + entry.name, (status.st_size, status.st_mtime)
+                yield prefix + name, (status.st_size, status.st_mtime)
+
+    def _path(self, name: str) -> Path:
+        """Return where a file lies. Names are UTF-8 on disk, whatever the locale says."""
+        return self.root / os.fsdecode(name.encode(errors="surrogateescape"))
 
     def read(self, name: str) -> bytes:
-        return count_as_read(self, (self.root / name).read_bytes())
+        return count_as_read(self, self._path(name).read_bytes())
 
     def read_chunks(self, name: str) -> Iterator[bytes]:
         with self.stream(name) as file:
@@ -59,7 +62,7 @@ class Folder:
                 yield count_as_read(self, chunk)
 
     def stream(self, name: str) -> IO[bytes]:
-        return (self.root / name).open("rb")
+        return self._path(name).open("rb")
 
     def write(self, name: str, content: bytes) -> None:
         self.write_chunks(name, [content], len(content))
@@ -68,7 +71,7 @@ class Folder:
         """Write a file, and return only once it would survive a loss of power."""
         self._write(name, [content], sync=True)
         with suppress(OSError):  # Not every system can open or sync a folder.
-            folder = os.open((self.root / name).parent, os.O_RDONLY)
+            folder = os.open(self._path(name).parent, os.O_RDONLY)
             try:
                 os.fsync(folder)
             finally:
@@ -78,7 +81,7 @@ class Folder:
         self._write(name, chunks, sync=False)
 
     def _write(self, name: str, chunks: Iterable[bytes], sync: bool) -> None:
-        path = self.root / name
+        path = self._path(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         temporary = path.with_name(f".{uuid.uuid4().hex}.part")
         try:
@@ -96,21 +99,21 @@ class Folder:
             temporary.unlink(missing_ok=True)
 
     def exists(self, name: str) -> bool:
-        return (self.root / name).is_file()
+        return self._path(name).is_file()
 
     def remove(self, name: str) -> None:
-        (self.root / name).unlink(missing_ok=True)
+        self._path(name).unlink(missing_ok=True)
 
     def remove_empty_folders_of(self, names: Iterable[str]) -> None:
         """Remove the folders that held these files, if nothing is left in them."""
         for folder in sorted(_folders_of(names), reverse=True):
             with suppress(OSError):
-                (self.root / folder).rmdir()
+                self._path(folder).rmdir()
 
     def first_linked_folder(self, names: Iterable[str]) -> str | None:
         """Return a folder on the path of one of these files that is a symbolic link, if any is."""
         folders = sorted(_folders_of(names))
-        return next((folder for folder in folders if (self.root / folder).is_symlink()), None)
+        return next((folder for folder in folders if self._path(folder).is_symlink()), None)
 
     def require_writable(self) -> None:
         nearest = next(path for path in (self.root, *self.root.parents) if path.exists())

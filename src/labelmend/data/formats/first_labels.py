@@ -10,7 +10,7 @@ from labelmend.core.settings import Settings
 from labelmend.data import mask_files
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import RefusedError, Writer
-from labelmend.data.formats.yolo.config import read_configs
+from labelmend.data.formats.yolo.config import class_list
 from labelmend.data.formats.yolo.reader import label_paths
 from labelmend.data.formats.yolo.writer import xywh_cells
 from labelmend.data.mask_edits import with_regions
@@ -22,8 +22,7 @@ CLASS_NAMES = "classes.txt"
 
 def listed_classes(source: Source) -> list[str]:
     """Return the classes that a dataset's `classes.txt` or `data.yaml` names."""
-    configs = read_configs(source).values()
-    return list(dict.fromkeys(name for config in configs for _, name in config.names if name))
+    return list(dict.fromkeys(class_list(source).values()))
 
 
 class FirstLabelsWriter(Writer):
@@ -32,9 +31,7 @@ class FirstLabelsWriter(Writer):
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
         super().__init__(source, dataset, settings)
         self._cells: dict[str, dict[str, str]] = {}
-        self._listed = {
-            name: index for config in read_configs(source).values() for index, name in config.names
-        }
+        self._listed = {name: index for index, name in class_list(source).items()}
         self._ids = self._listed.copy()
 
     def apply(self, sample: Sample, changes: list[Finding]) -> str:

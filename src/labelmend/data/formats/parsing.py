@@ -23,6 +23,17 @@ def parse_json(content: bytes) -> Any:
     return parsed
 
 
+def xml_text(content: bytes) -> bytes | str:
+    """Return an XML file in a form that Python's parser takes, which GBK and Shift JIS are not.
+
+    Raises:
+        ValueError: The file is not in the encoding that it declares.
+        LookupError: There is no such encoding.
+    """
+    declared = re.match(rb"<\?xml[^>]*encoding=[\"']([\w.-]+)", content)
+    return content.decode(declared[1].decode()) if declared else content
+
+
 def number(value: object) -> float:
     """Return a number or its text as a finite float, or raise MalformedError."""
     try:

@@ -1,6 +1,7 @@
 """The files of a dataset, and how to find the image that a label file names."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
@@ -9,11 +10,15 @@ from pathlib import PurePosixPath
 from labelmend.core.errors import LabelmendError
 from labelmend.core.hashing import digest
 from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.image_types import UNREAD_TYPES
 from labelmend.data.images import EXTENSIONS
+from labelmend.data.tags import composed
 from labelmend.storage.base import Store
 
 MAX_FILE_BYTES = 1 << 30
 ROOT = "/"
+IMAGE_FOLDERS = {"images", "image", "imgs", "img", "jpegimages"}
+PREVIEW = re.compile(r"visuali[sz]|preview|overlay|(?<![a-z])viz(?![a-z])|[-_]vis(?![a-z])", re.I)
 Folders = tuple[str, ...]
 """The last folders of a path. It begins with ROOT if it holds all of them."""
 
@@ -26,6 +31,16 @@ def stem(path: str) -> str:
 def suffix(path: str) -> str:
     """Return a file's extension in lower case, with the dot."""
     return posixpath.splitext(path)[1].lower()
+
+
+def name_key(name: str) -> str:
+    """Return the form in which file names are compared: without case, padding or loose accents."""
+    return composed(name).casefold().strip()
+
+
+def is_preview(path: str) -> bool:
+    """Return whether a path says that the image has its labels drawn on it, for people to see."""
+    return bool(PREVIEW.search(posixpath.dirname(path)))
 
 
 class Source:
@@ -49,7 +64,7 @@ class Source:
         self._images = set(self.images)
         self._by_stem = defaultdict(list)
         for image in self.images:
-            self._by_stem[stem(image).casefold()].append(image)
+            self._by_stem[name_key(stem(image))].append(image)
         self._by_ending: dict[str, dict[Folders, list[str]]] = {}
 
     def with_suffix(self, *suffixes: str) -> list[str]:
@@ -86,6 +101,8 @@ class Source:
         """Return what `find_images` does, for a name that may lack its extension."""
         if suffix(named) in EXTENSIONS:
             return self.find_images(named, near)
+        if suffix(named) in UNREAD_TYPES:  # The labels may be older than a conversion.
+            return self.find_images(named, near, any_extension=True)
         return self.find_images(f"{named}.jpg", near, any_extension=True)
 
     def find_images(
@@ -96,6 +113,7 @@ class Source:
         Such paths are often stale, or from another machine. So among the images with that file
         name, the one at that path from the label file wins. Next come those that share the longest
         ending with the path, and then those whose folders share most words with the label file's.
+        A folder of previews yields to any other, and `Annotations/a.xml` prefers `JPEGImages/`.
 
         Args:
             named: The path as the label file states it.
@@ -109,20 +127,25 @@ class Source:
         if "/" not in near and named in self._images and named not in skip:
             return [named]
         path = PurePosixPath(named.replace("\\", "/"))
-        key, extension = path.stem.casefold(), path.suffix.lower()
+        key, extension = name_key(path.stem), path.suffix.lower()
 
         def usable(images: Iterable[str]) -> list[str]:
             allowed = (image for image in images if image not in skip)
             return [image for image in allowed if any_extension or suffix(image) == extension]
 
-        def similarity(image: str) -> tuple[int, bool]:
-            shared_words = _words(posixpath.dirname(image)) & _words(near)
-            return len(shared_words), stem(image) == path.stem
+        def similarity(image: str) -> tuple[bool, bool, int, bool]:
+            folder = posixpath.dirname(image)
+            return (
+                not is_preview(image),
+                _is_in_usual_folder(image, near),
+                len(_words(folder) & _words(near)),
+                composed(stem(image)) == composed(path.stem),
+            )
 
         if len(namesakes := self._by_stem.get(key, [])) < 2:
             return usable(namesakes)
         by_ending = self._images_by_ending(key)
-        for ending in _endings_to_try(path, near):
+        for ending in _endings_to_try(PurePosixPath(composed(str(path))), composed(near)):
             if matches := usable(by_ending.get(ending, ())):
                 best = max(map(similarity, matches))
                 return [image for image in matches if similarity(image) == best]
@@ -136,11 +159,18 @@ class Source:
         if key not in self._by_ending:
             by_ending = defaultdict(list)
             for image in self._by_stem[key]:
-                folders = (ROOT, *image.split("/")[:-1])
+                folders = (ROOT, *composed(image).split("/")[:-1])
                 for start in range(len(folders) + 1):
                     by_ending[folders[start:]].append(image)
             self._by_ending[key] = by_ending
         return self._by_ending[key]
+
+
+def _is_in_usual_folder(image: str, label_file: str) -> bool:
+    """Return whether an image lies in a folder such as `images`, beside that of its own labels."""
+    parent, folder = posixpath.split(posixpath.dirname(image))
+    is_sibling = parent == posixpath.dirname(posixpath.dirname(label_file))
+    return is_sibling and folder.lower() in IMAGE_FOLDERS and stem(image) == stem(label_file)
 
 
 def _endings_to_try(path: PurePosixPath, label_file: str) -> list[Folders]:
@@ -155,4 +185,4 @@ def _endings_to_try(path: PurePosixPath, label_file: str) -> list[Folders]:
 
 @lru_cache(maxsize=1 << 16)
 def _words(path: str) -> set[str]:
-    return set(path.translate(str.maketrans("/_-.", "    ")).casefold().split())
+    return set(name_key(path).translate(str.maketrans("/_-.", "    ")).split())

@@ -4,9 +4,9 @@ from itertools import count
 
 from labelmend.core.dataset import Dataset
 from labelmend.core.errors import InputError
+from labelmend.data.formats.first_labels import listed_classes
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.yolo.config import read_configs
 from labelmend.data.tags import composed
 
 
@@ -17,7 +17,7 @@ def declared_classes(source: Source, labels: Labels) -> list[str]:
     The readers of boxes and masks take their own lists.
 
     Raises:
-        InputError: There is no label, and the list cannot be read.
+        InputError: There is no label, and the list cannot be read or several disagree.
     """
     if labels.task == "masks" or (labels.task == "boxes" and labels.annotations):
         return []
@@ -26,14 +26,11 @@ def declared_classes(source: Source, labels: Labels) -> list[str]:
     cells = (cell for one in labels.annotations.values() for cell in one.cells.values())
     used = {composed(name) for cell in cells for name in cell}
     try:
-        lists = {config.names for config in read_configs(source).values()}
+        names = listed_classes(source)
     except InputError:
         if used:  # The labels say what the classes are, so the file is not needed.
             return []
         raise
-    if len(lists) != 1:
-        return []
-    names = list(dict.fromkeys(name for _, name in lists.pop() if name))
     return names if used <= set(map(composed, names)) else []
 
 

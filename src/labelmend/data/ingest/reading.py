@@ -24,6 +24,7 @@ from labelmend.data.ingest.declared_classes import declared_classes
 from labelmend.data.ingest.heads import add_heads
 from labelmend.data.ingest.masks import add_masks
 from labelmend.data.ingest.strokes import add_strokes
+from labelmend.data.ingest.unread_images import unread_images
 from labelmend.data.large_images import FILE_BYTES
 from labelmend.data.provenance import model_labelled
 from labelmend.storage.base import Store
@@ -89,6 +90,9 @@ def open_source(store: Store) -> Source:
         raise InputError(f"{store.address} does not exist, is empty, or is not a folder")
     if not source.images:
         hint = "; if its labels only link to them, say where they are with --images"
+        if unread := unread_images(source):
+            file, cause = min(unread.items())
+            hint = f" that can be read, and {len(unread)} that cannot ({file}: {cause})"
         raise InputError(f"found no images in {store.address}{hint}")
     return source
 
@@ -101,6 +105,12 @@ def read_images(source: Source, images: list[str], dataset: Dataset) -> None:
             dataset.lint.append(result)
         else:
             dataset.samples.append(Sample(image=image, **vars(result)))
+            if result.several_pages:
+                detail = f"a {result.several_pages} file of several pages; only the first is read"
+                dataset.lint.append(
+                    Finding(image=image, kind="several_pages", file=image, detail=detail)
+                )
+    dataset.lint += [_unreadable(file, cause) for file, cause in unread_images(source).items()]
     deep_peak = max((sample.deep_peak for sample in dataset.samples), default=0)
     dataset.deep_white = 2 ** max(1, deep_peak.bit_length()) - 1
 
@@ -115,6 +125,10 @@ def _probe(source: Source, image: str) -> Probe | Finding:
         cause = "its name is not valid UTF-8"
     except (UnreadableImageError, MalformedError) as error:
         cause = str(error)
+    return _unreadable(image, cause)
+
+
+def _unreadable(image: str, cause: str) -> Finding:
     name = image.encode(errors="replace").decode()
     return Finding(image=name, kind="unreadable_image", file=name, detail=cause)
 

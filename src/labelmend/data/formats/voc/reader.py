@@ -9,7 +9,7 @@ from defusedxml.ElementTree import fromstring
 from labelmend.core.parallel import prefetch
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Annotation, Labels, RawBox
-from labelmend.data.formats.parsing import MalformedError, declared_size, number
+from labelmend.data.formats.parsing import MalformedError, declared_size, number, xml_text
 from labelmend.data.formats.rotation import rotated_hull
 from labelmend.data.formats.source import Source, stem
 
@@ -47,7 +47,7 @@ def _read_file(source: Source, file: str) -> tuple[str, Annotation] | None:
     """Return the image that a file names and its labels, or None for XML of another kind."""
     annotation = Annotation(file, in_pixels=True)
     try:
-        root = fromstring(source.read(file))
+        root = fromstring(xml_text(source.read(file)))
     except (ParseError, ValueError, LookupError) as error:
         where = f"line {error.position[0]}" if isinstance(error, ParseError) else ""
         annotation.faults.append(("malformed_label", where, f"unreadable XML: {error}"))

@@ -1,17 +1,17 @@
 """Edit VOC files through their DOM, so that comments, attributes and layout stay."""
 
-import io
 import math
 import posixpath
 from collections import Counter, defaultdict
 from functools import cached_property
 from xml.dom.minidom import Document, Element, Node
 
-from defusedxml.minidom import parse
+from defusedxml.minidom import parseString
 
 from labelmend.core.dataset import Finding, Sample, Xyxy
 from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
 from labelmend.data.formats.labels import Annotation, Labels
+from labelmend.data.formats.parsing import xml_text
 from labelmend.data.formats.source import stem
 from labelmend.data.formats.voc.reader import listed_images, mask_files
 from labelmend.data.formats.writer import (
@@ -47,7 +47,7 @@ class VocWriter(Writer):
             not_plain = {box.where for box in listing.boxes if not box.plain}
             if any(moved_box(change) and change.where in not_plain for change in located):
                 raise RefusedError(NOT_A_PLAIN_BOX)
-            document = parse(io.BytesIO(self.source.read(listing.file)))
+            document = parseString(xml_text(self.source.read(listing.file)))
             files[listing.file] = _edited(document, sample, located)
         self.written |= files
         return sample.label_file

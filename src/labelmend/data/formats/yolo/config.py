@@ -80,6 +80,18 @@ def read_configs(source: Source) -> dict[PurePosixPath, Config]:
     return configs
 
 
+def class_list(source: Source) -> dict[int, str]:
+    """Return the names by index in the dataset's one list of classes, or none if it has no list.
+
+    Raises:
+        InputError: The list cannot be read, or several lists disagree.
+    """
+    lists = {config.names for config in read_configs(source).values()} - {()}
+    if len(lists) > 1:
+        raise InputError("several files name different classes; keep one")
+    return {index: name for names in lists for index, name in names if name}
+
+
 def config_for(file: str, configs: dict[PurePosixPath, Config]) -> Config:
     """Return the config nearest above a label file, or else the only one in the dataset."""
     above = [configs[folder] for folder in PurePosixPath(file).parents if folder in configs]

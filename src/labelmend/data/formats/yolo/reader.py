@@ -11,7 +11,7 @@ from labelmend.core.parallel import prefetch
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Annotation, Labels, RawBox
 from labelmend.data.formats.parsing import MalformedError, number
-from labelmend.data.formats.source import Source, stem
+from labelmend.data.formats.source import Source, name_key, stem
 from labelmend.data.formats.yolo.config import Config, config_for, is_name_file, read_configs
 
 MAX_CLASSES = 100_000
@@ -58,10 +58,10 @@ def _pair_with_images(source: Source, texts: list[str]) -> dict[str, str]:
     """Return the label file of each image that has one. Letter case only settles ties."""
     by_path: dict[str, list[str]] = {}
     for text in texts:
-        by_path.setdefault(text.lower(), []).append(text)
+        by_path.setdefault(name_key(text), []).append(text)
     pairs = {}
     for image in source.images:
-        matches = [text for path in label_paths(image) for text in by_path.get(path.lower(), [])]
+        matches = [text for path in label_paths(image) for text in by_path.get(name_key(path), [])]
         if matches:
             pairs[image] = min(matches, key=lambda text: stem(text) != stem(image))
     return pairs
