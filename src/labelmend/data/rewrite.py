@@ -101,7 +101,7 @@ def _require_storable(writer: Writer, changes: list[Finding]) -> None:
     """Refuse what only a person's changes can hold, and no writer expects."""
     for change in changes:
         if outline_of(change) and not writer.writes_outlines:
-            raise RefusedError("polygons can only be redrawn in COCO and YOLO files")
+            raise RefusedError("this format cannot store an outline")
         name = change.proposed_label
         if CONTROL_CHARACTER.search(name) and not any(name in c for c in writer.dataset.classes):
             raise RefusedError("the name of a new class has a control character")

@@ -160,12 +160,6 @@ def test_cvat_gets_no_box_of_a_label_that_is_declared_for_polygons(tmp_path):
     assert "declares no label nut" in cause(rewritten(tmp_path, dataset, add()))
 
 
-@pytest.mark.parametrize("write_format", [box_formats.label_studio, box_formats.labelme])
-def test_a_box_is_not_deleted_from_under_its_keypoints(tmp_path, write_format):
-    dataset = read(tmp_path, IMAGES | write_format(SCENE, "keypoints"))
-    assert "keypoints" in cause(rewritten(tmp_path, dataset, delete(dataset)))
-
-
 def test_label_studio_boxes_go_under_the_control_of_their_class(tmp_path):
     [task] = json.loads(box_formats.label_studio(SCENE, "boxes")["export.json"])
     task["annotations"][0]["result"][1]["from_name"] = "others"

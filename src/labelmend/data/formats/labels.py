@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelmend.core.dataset import Finding, TaskKind
+from labelmend.data.formats.object_shapes import RawShape
 
 Point = tuple[float, float]
 ShapeKind = Literal["box", "polygon", "line", "points", "brush"]
@@ -27,6 +28,7 @@ class RawBox:
     """Whether it marks a region that is neither an object nor background, such as a crowd."""
     plain: bool = True
     """False if its record also has a rotation, an outline or parts, which cannot move with it."""
+    shape: RawShape | None = field(default=None, compare=False)
 
     @property
     def identity(self) -> tuple[str, tuple[float, ...], bool]:
@@ -50,6 +52,8 @@ class Shape:
     where: str = ""
     z_order: float = 0
     """Shapes with a higher value lie on top."""
+    group: str = ""
+    """The id that the polygons of one object share."""
 
     def hull(self) -> tuple[float, ...]:
         """Return the upright box around the shape."""

@@ -2,6 +2,7 @@
 
 from labelmend.core.dataset import Box, Finding, Sample, Xyxy
 from labelmend.data.formats.labels import Annotation, RawBox
+from labelmend.data.formats.object_shapes import MALFORMED_SHAPE
 from labelmend.data.formats.parsing import MalformedError
 
 MAX_OVERHANG = 0.1
@@ -26,9 +27,11 @@ def attach_annotation(
             faults.append(("malformed_label", raw.where, str(error)))
             continue
         box = Box(label=class_ids[raw.name], xyxy=xyxy, ignore=raw.ignore, where=raw.where)
+        if raw.shape:
+            raw.shape.attach_to(box, size if annotation.in_pixels else (1, 1))
         sample.boxes.append(box)
     sample.label_file, sample.id, sample.where = annotation.file, annotation.id, annotation.where
-    sample.damaged = any(kind != "size_mismatch" for kind, _, _ in faults)
+    sample.damaged = any(kind not in ("size_mismatch", MALFORMED_SHAPE) for kind, _, _ in faults)
     return [
         Finding(image=sample.image, kind=kind, file=annotation.file, where=where, detail=detail)
         for kind, where, detail in faults

@@ -12,6 +12,7 @@ from labelmend.core.settings import Settings
 from labelmend.data.duplicates import duplicate_lint
 from labelmend.data.formats.detect import read_labels
 from labelmend.data.formats.labels import Labels
+from labelmend.data.formats.object_shapes import mark_oriented_boxes
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.splits import find_splits
@@ -138,6 +139,7 @@ def add_labels(dataset: Dataset, labels: Labels, source: Source, settings: Setti
     for sample in dataset.samples:
         if annotation := labels.annotations.get(sample.image):
             dataset.lint += attach_annotation(annotation, sample, class_ids)
+    mark_oriented_boxes(dataset)
     declared = declared_classes(source, labels)
     if labels.columns and dataset.samples:
         add_heads(dataset, labels, declared)

@@ -8,7 +8,7 @@ from json import JSONDecodeError
 from typing import Any, ClassVar, Self
 from xml.etree.ElementTree import ParseError
 
-from labelmend.core.dataset import Sample, Xyxy
+from labelmend.core.dataset import Ring, Sample, Xyxy
 from labelmend.data.formats.labels import Point, Shape
 from labelmend.data.formats.parsing import MalformedError, number, parse_json
 from labelmend.data.formats.source import Source
@@ -107,6 +107,18 @@ class Entry(ABC):
     @abstractmethod
     def move(self, node: Any, xyxy: Xyxy, sample: Sample) -> None:
         """Set the corners of an upright box."""
+
+    def outline_type(self, node: Any) -> str:
+        """Return the tool's name for a shape that `draw` can redraw, and "" for any other."""
+        return ""
+
+    def add_outline(self, name: str, sample: Sample, control: Control, outline_type: str) -> Any:
+        """Add a polygon or a mask under a control, and return its node for `draw` to fill."""
+        raise NotImplementedError
+
+    def draw(self, node: Any, rings: list[Ring], sample: Sample) -> None:
+        """Give an outline to a node that has an `outline_type`."""
+        raise NotImplementedError
 
     @abstractmethod
     def delete(self, node: Any) -> None:

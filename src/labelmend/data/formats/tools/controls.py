@@ -19,6 +19,8 @@ class _Usage:
     controls: Counter[Control] = field(default_factory=Counter)
     plain_controls: Counter[Control] = field(default_factory=Counter)
     attributes: set[str] = field(default_factory=set)
+    outlines: dict[Control, list[ShapeRecord]] = field(default_factory=dict)
+    """The polygons and masks that are objects by themselves, with no box or keypoints."""
 
 
 class Controls:
@@ -39,6 +41,10 @@ class Controls:
             usage.attributes |= record.attributes
             if record.plain:
                 usage.plain_controls[record.control] += 1
+            if record.outline_type and all(
+                o and o.kind == record.shape.kind for o in record.linked
+            ):
+                usage.outlines.setdefault(record.control, []).append(record)
 
     def for_new_box(self, document: Document, name: str) -> Control:
         """Return the control under which a new box of the class belongs."""
@@ -46,6 +52,14 @@ class Controls:
         require_plain_boxes(name, usage.plain_controls.total(), usage.controls.total())
         candidates = [control for control, _ in usage.plain_controls.most_common()]
         return self._first_usable(document, name, candidates)
+
+    def for_new_outline(self, document: Document, name: str) -> ShapeRecord:
+        """Return a shape whose control and type a new outline of the class is to have."""
+        usage = self._usage(document, name)
+        if 2 * sum(map(len, usage.outlines.values())) < usage.controls.total():
+            raise RefusedError(f"most {name} labels are not just a polygon or a mask")
+        candidates = sorted(usage.outlines, key=lambda control: -len(usage.outlines[control]))
+        return usage.outlines[self._first_usable(document, name, candidates)][0]
 
     def for_renamed(self, document: Document, record: ShapeRecord, name: str) -> Control:
         """Return the control under which a shape belongs once it has another class."""

@@ -9,14 +9,14 @@ from xml.etree.ElementTree import Element, SubElement, TreeBuilder, tostring
 
 from defusedxml.ElementTree import DefusedXMLParser
 
-from labelmend.core.dataset import Sample, Xyxy
-from labelmend.data.box_edits import Ring
+from labelmend.core.dataset import Ring, Sample, Xyxy
+from labelmend.core.polygons import joined, paint
 from labelmend.data.formats.labels import Shape, ShapeKind
 from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.rotation import ellipse, rotated_corners
 from labelmend.data.formats.tools.base import Control, Document, Entry, points_of
 from labelmend.data.formats.tools.reader import read_export
-from labelmend.data.formats.tools.rle import from_run_lengths
+from labelmend.data.formats.tools.rle import from_run_lengths, run_lengths
 from labelmend.data.formats.tools.writer import ToolWriter
 from labelmend.data.formats.writer import RefusedError, sibling_path
 
@@ -99,10 +99,29 @@ class CvatImage(Entry):
         """Add the polygons of an object. Several form a group, as when CVAT imports COCO."""
         group = {"group_id": str(len(self.image) + 1)} if len(rings) > 1 else {}
         for ring in rings:
-            polygon = self.add(name, sample)
-            polygon.tag = "polygon"
-            points = (f"{x * sample.width:.2f},{y * sample.height:.2f}" for x, y in ring)
-            polygon.attrib |= {"points": ";".join(points)} | group
+            polygon = self.add_outline(name, sample, Control(), "polygon")
+            self.draw(polygon, [ring], sample)
+            polygon.attrib |= group
+
+    def outline_type(self, node: Element) -> str:
+        return node.tag if node.tag in ("polygon", "mask") else ""
+
+    def add_outline(
+        self, name: str, sample: Sample, control: Control, outline_type: str
+    ) -> Element:
+        node = self.add_box(name, sample, control)
+        node.tag = outline_type
+        return node
+
+    def draw(self, node: Element, rings: list[Ring], sample: Sample) -> None:
+        if node.tag == "polygon":
+            points = joined(rings) * (sample.width, sample.height)
+            node.set("points", ";".join(f"{x:.2f},{y:.2f}" for x, y in points))
+            return
+        left, top, painted = paint(rings, sample.width, sample.height)
+        place = {"left": left, "top": top, "width": painted.shape[1], "height": painted.shape[0]}
+        node.set("rle", ", ".join(map(str, run_lengths(painted))))
+        node.attrib |= {key: str(value) for key, value in place.items()}
 
     def rename(self, node: Element, name: str, control: Control) -> None:
         node.set("label", name)

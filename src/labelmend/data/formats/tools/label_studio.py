@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labelmend.core.dataset import Sample, Xyxy
-from labelmend.data.box_edits import Ring
+from labelmend.core.dataset import Ring, Sample, Xyxy
+from labelmend.core.polygons import joined
 from labelmend.data.formats.labels import Shape
 from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.rotation import ellipse, rotated_corners
@@ -138,16 +138,31 @@ class Task(Entry):
         """Add a region for each polygon of an object, to an export that labelmend makes itself."""
         for ring in rings:
             node = self.add(name, sample, POLYGONS)
-            node["value"] |= {"points": [[100 * x, 100 * y] for x, y in ring], "closed": True}
             node["from_name"] = POLYGON_CONTROL
-            node |= {"original_width": sample.width, "original_height": sample.height}
+            self.draw(node, [ring], sample)
+
+    def outline_type(self, node: Record) -> str:
+        return "polygon" if "points" in node["value"] else ""
+
+    def draw(self, node: Record, rings: list[Ring], sample: Sample) -> None:
+        for part in self.parts(node, self.nodes()):
+            part["value"] |= {"points": (100 * joined(rings)).round(4).tolist(), "closed": True}
+            part |= {"original_width": sample.width, "original_height": sample.height}
+
+    def add_outline(self, name: str, sample: Sample, control: Control, outline_type: str) -> Record:
+        return self._add_region(name, control, outline_type)
 
     def add_box(self, name: str, sample: Sample, control: Control) -> Record:
+        return self._add_region(name, control, "rectangle")
+
+    def _add_region(self, name: str, control: Control, drawing_tool: str) -> Record:
         kind, to_name, *drawing_controls = control.tool
         region = unused_id("labelmend", (node.get("id") for node in self.nodes()))
         common = {"id": region, "to_name": to_name, "image_rotation": 0}
         for from_name in drawing_controls:
-            self.nodes().append(common | {"type": "rectangle", "from_name": from_name, "value": {}})
+            self.nodes().append(
+                common | {"type": drawing_tool, "from_name": from_name, "value": {}}
+            )
         node = common | {"type": kind, "from_name": control.name, "value": {kind: [name]}}
         self.nodes().append(node)
         return node

@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from labelmend.core.dataset import Sample, Xyxy
+from labelmend.core.dataset import Ring, Sample, Xyxy
+from labelmend.core.polygons import joined, paint
 from labelmend.data.formats.labels import Shape, ShapeKind
 from labelmend.data.formats.parsing import MalformedError, declared_size
 from labelmend.data.formats.rotation import ellipse, rotated_corners
@@ -17,7 +18,7 @@ from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.writer import ToolWriter
 from labelmend.data.formats.writer import path_from
 from labelmend.data.images import UnreadableImageError, decode
-from labelmend.data.mask_files import from_base64
+from labelmend.data.mask_files import from_base64, to_base64
 
 SHAPE_KINDS: dict[str, ShapeKind] = {
     **dict.fromkeys(("rectangle", "oriented_rectangle"), "box"),
@@ -78,6 +79,23 @@ class LabelMeImage(Entry):
         node: Record = {"label": name, "group_id": None, "shape_type": "rectangle", "flags": {}}
         self.root["shapes"].append(node)
         return node
+
+    def outline_type(self, node: Record) -> str:
+        kind = node.get("shape_type") or "polygon"
+        return kind if kind in ("polygon", "mask") else ""
+
+    def add_outline(self, name: str, sample: Sample, control: Control, outline_type: str) -> Record:
+        node = self.add_box(name, sample, control)
+        node["shape_type"] = outline_type
+        return node
+
+    def draw(self, node: Record, rings: list[Ring], sample: Sample) -> None:
+        if self.outline_type(node) == "polygon":
+            node["points"] = (joined(rings) * (sample.width, sample.height)).round(2).tolist()
+            return
+        left, top, painted = paint(rings, sample.width, sample.height)
+        last_pixel = [left + painted.shape[1] - 1, top + painted.shape[0] - 1]
+        node |= {"points": [[left, top], last_pixel], "mask": to_base64(painted)}
 
     def rename(self, node: Record, name: str, control: Control) -> None:
         node["label"] = name

@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Any
 
+from labelmend.core.polygons import Rings
 from labelmend.data.formats.labels import RawBox, Shape
+from labelmend.data.formats.object_shapes import RawShape
 from labelmend.data.formats.tools.base import Control, Entry
 
 IGNORED_LABEL = "__ignore__"
@@ -23,6 +26,7 @@ def boxes_of(shapes: list[Shape], brushes_are_objects: bool) -> list[RawBox]:
     Polygons and masks count as their hulls, unless they outline a box that was drawn too.
     """
     drawn_boxes = [shape for shape in shapes if shape.kind == "box"]
+    not_boxes = [shape for shape in shapes if shape.kind != "box"]
     boxes = []
     for shape in shapes:
         is_blank = shape.painted is not None and not shape.painted.any()
@@ -31,8 +35,26 @@ def boxes_of(shapes: list[Shape], brushes_are_objects: bool) -> list[RawBox]:
         if shape.kind != "box" and any(_is_part_of(shape, box) for box in drawn_boxes):
             continue
         ignore = shape.name == IGNORED_LABEL or (shape.kind == "brush" and not brushes_are_objects)
-        boxes.append(RawBox(shape.name, shape.hull(), shape.where, ignore))
+        parts = [other for other in not_boxes if shape.kind == "box" and _is_part_of(other, shape)]
+        whole = None if ignore else _whole_shape(shape, parts, brushes_are_objects)
+        boxes.append(RawBox(shape.name, shape.hull(), shape.where, ignore, shape=whole))
     return boxes
+
+
+def _whole_shape(shape: Shape, parts: list[Shape], brushes_are_objects: bool) -> RawShape:
+    """Return an object's outline and keypoints, given the other shapes that belong to its box."""
+    keypoints = [point for part in parts if part.kind == "points" for point in part.points]
+    if shape.kind == "box" and not shape.plain:
+        return RawShape(rings_of(shape), oriented=True, keypoints=keypoints)
+    rings = [ring for part in (shape, *parts) if part.kind == "polygon" for ring in rings_of(part)]
+    masks = [(part.painted, part.hull()) for part in (shape, *parts) if part.painted is not None]
+    return RawShape(rings, keypoints=keypoints, masks=masks if brushes_are_objects else ())
+
+
+def rings_of(shape: Shape) -> Rings:
+    """Return the polygons that a shape's points form."""
+    ends = accumulate(shape.rings or [len(shape.points)], initial=0)
+    return [shape.points[first:last] for first, last in pairwise(ends) if last - first > 2]
 
 
 @dataclass
@@ -46,6 +68,8 @@ class ShapeRecord:
     """The names of its attributes, and the labels of the shapes that are linked to it."""
     linked: list[Shape | None] = field(default_factory=list)
     """The shapes that belong with it, such as its keypoints. None stands for a relation."""
+    outline_type: str = ""
+    """What `Entry.outline_type` says of its node."""
 
     @property
     def plain(self) -> bool:
@@ -78,7 +102,7 @@ def shape_records(entry: Entry, shapes: list[Shape]) -> tuple[dict[str, ShapeRec
             linked += [box for box in boxes if _is_part_of(shape, box)]
         attributes = entry.attributes(parts) | {other.name for other in linked if other}
         records[shape.where] = ShapeRecord(
-            node, shape, entry.control(node, parts), attributes, linked
+            node, shape, entry.control(node, parts), attributes, linked, entry.outline_type(node)
         )
     return records, any(entry.is_shape(node) and id(node) not in understood for node in nodes)
 

@@ -9,8 +9,9 @@ from defusedxml.ElementTree import fromstring
 from labelmend.core.parallel import prefetch
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Annotation, Labels, RawBox
+from labelmend.data.formats.object_shapes import RawShape
 from labelmend.data.formats.parsing import MalformedError, declared_size, number, xml_text
-from labelmend.data.formats.rotation import rotated_hull
+from labelmend.data.formats.rotation import rotated_corners, rotated_hull
 from labelmend.data.formats.source import Source, stem
 
 MASK_FOLDERS = {"SegmentationClass", "SegmentationObject"}
@@ -31,7 +32,8 @@ def parse_object(element: Element, where: str) -> RawBox:
     )
     difficult, degrees = _text(element, "difficult").lower() in ("1", "true"), _rotation(element)
     plain = not degrees and all(element.find(f"{{*}}{tag}") is None for tag in GEOMETRY_TAGS)
-    return RawBox(name, rotated_hull(xyxy, degrees), where, difficult, plain)
+    shape = RawShape([rotated_corners(xyxy, degrees)], oriented=True) if degrees else None
+    return RawBox(name, rotated_hull(xyxy, degrees), where, difficult, plain, shape)
 
 
 def _rotation(element: Element) -> float:

@@ -20,6 +20,8 @@ class Config:
     """Each class's index and name."""
     keypoints: bool = False
     """Whether the values that follow a box are keypoints."""
+    has_visibility: bool = True
+    """Whether each keypoint has a third value after its x and y."""
 
 
 def parse_yaml(text: str) -> Config | None:
@@ -35,7 +37,10 @@ def parse_yaml(text: str) -> Config | None:
     if not all(str(index).isdecimal() and isinstance(name, str) for index, name in pairs):
         raise MalformedError("names must be a list of names, or a map from index to name")
     indexed = sorted((int(index), name.strip()) for index, name in pairs)
-    return Config(tuple(indexed), "kpt_shape" in document)
+    shape = document.get("kpt_shape")
+    return Config(
+        tuple(indexed), shape is not None, not isinstance(shape, list) or shape[1:] != ["2"]
+    )
 
 
 def read_config(source: Source, name: str) -> Config | None:

@@ -10,6 +10,7 @@ from labelmend.core.options import ExtraColumns
 from labelmend.core.parallel import prefetch
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Annotation, Labels, RawBox
+from labelmend.data.formats.object_shapes import RawShape, finite_rows, visible_keypoints
 from labelmend.data.formats.parsing import MalformedError, number
 from labelmend.data.formats.source import Source, name_key, stem
 from labelmend.data.formats.yolo.config import Config, config_for, is_name_file, read_configs
@@ -41,6 +42,18 @@ def parse_row(line: str, extra: ExtraColumns) -> tuple[int, tuple[float, ...]]:
         )
     xs, ys = values[::2], values[1::2]
     return int(index), (min(xs), min(ys), max(xs), max(ys))
+
+
+def _shape_in(line: str, extra: ExtraColumns, config: Config) -> RawShape | None:
+    """Return the polygon or the keypoints of a row that `parse_row` has read, if it has any."""
+    values = line.split()[1 : -1 if extra == "confidence" else None]
+    if len(values) < 6:
+        return None
+    if extra != "keypoints":
+        return RawShape([finite_rows(values, 2)])
+    points = values[4:]
+    columns = 3 if config.has_visibility and len(points) % 3 == 0 else 2
+    return None if len(points) % columns else RawShape(keypoints=visible_keypoints(points, columns))
 
 
 def label_paths(image: str) -> list[str]:
@@ -85,7 +98,7 @@ def _read_file(source: Source, file: str, config: Config, extra: ExtraColumns) -
             annotation.faults.append(("malformed_label", where, str(error)))
             continue
         if name := names.get(index) if names else str(index):
-            annotation.boxes.append(RawBox(name, xyxy, where))
+            annotation.boxes.append(RawBox(name, xyxy, where, shape=_shape_in(line, extra, config)))
         else:
             hint = "; do the ids start at 1 instead of 0?" if index == len(names) else ""
             annotation.faults.append(("unknown_class", where, f"class {index} has no name{hint}"))
