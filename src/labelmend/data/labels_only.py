@@ -20,6 +20,7 @@ from labelmend.data.formats.source import Source
 from labelmend.data.formats.splits import find_splits
 from labelmend.data.formats.table.metadata import read_metadata
 from labelmend.data.images import MAX_PIXELS, has_deep_pixels
+from labelmend.data.ingest.annotations import box_classes
 from labelmend.data.ingest.reading import add_labels, open_source, read_images
 from labelmend.data.large_images import FILE_BYTES
 from labelmend.storage.base import Store
@@ -51,8 +52,7 @@ def read_labels_only(store: Store, settings: Settings) -> tuple[Source, Dataset]
     """
     source = open_source(store)
     format_name, labels = read_labels(source, settings)
-    box_names = (box.name for annotation in labels.annotations.values() for box in annotation.boxes)
-    classes = list(dict.fromkeys([*labels.classes, *box_names]))
+    classes = box_classes(labels)
     dataset = Dataset(task=labels.task, format=format_name, classes=classes, samples=[])
     dataset.class_names_by_id = labels.class_names_by_id
     metadata = read_metadata(source, labels, settings)

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections import Counter
+from itertools import batched
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from PIL import Image
 from labelmend.core.dataset import UNLABELLED, MaskEncoding, Sample
 from labelmend.core.errors import LabelmendError
 from labelmend.core.hashing import digest
+from labelmend.data.image_types import type_by_signature
 from labelmend.data.images import UnreadableImageError, bands_of, decode, decoded, room_for
 from labelmend.data.large_images import row_bands
 from labelmend.storage.base import Store
@@ -20,6 +22,7 @@ Indices = NDArray[np.uint8]
 Values = NDArray[np.int32]
 """[height, width]: what a file holds. That is a number, a `colour`, or TRANSPARENT."""
 COLOURED = 1 << 24
+BLACK = COLOURED
 TRANSPARENT = -1
 IGNORED = 254
 """In `Mask.drawn`, a pixel that a person marked as one to leave unlabelled."""
@@ -35,27 +38,61 @@ def rgb(value: int) -> tuple[int, int, int]:
     return value >> 16 & 255, value >> 8 & 255, value & 255
 
 
-def values_of(content: bytes, coloured: bool) -> Values:
+def values_of(content: bytes, mask_encoding: MaskEncoding) -> Values:
     """Return the value of each pixel of a mask file.
 
     An RGB file whose visible pixels are all grey holds numbers, unless the dataset has a colour
-    map (`coloured`).
+    map. A palette file holds numbers, unless it uses the colours of that map.
 
     Raises:
-        UnreadableImageError: The file is no image, is a JPEG, or holds no whole numbers.
+        UnreadableImageError: The file is no image, or holds no whole numbers.
     """
     with decoded(content) as image:
-        if image.format in ("JPEG", "MPO"):
-            raise UnreadableImageError("JPEG blurs the classes of a mask; save it as PNG")
+        if is_jpeg(content) and not mask_encoding.coloured:
+            image = image.convert("L")
         values = np.empty((image.height, image.width), np.int32)
-        has_channels = len(image.getbands()) > 1
+        has_channels, palette = len(image.getbands()) > 1, palette_values(image, mask_encoding)
         for rows, band in bands_of(image):
-            values[rows] = _colours(band) if has_channels else _numbers(band)
+            numbers = _colours(band) if has_channels else _numbers(band)
+            values[rows] = numbers if palette is None else palette[numbers]
         bands = [values[rows] for rows in row_bands(*values.shape)]
-        if has_channels and not coloured and all(map(_is_grey, bands)):
+        if has_channels and not mask_encoding.coloured and all(map(_is_grey, bands)):
             for colours in bands:
                 colours[colours != TRANSPARENT] &= 255
+        for band_values in bands if mask_encoding.sharp_values else ():
+            _sharpen(band_values, mask_encoding.sharp_values)
         return values
+
+
+def is_jpeg(content: bytes) -> bool:
+    return type_by_signature(content) == "JPEG"
+
+
+def palette_values(image: Image.Image, mask_encoding: MaskEncoding) -> Values | None:
+    """Return the value of each entry of a palette whose colours are those of the dataset's classes.
+
+    The result is None for any other file. The entry 255 stays unlabelled unless it has a class.
+    """
+    if image.mode != "P" or not mask_encoding.coloured:
+        return None
+    channels = [*(image.getpalette() or ()), *[0] * 3 * 256][: 3 * 256]
+    colours = [colour(*entry) for entry in batched(channels, 3, strict=True)]
+    used = {colours[index] for index in np.flatnonzero(image.histogram()[:UNLABELLED])}
+    if mask_encoding.classes.keys().isdisjoint((used - {BLACK} or set(colours)) - {BLACK}):
+        return None
+    if colours[UNLABELLED] == BLACK or colours[UNLABELLED] not in mask_encoding.classes:
+        colours[UNLABELLED] = UNLABELLED
+    return np.array(colours, np.int32)
+
+
+def _sharpen(values: Values, sharp_values: list[int]) -> None:
+    """Replace each grey, or each colour, with the nearest of those that were meant."""
+    distinct, index = np.unique(values, return_inverse=True)
+    sharp, shifts = np.array(sharp_values), np.array([16, 8, 0])
+    differences = (distinct[:, None, None] >> shifts & 255) - (sharp[:, None] >> shifts & 255)
+    nearest = sharp[np.square(differences).sum(2).argmin(1)]
+    is_same_kind = distinct >= COLOURED if sharp[0] >= COLOURED else distinct >> 8 == 0
+    values[:] = np.where(is_same_kind, nearest, distinct)[index]
 
 
 def _numbers(image: Image.Image) -> Values:
@@ -101,6 +138,17 @@ def indices_of(values: Values, mask_encoding: MaskEncoding) -> Indices:
     return indices
 
 
+def read_indices(content: bytes, mask_encoding: MaskEncoding) -> Indices:
+    """Return the class of each pixel of a mask file. It raises what `values_of` does."""
+    return indices_of(values_of(content, mask_encoding), mask_encoding)
+
+
+def covered_by(part: Indices, mask_encoding: MaskEncoding) -> NDArray[np.bool_]:
+    """Return where a further file of a mask counts, which is where it is labelled and not black."""
+    blank = [mask_encoding.classes.get(value, UNLABELLED) for value in (0, BLACK)]
+    return ~np.isin(part, [UNLABELLED, *blank])
+
+
 def load(store: Store, mask_encoding: MaskEncoding, sample: Sample) -> Indices:
     """Return the sample's mask with its edits applied. With no mask, all is UNLABELLED.
 
@@ -114,7 +162,7 @@ def load(store: Store, mask_encoding: MaskEncoding, sample: Sample) -> Indices:
             indices = pixels_of(from_base64(mask.drawn))
             indices[indices == IGNORED] = UNLABELLED
         elif digest(content := store.read(sample.label_file)) == mask.digest:
-            indices = indices_of(values_of(content, mask_encoding.coloured), mask_encoding)
+            indices = read_indices(content, mask_encoding)
         else:
             raise LabelmendError(f"{sample.label_file} changed during the run; start it again")
         # Each edit refers to the given classes, so that two neighbours can swap theirs.

@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import pytest
 
 import box_formats
 from box_formats import CLASSES, Thing

@@ -7,7 +7,7 @@ from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.formats.folders.reader import COLUMN
 from labelmend.data.formats.labels import Column, Labels
-from labelmend.data.formats.masks.reader import mask_sets
+from labelmend.data.formats.masks.sets import mask_sets
 from labelmend.data.formats.registry import formats_for
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.yolo.config import is_name_file

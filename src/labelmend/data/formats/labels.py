@@ -94,6 +94,8 @@ class Annotation:
     """The place of those cells in the file."""
     annotator: str = ""
     """Who made the labels, in formats that record it."""
+    parts: list[str] = field(default_factory=list)
+    """Further mask files, whose objects are laid over those of `file`."""
 
     def agrees_with(self, other: Annotation) -> bool:
         """Return whether another file gives the image the same labels. Its columns may differ."""
@@ -131,6 +133,8 @@ class Labels:
     """Whether masks are to be painted from shapes, and not read from mask files."""
     colours: dict[int, str] = field(default_factory=dict)
     """The class of each colour in masks. It is empty for a colour that means unlabelled."""
+    index_of_value: dict[int, int] = field(default_factory=dict)
+    """The class index of each value in masks that is not its own index."""
 
     def report(self, kind: str, file: str, detail: str, where: str = "", image: str = "") -> None:
         """Add a lint finding."""

@@ -138,7 +138,7 @@ class Source:
             return (
                 not is_preview(image),
                 _is_in_usual_folder(image, near),
-                len(_words(folder) & _words(near)),
+                len(path_words(folder) & path_words(near)),
                 composed(stem(image)) == composed(path.stem),
             )
 
@@ -184,5 +184,6 @@ def _endings_to_try(path: PurePosixPath, label_file: str) -> list[Folders]:
 
 
 @lru_cache(maxsize=1 << 16)
-def _words(path: str) -> set[str]:
+def path_words(path: str) -> set[str]:
+    """Return the words in a path, in lower case."""
     return set(name_key(path).translate(str.maketrans("/_-.", "    ")).split())

@@ -1,12 +1,32 @@
 """Attach an image's annotation to its sample, and check each box against the image."""
 
-from labelmend.core.dataset import Box, Finding, Sample, Xyxy
-from labelmend.data.formats.labels import Annotation, RawBox
+from labelmend.core.dataset import Box, Dataset, Finding, Sample, Xyxy
+from labelmend.data.formats.labels import Annotation, Labels, RawBox
 from labelmend.data.formats.object_shapes import MALFORMED_SHAPE
 from labelmend.data.formats.parsing import MalformedError
+from labelmend.data.formats.tools.objects import IGNORED_LABEL
 
 MAX_OVERHANG = 0.1
 """A box may pass the image's edge by this share of the image, and is then clipped."""
+
+
+def box_classes(labels: Labels) -> list[str]:
+    """Return the classes that the label files declare or use. A region to ignore is of none."""
+    used = (box.name for annotation in labels.annotations.values() for box in annotation.boxes)
+    names = list(dict.fromkeys([*labels.classes, *used]))
+    return [name for name in names if name != IGNORED_LABEL] or names
+
+
+def use_crowds_if_alone(dataset: Dataset) -> None:
+    """Take COCO's crowds for objects if there is nothing else, as when CVAT exports masks."""
+    boxes = [box for sample in dataset.samples for box in sample.boxes]
+    if dataset.format == "coco" and boxes and all(box.ignore for box in boxes):
+        for box in boxes:
+            box.ignore = False
+        dataset.notes.append(
+            "Every annotation has iscrowd set, as when a tool exports masks, so each is audited as"
+            " one object. Where some have iscrowd 0, the others are regions to ignore."
+        )
 
 
 def attach_annotation(
@@ -26,7 +46,8 @@ def attach_annotation(
         except MalformedError as error:
             faults.append(("malformed_label", raw.where, str(error)))
             continue
-        box = Box(label=class_ids[raw.name], xyxy=xyxy, ignore=raw.ignore, where=raw.where)
+        label = class_ids.get(raw.name, 0)  # A region to ignore needs no class of its own.
+        box = Box(label=label, xyxy=xyxy, ignore=raw.ignore, where=raw.where)
         if raw.shape:
             raw.shape.attach_to(box, size if annotation.in_pixels else (1, 1))
         sample.boxes.append(box)

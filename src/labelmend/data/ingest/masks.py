@@ -1,33 +1,48 @@
-"""Read every mask once, and settle what its values stand for."""
+"""Read every mask, and give each sample its classes."""
 
 from collections import Counter
 from dataclasses import dataclass
+from heapq import nlargest
+from itertools import combinations
+
+import numpy as np
 
 from labelmend.core.dataset import UNLABELLED, Dataset, Finding, Mask, MaskEncoding, Sample
 from labelmend.core.errors import InputError
 from labelmend.core.hashing import digest
 from labelmend.core.parallel import prefetch
 from labelmend.core.progress import track
+from labelmend.data import mask_files
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source
 from labelmend.data.images import ImageLoader, UnreadableImageError, room_for
+from labelmend.data.ingest import blurred_masks
+from labelmend.data.ingest.mask_values import meanings_of, names_by_value
 from labelmend.data.ingest.scribbles import find_scribbled, note_gaps
 from labelmend.data.mask_edits import FULL, labelled_share
-from labelmend.data.mask_files import COLOURED, TRANSPARENT, count_values, rgb, values_of
+from labelmend.data.mask_files import BLACK, COLOURED, TRANSPARENT, count_values, rgb, values_of
 
-MAX_UNNAMED = 64
-"""More values than this, with no names for them, are taken for the shades of smoothed edges."""
+MAX_VALUES = 1024
+"""Only this many of a file's values are counted. One that has more is blurred, or is no mask."""
+BLURRED_BY_JPEG = "JPEG blurs the classes of a mask; save it as PNG"
 
 
 @dataclass(frozen=True)
 class _MaskFile:
     """What one readable mask file holds."""
 
-    sample: Sample
+    name: str
     digest: str
+    is_jpeg: bool
     counts: dict[int, int]
     """The number of pixels of each value."""
+    solid: dict[int, int]
+    """How many of those equal their neighbours."""
+
+
+_Masks = list[tuple[Sample, list[_MaskFile]]]
+"""Each sample whose mask is readable, with the files of that mask."""
 
 
 def add_masks(dataset: Dataset, labels: Labels, source: Source, unlabelled: str) -> None:
@@ -38,49 +53,127 @@ def add_masks(dataset: Dataset, labels: Labels, source: Source, unlabelled: str)
     Raises:
         InputError: The masks' values cannot be matched with classes, or there are too many.
     """
-    coloured, files = bool(labels.colours), []
-    samples = [sample for sample in dataset.samples if sample.label_file]
-    results = prefetch(lambda sample: _read_mask(sample, source, coloured), samples)
-    for result, sample in zip(track(results, "read masks", len(samples)), samples, strict=True):
-        if isinstance(result, Finding):
-            sample.damaged = True
-            dataset.lint.append(result)
-        else:
-            files.append(result)
-            source.digests[sample.label_file] = result.digest
+    named_colours = {value: 0 for value, name in labels.colours.items() if name}
+    encoding = MaskEncoding(classes=named_colours, coloured=bool(labels.colours))
+    masks = _read_masks(dataset, labels, source, encoding)
+    if sharp_values := _sharp_values(masks, labels):
+        encoding.sharp_values = sharp_values
+        masks = _read_masks(dataset, labels, source, encoding)
+        dataset.notes.append(
+            "The masks have blurred edges, so each pixel counts as the nearest of"
+            f" {', '.join(str(rgb(v) if v >= COLOURED else v) for v in sharp_values)}."
+        )
+    else:
+        masks = _without_blurred_jpegs(masks, dataset)
 
-    values = {value for file in files for value in file.counts} - {TRANSPARENT}
-    names, ignored = _name_values(values, labels, unlabelled)
-    dataset.classes = list(dict.fromkeys(names.values()))
+    values = {value for _, files in masks for file in files for value in file.counts}
+    meanings = meanings_of(values - {TRANSPARENT}, labels, unlabelled)
+    dataset.classes = list(dict.fromkeys(meanings.names.values()))
+    dataset.notes += meanings.notes
     if len(dataset.classes) >= UNLABELLED:
         raise InputError(f"masks can have at most {UNLABELLED - 1} classes")
-    classes = {value: dataset.classes.index(name) for value, name in names.items()}
-    dataset.mask_encoding = MaskEncoding(classes=classes, coloured=coloured)
-    for file in files:
-        pixels = Counter[int]()
-        for value in file.counts.keys() & classes.keys():
-            pixels[classes[value]] += file.counts[value]
-        file.sample.mask = Mask(digest=file.digest, pixels=dict(sorted(pixels.items())))
-        if unknown := file.counts.keys() - classes.keys() - ignored - {TRANSPARENT}:
-            file.sample.damaged = True
-            dataset.lint.append(_unknown_value(file.sample, min(unknown), len(names)))
+    classes = {value: dataset.classes.index(name) for value, name in meanings.names.items()}
+    dataset.mask_encoding = encoding.model_copy(update={"classes": classes})
+    for sample, files in masks:
+        source.digests |= {file.name: file.digest for file in files}
+        sample.mask = _mask_of(sample, files, source, dataset.mask_encoding)
+        used = {value for file in files for value in file.counts}
+        if unknown := used - classes.keys() - meanings.ignored - {TRANSPARENT}:
+            sample.damaged = True
+            dataset.lint.append(_unknown_value(sample, min(unknown), len(meanings.names)))
     _mark_scribbles(dataset, ImageLoader(source.store, dataset.deep_white))
     note_gaps(dataset)
 
 
-def _read_mask(sample: Sample, source: Source, coloured: bool) -> _MaskFile | Finding:
-    """Return what the sample's mask file holds, or a finding that says why it cannot be used."""
+def _read_masks(dataset: Dataset, labels: Labels, source: Source, encoding: MaskEncoding) -> _Masks:
+    """Read the masks of the undamaged samples. One that cannot be used damages its sample."""
+
+    def read(sample: Sample) -> list[_MaskFile | Finding]:
+        names = (sample.label_file, *labels.annotations[sample.image].parts)
+        return [_read_file(name, sample, source, encoding) for name in names]
+
+    samples, masks = [sample for sample in dataset.samples if sample.trainable], []
+    results = track(prefetch(read, samples), "read masks", len(samples))
+    for files, sample in zip(results, samples, strict=True):
+        if faults := [file for file in files if isinstance(file, Finding)]:
+            sample.damaged = True
+            dataset.lint += faults
+        else:
+            masks.append((sample, [file for file in files if isinstance(file, _MaskFile)]))
+    return masks
+
+
+def _read_file(
+    name: str, sample: Sample, source: Source, encoding: MaskEncoding
+) -> _MaskFile | Finding:
+    """Return what a mask file holds, or a finding that says why it cannot be used."""
+
+    def lint(kind: str, detail: str) -> Finding:
+        return Finding(image=sample.image, kind=kind, file=name, detail=detail)
+
     with room_for(sample):
         try:
-            content = source.read(sample.label_file)
-            values = values_of(content, coloured)
+            content = source.read(name)
+            values = values_of(content, encoding)
         except (UnreadableImageError, MalformedError) as error:
-            return _lint(sample, "malformed_label", str(error))
+            return lint("malformed_label", str(error))
         height, width = values.shape
         if (width, height) != (sample.width, sample.height):
             detail = f"the mask is {width}x{height}, the image {sample.width}x{sample.height}"
-            return _lint(sample, "size_mismatch", detail)
-        return _MaskFile(sample, digest(content), count_values(values))
+            return lint("size_mismatch", detail)
+        counts, is_jpeg = count_values(values), mask_files.is_jpeg(content)
+        solid = blurred_masks.count_solid(values) if len(counts) > 2 else counts
+        if is_jpeg and sum(solid.values()) < blurred_masks.MIN_SOLID_SHARE * values.size:
+            return lint("malformed_label", "it looks like a photo, and not like a mask")
+    counts = dict(nlargest(MAX_VALUES, counts.items(), key=lambda pair: pair[1]))
+    solid = {value: solid.get(value, 0) for value in counts}
+    return _MaskFile(name, digest(content), is_jpeg, counts, solid)
+
+
+def _sharp_values(masks: _Masks, labels: Labels) -> list[int]:
+    """Return the values that were meant, if the masks are blurred."""
+    files = [file for _, files in masks for file in files]
+    counts, solid = Counter[int](), Counter[int]()
+    for file in files:
+        counts.update(file.counts)
+        solid.update(file.solid)
+    if counts.keys() <= {*names_by_value(labels), *labels.index_of_value, UNLABELLED}:
+        return []
+    is_coloured = labels.colours and max(counts) >= COLOURED
+    colours = dict.fromkeys([BLACK, *labels.colours]) if is_coloured else {}
+    return blurred_masks.sharp_values(counts, solid, colours, all(file.is_jpeg for file in files))
+
+
+def _without_blurred_jpegs(masks: _Masks, dataset: Dataset) -> _Masks:
+    """Report the JPEG masks whose values lie too close together to be trusted."""
+    trusted = []
+    for sample, files in masks:
+        pairs = (pair for file in files if file.is_jpeg for pair in combinations(file.counts, 2))
+        if any(blurred_masks.distance(*pair) < blurred_masks.MIN_DISTANCE for pair in pairs):
+            sample.damaged = True
+            dataset.lint.append(_lint(sample, "malformed_label", BLURRED_BY_JPEG))
+        else:
+            trusted.append((sample, files))
+    return trusted
+
+
+def _mask_of(
+    sample: Sample, files: list[_MaskFile], source: Source, encoding: MaskEncoding
+) -> Mask:
+    """Describe a mask. One of several files is put together here, and kept with the sample."""
+    if len(files) == 1:
+        pixels = Counter[int]()
+        for value in files[0].counts.keys() & encoding.classes.keys():
+            pixels[encoding.classes[value]] += files[0].counts[value]
+        return Mask(digest=files[0].digest, pixels=dict(sorted(pixels.items())))
+    with room_for(sample):
+        parts = (mask_files.read_indices(source.read(file.name), encoding) for file in files)
+        whole = next(parts)
+        for part in parts:
+            np.copyto(whole, part, where=mask_files.covered_by(part, encoding))
+        counts, drawn = count_values(whole), mask_files.to_base64(whole)
+    counts.pop(UNLABELLED, None)
+    return Mask(digest=digest(drawn.encode()), pixels=counts, drawn=drawn)
 
 
 def _unknown_value(sample: Sample, value: int, named_values: int) -> Finding:
@@ -103,36 +196,3 @@ def _mark_scribbles(dataset: Dataset, image_loader: ImageLoader) -> None:
             to_examine.append(sample)
     for sample in find_scribbled(to_examine, dataset, image_loader):
         sample.scribbled = True
-
-
-def _name_values(
-    values: set[int], labels: Labels, unlabelled: str
-) -> tuple[dict[int, str], set[int]]:
-    """Return the class name of each value, and the values that mean unlabelled."""
-    colours = labels.colours
-    if not colours and any(value >= COLOURED for value in values):
-        raise InputError(
-            "the masks are in colour, so they need a labelmap.txt with a line such as"
-            " road:128,64,128 for each class"
-        )
-    names = {int(index): name for index, name in labels.class_names_by_id.get("", {}).items()}
-    names = names or {index: name for index, name in enumerate(colours.values()) if name}
-    # Nothing could be learned from scribbles of one class, so 0 and 255 are two classes.
-    if not unlabelled.isdecimal() and values == {0, UNLABELLED} and len(names) <= 2:
-        pair = ["background", *(names.values() or ["object"])][-2:]
-        return dict(zip((0, UNLABELLED), pair, strict=True)), set()
-
-    ignored = {UNLABELLED} if unlabelled == "auto" else set()
-    if unlabelled.isdecimal():
-        ignored = {int(unlabelled)}
-    if not names:
-        if len(values) > MAX_UNNAMED:
-            raise InputError(
-                f"the masks hold {len(values)} values, as if their edges were smoothed;"
-                " if all are classes, name them in classes.txt"
-            )
-        names = {value: str(value) for value in sorted(values)}
-    elif ignored == {0} and len(names) in values and min(names) == 0 and not colours:
-        names = {index + 1: name for index, name in names.items()}  # The ids start at 1.
-    ignored |= {value for value, name in colours.items() if not name}
-    return {v: name for v, name in (names | colours).items() if v not in ignored}, ignored

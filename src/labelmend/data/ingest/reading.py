@@ -20,7 +20,7 @@ from labelmend.data.formats.table.metadata import read_metadata
 from labelmend.data.groups import mark_duplicates
 from labelmend.data.held_out import mark_held_out
 from labelmend.data.images import Probe, UnreadableImageError, probe
-from labelmend.data.ingest.annotations import attach_annotation
+from labelmend.data.ingest.annotations import attach_annotation, box_classes, use_crowds_if_alone
 from labelmend.data.ingest.declared_classes import declared_classes
 from labelmend.data.ingest.heads import add_heads
 from labelmend.data.ingest.masks import add_masks
@@ -48,11 +48,10 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
     """
     source = open_source(store)
     format_name, labels = read_labels(source, settings)
-    box_names = (box.name for annotation in labels.annotations.values() for box in annotation.boxes)
     dataset = Dataset(
         task=labels.task,
         format=format_name,
-        classes=list(dict.fromkeys([*labels.classes, *box_names])),
+        classes=box_classes(labels),
         samples=[],
         class_names_by_id=labels.class_names_by_id,
         notes=labels.notes,
@@ -139,6 +138,7 @@ def add_labels(dataset: Dataset, labels: Labels, source: Source, settings: Setti
     for sample in dataset.samples:
         if annotation := labels.annotations.get(sample.image):
             dataset.lint += attach_annotation(annotation, sample, class_ids)
+    use_crowds_if_alone(dataset)
     mark_oriented_boxes(dataset)
     declared = declared_classes(source, labels)
     if labels.columns and dataset.samples:

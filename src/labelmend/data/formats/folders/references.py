@@ -35,9 +35,9 @@ class References:
 
     def follow(self, old: str, new: str) -> None:
         """Rename an image wherever it is named, or raise RefusedError and change nothing."""
-        lines = [(file, text, _renamed(text, old, new, file)) for file, text in self._lines[old]]
+        lines = [(file, text, renamed(text, old, new, file)) for file, text in self._lines[old]]
         cells = [
-            (sheet, row, _renamed(sheet.cell(row, sheet.image_key), old, new, sheet.file))
+            (sheet, row, renamed(sheet.cell(row, sheet.image_key), old, new, sheet.file))
             for sheet, row in self._rows[old]
         ]
         for file, text, new_text in lines:
@@ -60,7 +60,7 @@ class References:
         return files
 
 
-def _renamed(written: str, old: str, new: str, file: str) -> str:
+def renamed(written: str, old: str, new: str, file: str) -> str:
     """Return the new path as `written` spells the old: with its prefix, slashes and extension."""
     if suffix(written) not in EXTENSIONS:
         old, new = posixpath.splitext(old)[0], posixpath.splitext(new)[0]

@@ -6,15 +6,24 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from labelmend.core.dataset import MaskEncoding
+from labelmend.core.dataset import UNLABELLED, MaskEncoding
 from labelmend.data.formats.writer import RefusedError
 from labelmend.data.images import UnreadableImageError, decode
 from labelmend.data.large_images import row_bands
-from labelmend.data.mask_files import COLOURED, TRANSPARENT, Indices, Values, indices_of, values_of
+from labelmend.data.mask_files import (
+    COLOURED,
+    TRANSPARENT,
+    Indices,
+    Values,
+    palette_values,
+    read_indices,
+    rgb,
+)
 
 LOSSLESS: dict[str, dict[str, Any]] = {
     "AVIF": {"quality": 100, "subsampling": "4:4:4"},
     "GIF": {"optimize": False},  # optimising renumbers the palette
+    "JPEG": {"quality": 100, "subsampling": "4:4:4"},  # near enough for values that lie far apart
     "TIFF": {"compression": "tiff_adobe_deflate"},
     "WEBP": {"lossless": True, "exact": True, "method": 0},
 }
@@ -32,7 +41,7 @@ def encode_like(
     """
     content = _encode(example, mask_encoding, wanted, before)
     try:
-        read_back = indices_of(values_of(content, mask_encoding.coloured), mask_encoding)
+        read_back = read_indices(content, mask_encoding)
     except UnreadableImageError as error:
         raise RefusedError(f"the new mask could not be read back: {error}") from error
     if not np.array_equal(read_back, wanted):
@@ -48,10 +57,14 @@ def _encode(
     if getattr(image, "is_animated", False) and before is not None:
         raise RefusedError("the mask file has several pages, and the others would be lost")
     has_channels = len(image.getbands()) > 1
-    class_values = _class_values(mask_encoding, as_colours=has_channels and mask_encoding.coloured)
+    palette = palette_values(image, mask_encoding)
+    as_colours = palette is not None or (has_channels and mask_encoding.coloured)
+    class_values = _class_values(mask_encoding, as_colours)
     used = np.zeros(len(class_values), bool)
     for rows in row_bands(*wanted.shape):
         used[wanted[rows]] = True
+    if palette is not None:
+        class_values[used] = _palette_entries(image, palette, class_values[used])
     image = _widened(image, class_values[used])
     if before is None:
         image = image.crop((0, 0, wanted.shape[1], wanted.shape[0]))
@@ -59,8 +72,8 @@ def _encode(
         changed = None if before is None else Image.fromarray(wanted[rows] != before[rows])
         image.paste(_band(class_values[wanted[rows]], image.mode), (0, rows.start), changed)
     if image.mode == "P":  # a short palette would limit the bits of each index
-        palette = image.getpalette() or []
-        image.putpalette(palette + [i for i in range(len(palette) // 3, 256) for _ in "rgb"])
+        channels = image.getpalette() or []
+        image.putpalette(channels + [i for i in range(len(channels) // 3, 256) for _ in "rgb"])
     try:
         image.save(file := io.BytesIO(), file_format, **LOSSLESS.get(file_format, {}))
     except (OSError, ValueError) as error:
@@ -75,6 +88,21 @@ def _class_values(mask_encoding: MaskEncoding, as_colours: bool) -> Values:
         if (value >= COLOURED) == as_colours:
             values[label] = value
     return values
+
+
+def _palette_entries(image: Image.Image, palette: Values, colours: Values) -> list[int]:
+    """Return the index of each colour in the image's palette, which gains those that it lacks."""
+    channels = image.getpalette() or []
+    entries = {int(value): i for i, value in reversed([*enumerate(palette[: len(channels) // 3])])}
+    entries[TRANSPARENT] = UNLABELLED
+    free = (index for index in range(UNLABELLED) if not image.histogram()[index])
+    free = (index for index in free if palette[index] not in colours or 3 * index >= len(channels))
+    for value in (value for value in colours.tolist() if value not in entries):
+        entries[value] = index = next(free, UNLABELLED)
+        channels += [0] * (3 * index + 3 - len(channels))
+        channels[3 * index : 3 * index + 3] = rgb(value)
+    image.putpalette(channels)
+    return [entries[value] for value in colours.tolist()]
 
 
 def _widened(image: Image.Image, values: Values) -> Image.Image:

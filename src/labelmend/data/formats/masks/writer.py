@@ -4,14 +4,19 @@ import posixpath
 from collections import Counter
 from functools import cached_property
 
+import numpy as np
+
 from labelmend.core.dataset import Finding, Sample
 from labelmend.data import mask_files
 from labelmend.data.formats.changes_file import earlier_changes
+from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.masks.encoding import encode_like
-from labelmend.data.formats.masks.reader import ENDING
+from labelmend.data.formats.masks.names import Names, name_like
+from labelmend.data.formats.masks.reader import read
 from labelmend.data.formats.source import stem
 from labelmend.data.formats.writer import RefusedError, Writer
 from labelmend.data.mask_edits import fill_unlabelled, with_regions
+from labelmend.data.mask_files import Indices
 from labelmend.storage.stores import open_store
 
 CLASS_NAMES = "masks/classes.txt"
@@ -30,11 +35,35 @@ class MaskWriter(Writer):
             return self._beside_the_shapes(sample, mask)
         example = sample if sample.label_file else self._nearest_with_mask(sample)
         file = sample.label_file or self._file_like(sample, example)
-        before = given if sample.label_file else None
-        self.written[file] = encode_like(
-            store.read(example.label_file), mask_encoding, mask, before
-        )
+        if sample.mask and sample.mask.drawn:
+            self.written |= self._edited_parts(sample, given, mask)
+        else:
+            before = given if sample.label_file else None
+            content = store.read(example.label_file)
+            self.written[file] = encode_like(content, mask_encoding, mask, before)
         return file
+
+    def _edited_parts(self, sample: Sample, given: Indices, mask: Indices) -> dict[str, bytes]:
+        """Edit a mask of several files. A pixel changes in the first, and in any that covers it."""
+        mask_encoding, files = self.dataset.mask_encoding, {}
+        assert mask_encoding
+        for file in (sample.label_file, *self._labels.annotations[sample.image].parts):
+            content, changed = self.source.read(file), mask != given
+            before = mask_files.read_indices(content, mask_encoding)
+            if file != sample.label_file:
+                changed &= mask_files.covered_by(before, mask_encoding)
+            if changed.any():
+                wanted = np.where(changed, mask, before)
+                files[file] = encode_like(content, mask_encoding, wanted, before)
+        return files
+
+    @cached_property
+    def _labels(self) -> Labels:
+        return read(self.source, self.settings)
+
+    @cached_property
+    def _names(self) -> Names:
+        return Names(self.source.images)
 
     def _nearest_with_mask(self, sample: Sample) -> Sample:
         """Return the sample whose readable mask file a new one is modelled on."""
@@ -48,7 +77,7 @@ class MaskWriter(Writer):
     def _readable_by_folder(self) -> dict[str, Sample]:
         return {posixpath.dirname(s.image): s for s in self.dataset.samples if s.trainable}
 
-    def _beside_the_shapes(self, sample: Sample, mask: mask_files.Indices) -> str:
+    def _beside_the_shapes(self, sample: Sample, mask: Indices) -> str:
         """Write a PNG beside a tool's export, which keeps its strokes so that people can go on."""
         file = f"masks/{posixpath.splitext(sample.image.removeprefix('images/'))[0]}.png"
         if file in self.written or file in self._images:
@@ -84,8 +113,11 @@ class MaskWriter(Writer):
             masks = [renamed.get(part, part) for part in masks]
         elif folders[: len(near_folders)] == near_folders:
             masks += folders[len(near_folders) :]
-        ending = stem(near.label_file) != stem(near.image) and ENDING.search(stem(near.label_file))
-        name = stem(sample.image) + (ending[0] if ending else "")
+        core, near_core = (self._names.split(image)[0] for image in (sample.image, near.image))
+        if stem(near.image) in stem(near.label_file):
+            core, near_core = stem(sample.image), stem(near.image)
+        if not (name := name_like(core, near_core, stem(near.label_file))):
+            raise RefusedError(f"the name of its mask does not follow from {near.label_file}")
         file = posixpath.join(*masks, name + posixpath.splitext(near.label_file)[1])
         has_namesake = self._images_by_stem[posixpath.splitext(sample.image)[0].casefold()] > 1
         if file in self.source.sizes or file in self.written or has_namesake:

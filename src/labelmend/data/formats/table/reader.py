@@ -8,7 +8,7 @@ from labelmend.core.settings import Settings
 from labelmend.data.formats.folders import reader as folders
 from labelmend.data.formats.image_rows import ImageRow, image_rows
 from labelmend.data.formats.labels import Annotation, Column, Labels
-from labelmend.data.formats.masks.reader import mask_sets
+from labelmend.data.formats.masks.sets import mask_sets
 from labelmend.data.formats.sheet import IMAGE_COLUMNS, Row, Sheet, column_key
 from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.table import columns

@@ -1,9 +1,9 @@
 """Read and edit Label Studio's JSON export, whose coordinates are percentages."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +35,11 @@ GEOMETRY_KEYS = {"x", "points", "rle", "vertices"}
 LINK_KEYS = ("id", "parentID", "from_id", "to_id")
 DRAWING_TOOLS = ("rectangle", "polygon", "ellipse", "brush", "keypoint")
 """A project may draw with one of these controls, and name the region with a `labels` control."""
+CHOICES = ("choices", "taxonomy")
+ANSWERS = (*CHOICES, "textarea", "number", "rating", "datetime", "pairwise", "ranker")
+"""The results that answer a question about the image or a region, and mark no place."""
+CLASS_QUESTION = re.compile(r"label|class|categor|kind|type", re.IGNORECASE)
+TAXONOMY_STEP = " / "
 
 
 @dataclass
@@ -61,7 +66,8 @@ class Task(Entry):
 
     def annotations(self) -> list[Record]:
         """Return the annotations with the ground truth, or else the latest, at the end."""
-        kept = [a for a in self.task.get("annotations") or [] if not a.get("was_cancelled")]
+        stated = self.task.get("annotations") or self.task.get("completions")  # before version 1
+        kept = [a for a in stated or [] if not a.get("was_cancelled")]
         return sorted(kept, key=lambda a: (bool(a.get("ground_truth")), a.get("updated_at") or ""))
 
     def annotator(self) -> str:
@@ -87,7 +93,7 @@ class Task(Entry):
         return next(filter(None, sizes), None)
 
     def parse(self, node: Record) -> Shape | None:
-        if not node["type"].endswith("labels"):
+        if not node["type"].endswith("labels") and not self._names_its_region(node):
             return None
         value = node["value"]
         name = next(iter(value[node["type"]]), "")
@@ -96,10 +102,30 @@ class Task(Entry):
         if "rle" in value:
             return _brush(name, node)
         if not value.keys() & {"x", "y"}:
-            return None
+            raise MalformedError(f"results of the type {node['type']} are not understood")
         if not value.keys() & {"height", "radiusX"}:
             return Shape("points", name, points_of([(value["x"], value["y"])], 100))
         return _box_or_ellipse(name, node)
+
+    def _names_its_region(self, node: Record) -> bool:
+        """Return whether a result that is no label is the choice that gives a region its class.
+
+        Raises:
+            MalformedError: It is a region that nothing names, or of a type that is unknown.
+        """
+        kind = node["type"]
+        if kind == "relation" or (kind in ANSWERS and not self.is_shape(node)):
+            return False
+        parts = self.parts(node, self.nodes())
+        if any(part["type"].endswith("labels") for part in parts):
+            return False
+        if choices := [part for part in parts if part["type"] == "choices" and self.is_shape(part)]:
+            return node is min(choices, key=_likeness_to_a_class)
+        if kind in DRAWING_TOOLS:
+            raise MalformedError("the region has no label")
+        if kind not in ANSWERS:
+            raise MalformedError(f"results of the type {kind} are not understood")
+        return False
 
     def is_shape(self, node: Record) -> bool:
         return bool(GEOMETRY_KEYS.intersection(node.get("value") or ()))
@@ -124,10 +150,16 @@ class Task(Entry):
 
     def _choices(self) -> list[Record]:
         """Return the choices for the whole image. Those for a region also hold its geometry."""
-        return [n for n in self.nodes() if n.get("type") == "choices" and len(n["value"]) == 1]
+        return [n for n in self.nodes() if n.get("type") in CHOICES and len(n["value"]) == 1]
 
     def cells(self) -> dict[str, list[str]]:
-        return {str(n["from_name"]): [*map(str, n["value"]["choices"])] for n in self._choices()}
+        return {
+            str(node["from_name"]): [
+                TAXONOMY_STEP.join(choice) if isinstance(choice, list) else str(choice)
+                for choice in node["value"][node["type"]]
+            ]
+            for node in self._choices()
+        }
 
     def add(self, name: str, sample: Sample, kind: str = "rectanglelabels") -> Record:
         node: Record = {"type": kind, **self.document.control(kind), "value": {kind: [name]}}
@@ -185,9 +217,17 @@ class Task(Entry):
     def set_cell(self, column: str, names: list[str]) -> None:
         node = next((node for node in self._choices() if node["from_name"] == column), None)
         if not node:
-            node = {"type": "choices", **self.document.control("choices"), "from_name": column}
+            kind = "taxonomy" if column in self.document.taxonomies else "choices"
+            node = {"type": kind, **self.document.control(kind), "from_name": column}
             self.nodes().append(node)
-        node["value"] = {"choices": names}
+        paths = [name.split(TAXONOMY_STEP) for name in names]
+        node["value"] = {node["type"]: paths if node["type"] == "taxonomy" else names}
+
+
+def _likeness_to_a_class(choices: Record) -> tuple[bool, str]:
+    """Order a region's choices so that its class comes before attributes such as `occluded`."""
+    question = str(choices.get("from_name"))
+    return not CLASS_QUESTION.search(question), question
 
 
 def _brush(name: str, node: Record) -> Shape:
@@ -228,15 +268,35 @@ class LabelStudio(Document):
     def entries(self) -> list[Entry]:
         if any("annotation_id" in task and "data" not in task for task in self.records()):
             raise MalformedError("JSON-MIN is unsupported; export it from Label Studio as JSON")
-        return [Task(task, self) for task in self.records() if "data" in task]
+        return [Task(task, self) for task in self._tasks()]
+
+    def _tasks(self) -> list[Record]:
+        """Return the tasks. A target storage holds annotations instead, each with its task."""
+        tasks = []
+        for record in self.records():
+            if "data" in record:
+                tasks.append(record)
+            elif "result" in record and "task" in record and not record.get("was_cancelled"):
+                if not isinstance(record["task"], dict):
+                    raise MalformedError("its annotations name no image; export the tasks as JSON")
+                tasks.append(record["task"] | {"annotations": [record]})
+        return tasks
+
+    def _results(self) -> Iterator[Record]:
+        for task in self._tasks():
+            for annotation in task.get("annotations") or []:
+                yield from (n for n in annotation.get("result") or [] if isinstance(n, dict))
+
+    @cached_property
+    def taxonomies(self) -> set[str]:
+        """The names of the controls whose choices are paths in a tree."""
+        return {str(n.get("from_name")) for n in self._results() if n.get("type") == "taxonomy"}
 
     def control(self, kind: str) -> Record:
         """Return the names in the project's labelling config, from a result of this type."""
-        for task in self.records():
-            for annotation in task.get("annotations") or []:
-                for node in annotation.get("result") or []:
-                    if isinstance(node, dict) and node.get("type") == kind:
-                        return {key: node.get(key) for key in ("from_name", "to_name")}
+        for node in self._results():
+            if node.get("type") == kind:
+                return {key: node.get(key) for key in ("from_name", "to_name")}
         return {"from_name": "label", "to_name": "image"}
 
     def append(self, named: str, sample: Sample) -> Task:

@@ -6,14 +6,13 @@ from labelmend.core.dataset import TaskKind
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Annotation, Column, Fault, Labels, Shape
 from labelmend.data.formats.parsing import MalformedError
-from labelmend.data.formats.source import Source
+from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.tools.base import STRUCTURE_ERRORS, Document, Entry, describe_error
 from labelmend.data.formats.tools.objects import IGNORED_LABEL, boxes_of
 
 TAG_SEPARATOR = "|"
-UNSUPPORTED_SHAPES = (
-    "the image has only shapes that cannot be read as boxes, such as skeletons or unnamed regions"
-)
+UNSUPPORTED_SHAPES = "the image has only shapes that cannot be read as boxes, such as skeletons"
+ONLY_ANSWERS = "the export has no shapes, and answers such as text or ratings are not boxes"
 
 
 def matching_images(source: Source, names: list[str], file: str) -> list[str]:
@@ -25,7 +24,9 @@ def entries(
     tool: type[Document], source: Source, labels: Labels
 ) -> Iterator[tuple[str, Document, Entry]]:
     """Yield every entry that names an image of the dataset, with that image and its file."""
-    for file in source.with_suffix(tool.suffix):
+    # Label Studio may name the files in a target storage by their bare ids.
+    bare_ids = [f for f in source.with_suffix("") if tool.suffix == ".json" and stem(f).isdecimal()]
+    for file in (*source.with_suffix(tool.suffix), *bare_ids):
         try:
             if not (document := tool.parse_file(source, file)):
                 continue
@@ -43,6 +44,7 @@ def read_export(tool: type[Document], source: Source, settings: Settings) -> Lab
     labels = Labels()
     listed: list[tuple[str, Annotation]] = []
     unsupported: list[Annotation] = []
+    answered: list[Annotation] = []
     annotated_repeatedly = 0
     for image, document, entry in entries(tool, source, labels):
         annotation = Annotation(document.file, entry.in_pixels)
@@ -56,8 +58,8 @@ def read_export(tool: type[Document], source: Source, settings: Settings) -> Lab
             annotation.annotator = entry.annotator()
             annotation.shapes, annotation.faults = read_shapes(entry)
             annotation.boxes = boxes_of(annotation.shapes, entry.brushes_are_objects)
-            if not (annotation.shapes or annotation.faults) and _has_shape_nodes(entry):
-                unsupported.append(annotation)
+            if not (annotation.shapes or annotation.faults) and entry.nodes():
+                (unsupported if _has_shape_nodes(entry) else answered).append(annotation)
         except STRUCTURE_ERRORS as error:
             annotation.faults.append(("malformed_label", "", describe_error(error)))
         listed.append((image, annotation))
@@ -69,6 +71,9 @@ def read_export(tool: type[Document], source: Source, settings: Settings) -> Lab
         _drop_unrelated_brushes(annotations)
         for annotation in unsupported:
             annotation.faults.append(("malformed_label", "", UNSUPPORTED_SHAPES))
+        if not any(annotation.shapes for annotation in annotations):
+            for annotation in answered:
+                annotation.faults.append(("malformed_label", "", ONLY_ANSWERS))
     for image, annotation in listed:
         has_cells = bool(annotation.cells)
         _keep_labels_of(task, annotation)

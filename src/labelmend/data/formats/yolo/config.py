@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Any
 
 import yaml
 
+from labelmend.core.dataset import UNLABELLED
 from labelmend.core.errors import InputError
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source, stem, suffix
 
-NAME_FILES = ("classes.txt", "_classes.txt", "_darknet.labels")
+NAME_FILES = ("classes.txt", "_classes.txt", "class_names.txt", "_darknet.labels")
+IGNORED_INDEX = ("ignore_label", "", "null", "~")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Config:
     """Whether the values that follow a box are keypoints."""
     has_visibility: bool = True
     """Whether each keypoint has a third value after its x and y."""
+    mapping: tuple[tuple[int, int], ...] = ()
+    """Values in masks, each with the index of its class. That is 255 for a value to ignore."""
 
 
 def parse_yaml(text: str) -> Config | None:
@@ -38,9 +43,20 @@ def parse_yaml(text: str) -> Config | None:
         raise MalformedError("names must be a list of names, or a map from index to name")
     indexed = sorted((int(index), name.strip()) for index, name in pairs)
     shape = document.get("kpt_shape")
-    return Config(
-        tuple(indexed), shape is not None, not isinstance(shape, list) or shape[1:] != ["2"]
-    )
+    has_visibility = not isinstance(shape, list) or shape[1:] != ["2"]
+    mapping = _parse_mapping(document.get("label_mapping") or {})
+    return Config(tuple(indexed), shape is not None, has_visibility, mapping)
+
+
+def _parse_mapping(mapping: Any) -> tuple[tuple[int, int], ...]:
+    """Return the pairs of Ultralytics' `label_mapping`."""
+    try:
+        return tuple(
+            (int(value), UNLABELLED if index in IGNORED_INDEX else int(index))
+            for value, index in mapping.items()
+        )
+    except (AttributeError, TypeError, ValueError) as error:
+        raise MalformedError("label_mapping must map values to class indices") from error
 
 
 def read_config(source: Source, name: str) -> Config | None:

@@ -4,7 +4,9 @@ Ultralytics keeps them in `labels/` for the images in `images/`, and Darknet bes
 """
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import PurePosixPath
+from typing import Literal
 
 from labelmend.core.options import ExtraColumns
 from labelmend.core.parallel import prefetch
@@ -16,9 +18,13 @@ from labelmend.data.formats.source import Source, name_key, stem
 from labelmend.data.formats.yolo.config import Config, config_for, is_name_file, read_configs
 
 MAX_CLASSES = 100_000
+SAMPLED_FILES = 50
+"""About this many label files are read to tell what most rows hold."""
+Extra = ExtraColumns | Literal["track"]
+"""What follows a box. `track` is an id, which may come after a confidence."""
 
 
-def parse_row(line: str, extra: ExtraColumns) -> tuple[int, tuple[float, ...]]:
+def parse_row(line: str, extra: Extra) -> tuple[int, tuple[float, ...]]:
     """Return a row's class index, and the corners of its box or of the box around its polygon.
 
     Raises:
@@ -30,7 +36,8 @@ def parse_row(line: str, extra: ExtraColumns) -> tuple[int, tuple[float, ...]]:
     index, *values = map(number, cells)
     if not index.is_integer() or not 0 <= index < MAX_CLASSES:
         raise MalformedError(f"{cells[0]} is not a class index")
-    if len(values) == 4 or extra == "keypoints" or (extra == "confidence" and len(values) == 5):
+    longest_box = {"keypoints": len(values), "track": 6, "confidence": 5}.get(extra, 4)
+    if len(values) <= longest_box:
         x, y, width, height = values[:4]
         return int(index), (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
     if extra == "confidence":
@@ -44,16 +51,30 @@ def parse_row(line: str, extra: ExtraColumns) -> tuple[int, tuple[float, ...]]:
     return int(index), (min(xs), min(ys), max(xs), max(ys))
 
 
-def _shape_in(line: str, extra: ExtraColumns, config: Config) -> RawShape | None:
+def _shape_in(line: str, extra: Extra, config: Config) -> RawShape | None:
     """Return the polygon or the keypoints of a row that `parse_row` has read, if it has any."""
     values = line.split()[1 : -1 if extra == "confidence" else None]
-    if len(values) < 6:
+    if len(values) < (7 if extra == "track" else 6):
         return None
     if extra != "keypoints":
         return RawShape([finite_rows(values, 2)])
     points = values[4:]
     columns = 3 if config.has_visibility and len(points) % 3 == 0 else 2
     return None if len(points) % columns else RawShape(keypoints=visible_keypoints(points, columns))
+
+
+def has_track_ids(source: Source, files: list[str]) -> bool:
+    """Return whether most rows are boxes that end in an id, as Ultralytics' trackers save them.
+
+    A box with a confidence and an id is as long as a triangle, whose values are at most 1.
+    """
+    rows = []
+    for file in files[:: 1 + len(files) // SAMPLED_FILES]:
+        with suppress(MalformedError):
+            rows += filter(None, map(str.split, source.text(file).splitlines()))
+    with_id = [row for row in rows if len(row) in (6, 7) and row[-1].isdecimal()]
+    is_certain = any(len(row) == 6 or row[-1] not in ("0", "1") for row in with_id)
+    return is_certain and 2 * len(with_id) > len(rows)
 
 
 def label_paths(image: str) -> list[str]:
@@ -80,9 +101,9 @@ def _pair_with_images(source: Source, texts: list[str]) -> dict[str, str]:
     return pairs
 
 
-def _read_file(source: Source, file: str, config: Config, extra: ExtraColumns) -> Annotation:
+def _read_file(source: Source, file: str, config: Config, extra: Extra) -> Annotation:
     annotation, names = Annotation(file, in_pixels=False), dict(config.names)
-    extra = "keypoints" if config.keypoints and extra == "auto" else extra
+    extra = "keypoints" if config.keypoints and extra in ("auto", "track") else extra
     try:
         lines = source.text(file).splitlines()
     except MalformedError as error:
@@ -125,9 +146,12 @@ def read(source: Source, settings: Settings) -> Labels:
     if not pairs:
         return labels
     configs = read_configs(source)
+    extra: Extra = settings.extra_columns
+    if extra == "auto" and has_track_ids(source, list(pairs.values())):
+        extra = "track"
 
     def annotate(file: str) -> Annotation:
-        return _read_file(source, file, config_for(file, configs), settings.extra_columns)
+        return _read_file(source, file, config_for(file, configs), extra)
 
     labels.annotations = dict(zip(pairs, prefetch(annotate, pairs.values()), strict=True))
     labels.classes = [name for config in configs.values() for _, name in config.names if name]

@@ -75,10 +75,10 @@ def _relocate(data: DataFile, dataset: Dataset, files: dict[str, str]) -> None:
 
     unchanged = all(key in data.values and data.stated(key) == paths[key] for key in paths)
     if not (unchanged and DROPPED_KEYS.isdisjoint(data.values)):
-        files[data.name] = _with_paths(data, {key: paths[key] for key in (*REQUIRED_KEYS, *paths)})
+        files[data.name] = with_paths(data, {key: paths[key] for key in (*REQUIRED_KEYS, *paths)})
 
 
-def _with_paths(data: DataFile, paths: dict[str, list[str]]) -> str:
+def with_paths(data: DataFile, paths: dict[str, list[str]]) -> str:
     """Return the file's text with these paths first, and its other values as they were written."""
     values = {key: v if len(v) > 1 else next(iter(v), None) for key, v in paths.items()}
     root: Any = yaml.compose(yaml.safe_dump(values, sort_keys=False), yaml.SafeLoader)
