@@ -57,7 +57,8 @@ def keywords() -> str:
     """Return a module with a TypedDict for each verb."""
     text = KEYWORDS_HEADER
     for verb, options in OPTIONS_BY_VERB.items():
-        text += f"\n\nclass {verb.title().replace(' ', '')}Keywords(TypedDict, total=False):\n"
+        title = "".join(filter(str.isalpha, verb.title()))
+        text += f"\n\nclass {title}Keywords(TypedDict, total=False):\n"
         for name, field in options.model_fields.items():
             text += f"    {name}: {keyword_type(name, field)}\n"
     return text

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from labelmend.api.cache import cache
 from labelmend.api.cluster import doctor, submit
 from labelmend.api.labels import audit, check, demo, mend, predict, select
+from labelmend.api.models import export_model, load_model
 from labelmend.api.review import apply, export, push_kili, review
 from labelmend.core.errors import InputError, LabelmendError
 
@@ -22,6 +23,8 @@ __all__ = [
     "demo",
     "doctor",
     "export",
+    "export_model",
+    "load_model",
     "mend",
     "predict",
     "push_kili",

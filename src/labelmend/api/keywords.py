@@ -171,6 +171,15 @@ class PredictKeywords(TypedDict, total=False):
     cache: Address
 
 
+class LoadModelKeywords(TypedDict, total=False):
+    endpoint: str
+    min_confidence: float
+
+
+class ExportModelKeywords(TypedDict, total=False):
+    endpoint: str
+
+
 class ReviewKeywords(TypedDict, total=False):
     endpoint: str
     data: Address

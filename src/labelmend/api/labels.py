@@ -154,7 +154,7 @@ def predict(
 
     Args:
         model: The `model/` folder, or the results that hold it.
-        images: A folder, a zip or an `s3://` address. Every image in it is labelled.
+        images: One image, or a folder, a zip or an `s3://` address. Every image in it is labelled.
         out: Where `predictions.csv`, `summary.json` and any `masks/` are written.
         **options: The options of `labelmend predict`, such as `min_confidence`.
 

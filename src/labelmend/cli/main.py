@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from labelmend.api import labels
+from labelmend.api import labels, models
 from labelmend.api import review as reviewing
 from labelmend.api.cache import cache as inspect_cache
 from labelmend.cli import cluster
 from labelmend.cli.options import described, with_options
 from labelmend.core.errors import InputError, exit_on_error
-from labelmend.core.options import Tool
+from labelmend.core.options import ModelFormat, Tool
 
 if TYPE_CHECKING:
     from labelmend.report.apply_summary import ApplySummary
@@ -35,6 +35,7 @@ push = typer.Typer(help="Send a ranking to a labelling tool's queue.", no_args_i
 app.add_typer(push, name="push")
 Results = Annotated[str, Argument(help="The results of audit, mend or select.")]
 Data = Annotated[str, Argument(help="The dataset: a folder, a zip or an s3:// address.")]
+Model = Annotated[str, Argument(help="The model/ folder that mend or select wrote.")]
 Out = Annotated[str, Option(help="Where results go: a folder or an s3:// address.")]
 MoreDecisions = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
 """An option takes one value, so the files after the first arrive as arguments."""
@@ -73,8 +74,8 @@ def select(
 @app.command()
 @with_options("predict")
 def predict(
-    model: Annotated[str, Argument(help="The model/ folder that mend wrote.")],
-    images: Annotated[str, Argument(help="A folder or an s3:// address with images.")],
+    model: Model,
+    images: Annotated[str, Argument(help="An image, or a folder, zip or s3:// address of them.")],
     out: Out,
     **options: Any,
 ) -> None:
@@ -84,6 +85,18 @@ def predict(
     if summary.unreadable_images:
         print(f"Unreadable images, listed in summary.json: {len(summary.unreadable_images)}.")
     print(f"Predictions: {out.rstrip('/')}/predictions.csv")
+
+
+@app.command()
+@with_options("export-model")
+def export_model(
+    model: Model,
+    out: Out,
+    to: Annotated[ModelFormat, Option(help="The format.")] = "onnx",
+    **options: Any,
+) -> None:
+    """Write a saved model as one file that runs on ONNX Runtime alone, with an example."""
+    print(*models.export_model(model, out, to=to, **options), sep="\n")
 
 
 @app.command()

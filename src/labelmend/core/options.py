@@ -27,6 +27,7 @@ Strategy = Literal["auto", "loss", "margin", "random"]
 Imbalance = Literal["auto", "none", "weights", "undersample", "augment"]
 TaskName = Literal["auto", "boxes", "classes", "masks"]
 Tool = Literal["label-studio", "cvat", "fiftyone"]
+ModelFormat = Literal["onnx"]
 Regularizer = Literal["none", "ncut", "crf", "kernel-cut"]
 MethodName = Literal["auto", "dual", "anti-curriculum", "teacher-student", "negative"]
 ScoreName = Literal["tide", "map"]
@@ -37,6 +38,7 @@ HeldOut = Literal["keep", "mend", "none"]
 
 BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 IMAGE_SIZE = 640
+MIN_BOX_CONFIDENCE = 0.01
 AUTO = -1
 """The value of `tune_blocks` that stands for "auto"."""
 DECISIONS_HELP = (
@@ -259,6 +261,17 @@ class AuditOptions(TrainingOptions):
         return pattern
 
 
+class SplitOptions(ReadingOptions):
+    """The options of `split`."""
+
+    val: float = option(0.1, "The share of the labelled images for validation.", ge=0, le=0.9)
+    test: float = option(0.1, "The share of the labelled images for testing.", ge=0, le=0.9)
+    group: str = option(
+        "", "Images that must share a split: a CSV column, or a regular expression for their paths."
+    )
+    seed: int = option(0, "The same seed gives the same result.", ge=0, lt=2**31)
+
+
 class MendOptions(AuditOptions):
     """The options of `mend`."""
 
@@ -286,10 +299,17 @@ class SelectOptions(TrainingOptions):
     start_from: str = option("", "A model that was saved on a similar dataset.", path=True)
 
 
-class PredictOptions(EndpointOptions):
+class ModelOptions(EndpointOptions):
+    """The options of `load_model`."""
+
+    min_confidence: float = option(
+        MIN_BOX_CONFIDENCE, "Boxes with a lower confidence are left out.", ge=0, le=1
+    )
+
+
+class PredictOptions(ModelOptions):
     """The options of `predict`."""
 
-    min_confidence: float = option(0.01, "Boxes with a lower confidence are left out.", ge=0, le=1)
     cache: str = option(
         "", "Keep the images' features here for the next run. Default: keep none.", path=True
     )
@@ -357,6 +377,8 @@ OPTIONS_BY_VERB: dict[str, type[BaseOptions]] = {
     "mend": MendOptions,
     "select": SelectOptions,
     "predict": PredictOptions,
+    "load_model": ModelOptions,
+    "export-model": EndpointOptions,
     "review": ReviewOptions,
     "apply": ApplyOptions,
     "export": ExportOptions,

@@ -13,6 +13,8 @@ from labelmend.core.options import (
     ExportOptions,
     KiliOptions,
     MendOptions,
+    ModelFormat,
+    ModelOptions,
     PredictOptions,
     SelectOptions,
     Tool,
@@ -90,6 +92,20 @@ class PredictSettings(PredictOptions, InputOutput):
     """Everything that decides one run of `predict`."""
 
     model: str
+
+
+class LoadModelSettings(ModelOptions):
+    """Everything that decides one call of `load_model`."""
+
+    model: str
+
+
+class ExportModelSettings(EndpointOptions):
+    """Everything that decides one run of `export-model`."""
+
+    model: str
+    to: ModelFormat
+    out: str
 
 
 class ExportSettings(ExportOptions):

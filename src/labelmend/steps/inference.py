@@ -9,14 +9,17 @@ from labelmend.core.dataset import Dataset
 from labelmend.core.errors import InputError, LabelmendError
 from labelmend.core.predictions import ImagePrediction
 from labelmend.core.settings import PredictSettings
-from labelmend.data.images import ImageLoader
+from labelmend.data.containers import Joined
+from labelmend.data.formats.source import suffix
+from labelmend.data.images import EXTENSIONS, ImageLoader
 from labelmend.data.ingest.reading import open_source, read_images
 from labelmend.models import saved
 from labelmend.models.features import FeatureStore
 from labelmend.report.prediction_summary import PredictionSummary
 from labelmend.steps.files import Step
+from labelmend.storage.base import Store
 from labelmend.storage.output import open_results
-from labelmend.storage.stores import open_outside, open_store
+from labelmend.storage.stores import locate, open_outside, open_store
 from labelmend.tasks.labels import labels_for
 from labelmend.tasks.registry import predictor_for
 
@@ -34,6 +37,16 @@ class _ShardPredictions(BaseModel):
     predictions: dict[str, ImagePrediction]
 
 
+def _open_images(step: Step, settings: PredictSettings) -> Store:
+    """Open the images to label. A single file is a dataset of one image, under its own name."""
+    if suffix(settings.data) in EXTENSIONS:
+        folder, name = locate(settings.data, settings.endpoint)
+        if folder.exists(name):
+            step.stores.opened.append(image := Joined(folder, name, None))
+            return image
+    return step.stores.open_data(settings.data, settings.endpoint)
+
+
 def find_images(settings: PredictSettings, job: Path, dry_run: bool = False) -> None:
     """List the images, check the model and the options, and write the job for the later steps.
 
@@ -47,7 +60,7 @@ def find_images(settings: PredictSettings, job: Path, dry_run: bool = False) -> 
         InputError: The model or `--out` cannot be used, or no image is readable.
     """
     step = Step("ingest")
-    data = step.stores.open_data(settings.data, settings.endpoint)
+    data = _open_images(step, settings)
     if settings.cache:
         open_outside(data, "the cache", settings.cache, settings.endpoint)
     card, weights = saved.load(settings.model, settings.endpoint)
@@ -75,9 +88,7 @@ def detect(job: Path, shard: int, output: Path) -> None:
     if card.weights_digest != request.model_digest:
         raise LabelmendError(f"{settings.model} changed during the run; start it again")
     predictor = predictor_for(card)
-    image_loader = ImageLoader(
-        step.stores.open_data(settings.data, settings.endpoint), images.deep_white
-    )
+    image_loader = ImageLoader(_open_images(step, settings), images.deep_white)
     samples = [sample for sample in images.samples if sample.shard(settings.shards) == shard]
     predictions = {}
     for first in range(0, len(samples), IMAGES_AT_ONCE):
