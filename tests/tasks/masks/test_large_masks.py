@@ -27,7 +27,7 @@ def mask():
 
 OPERATIONS = {
     "read": lambda mask: mask_files.indices_of(
-        mask_files.values_of(mask_files.png(mask), False), CODING
+        mask_files.values_of(mask_files.png(mask), CODING), CODING
     ),
     "count": lambda mask: list(mask_files.count_values(mask).items()),
     "write": lambda mask: list(encode_like(mask_files.png(mask), CODING, mask[::-1], mask)),
