@@ -10,7 +10,7 @@ from labelmend import InputError
 from labelmend.core.dataset import Dataset
 from labelmend.core.settings import Settings
 from labelmend.data.folds import assign_folds, require_splittable
-from labelmend.data.groups import find_groups
+from labelmend.data.groups import find_groups, mark_duplicates
 from support import encoded, picture, sample
 
 
@@ -35,7 +35,9 @@ def test_duplicates_are_grouped_and_others_are_not():
         sample(f"t{i}.jpg", content=encoded(t, quality=60)) for i, t in enumerate(duplicates)
     ]
     samples += [sample("x/a_jpg.rf.01ab.jpg", 101), sample("y/a_jpg.rf.02cd.jpg", 102), *many(50)]
-    groups = find_groups(samples)
+    dataset, _ = arguments(samples)
+    mark_duplicates(dataset)
+    groups = find_groups(samples, "", dataset.similar_pairs)
     assert len(set(groups[:4])) == len(set(groups[4:6])) == 1
     assert len(set(groups)) == 52
 

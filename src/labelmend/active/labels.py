@@ -55,7 +55,7 @@ def labels_outside_calibration(dataset: Dataset, state: PoolState) -> dict[str, 
     samples, leaking = dataset.samples, np.zeros(len(dataset.samples), bool)
     members = np.flatnonzero(state.in_calibration_set).tolist()
     if members and state.volunteered.any():
-        duplicates, groups = DuplicateIndex(samples), {samples[row].group for row in members} - {""}
+        duplicates, groups = DuplicateIndex(dataset), {samples[row].group for row in members} - {""}
         for row in members:
             duplicates.add(row)
         for row in np.flatnonzero(state.volunteered).tolist():

@@ -94,7 +94,7 @@ def _ranking(
 
 def _choose(dataset: Dataset, state: PoolState, order: Iterator[int], count: int) -> list[int]:
     """Return the first `count` images to ask for, passing over near-duplicates of chosen ones."""
-    duplicates, chosen = DuplicateIndex(dataset.samples), list[int]()
+    duplicates, chosen = DuplicateIndex(dataset), list[int]()
     for row in np.flatnonzero(state.in_training_set).tolist():
         duplicates.add(row)
     for row in order:

@@ -85,6 +85,8 @@ class AuditResult(BaseModel):
     """For each head, the factor that calibrates the model's logits."""
     pseudo_labels: list[Finding] = []
     """The proposed labels of the images that the ranking leaves out."""
+    outliers: list[Finding] = []
+    """Lint about the images that are foreign to the dataset, the most foreign first."""
     files: dict[str, bytes] = {}
     """Result files that the task has made itself, by name."""
 

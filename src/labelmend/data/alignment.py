@@ -6,13 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import CubicSpline
 
+from labelmend.data.thumbnails import standardise
+
 Pictures = NDArray[np.float32]
 """Grey squares. The shape is [images, rows, columns]."""
+Previews = NDArray[np.uint8]
+"""The same, as they are stored."""
 Windows = NDArray[np.float32]
 """The shape is [images, 4]: the centre's x and y, the width and the height.
 
 They are fractions of the image's sides, and the centre is measured from that of the image.
 """
+WHOLE = (0, 0, 1, 1)
+COMPARED_SIDE = 14
 SUBPIXELS = 64
 ITERATIONS = 4
 MAX_STEP = 0.05
@@ -52,19 +58,35 @@ def align(pictures: Pictures, targets: Pictures, windows: Windows) -> Windows:
     Brightness and contrast may differ. The windows must be within about two pixels to begin with.
     """
     count, side, _ = targets.shape
-    targets, centres = _normalised(targets), cell_centres(side)
+    targets, centres = standardise(targets), cell_centres(side)
     along_y, along_x = np.gradient(targets * side, axis=(1, 2))
     # How the target changes with each of a window's values: [images, 4, pixels]
     jacobian = np.stack([along_x, along_y, along_x * centres, along_y * centres[:, None]], 1)
     jacobian = jacobian.reshape(count, 4, -1)
     inverse_hessian = np.linalg.inv(jacobian @ jacobian.mT + np.eye(4, dtype=np.float32))
     for _ in range(ITERATIONS):
-        residuals = targets - _normalised(cut_out(pictures, windows))
+        residuals = targets - standardise(cut_out(pictures, windows))
         steps = inverse_hessian @ (jacobian @ residuals.reshape(count, -1, 1))
         windows = windows + steps[..., 0].clip(-MAX_STEP, MAX_STEP) * np.tile(windows[:, 2:], 2)
     return windows
 
 
-def _normalised(pictures: Pictures) -> Pictures:
-    centred = pictures - pictures.mean((1, 2), keepdims=True)
-    return np.asarray(centred / (centred.std((1, 2), keepdims=True) + 1))
+def smoothing(side: int, cells: int, radius: float) -> NDArray[np.float32]:
+    """Return the matrix that blurs a row of `side` pixels, and samples it at `cells` places.
+
+    The blur is a triangle that reaches `radius` pixels to either side.
+    """
+    offsets = (cell_centres(cells)[:, None] - cell_centres(side)) * side
+    weights = (radius - np.abs(offsets)).clip(0)
+    return np.asarray(weights / weights.sum(1, keepdims=True))
+
+
+def aligned_distance(windows: Pictures, targets: Pictures) -> NDArray[np.float32]:
+    """Return the distance, as between thumbnails, from each window that was cut out to its target.
+
+    The cells are larger than a thumbnail's, because two previews never align exactly.
+    """
+    side = targets.shape[1]
+    shrink = smoothing(side, COMPARED_SIDE, side / COMPARED_SIDE)
+    first, second = (standardise(shrink @ pictures @ shrink.T) for pictures in (windows, targets))
+    return np.asarray(np.abs(first - second).max((1, 2)))

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,8 @@ from pydantic import BaseModel
 from labelmend.core.dataset import Dataset, Sample
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
-from labelmend.data.groups import find_groups, originals
+from labelmend.data.frames import natural_key
+from labelmend.data.groups import find_groups, numbered, originals
 
 MAX_IMBALANCE = 1.25
 """A fold may hold this many times its even share of a class's images before any are moved."""
@@ -27,6 +29,8 @@ class Folds(BaseModel):
     """In the order of the dataset's samples."""
     groups: int
     """How many groups the samples form."""
+    group: list[int] = []
+    """The number of each sample's group."""
     contiguous: bool = False
     """Whether there were too few groups, so that folds are runs of consecutive file names."""
 
@@ -64,13 +68,13 @@ def assign_folds(dataset: Dataset, settings: Settings) -> Folds:
     """
     samples, count = dataset.samples, settings.folds
     is_training = np.array([_is_training_sample(sample) for sample in samples])
+    keys = find_groups(samples, settings.group, dataset.similar_pairs)
+    groups, with_folds = np.array(keys), partial(Folds, groups=max(keys) + 1, group=numbered(keys))
     if not is_training.any():  # A run that starts from the names of the classes trains no fold.
-        return Folds(fold=[sample.shard(count) for sample in samples], groups=len(samples))
-    groups = np.array(find_groups(samples, settings.group))
+        return with_folds(fold=[samples[number - 1].shard(count) for number in numbered(keys)])
     sizes = np.bincount(groups[is_training])
     if np.count_nonzero(sizes) < count or sizes.max() > MAX_GROUP_SHARE * sizes.sum():
-        folds = _contiguous_folds(samples, is_training, count)
-        return Folds(fold=folds, groups=len(set(groups)), contiguous=True)
+        return with_folds(fold=_contiguous_folds(samples, is_training, count), contiguous=True)
 
     # Column 0 counts the images with any label, so that those are spread too.
     class_counts = np.zeros((groups.max() + 1, len(dataset.classes) + 1), np.int64)
@@ -80,7 +84,7 @@ def assign_folds(dataset: Dataset, settings: Settings) -> Folds:
     order = _shuffle_groups(samples, groups, settings.seed)
     fold_of_group = _balance_sizes(order, np.bincount(groups), count)
     _stratify(fold_of_group, order, class_counts, count)
-    return Folds(fold=fold_of_group[groups].tolist(), groups=len(class_counts))
+    return with_folds(fold=fold_of_group[groups].tolist())
 
 
 def _is_training_sample(sample: Sample) -> bool:
@@ -141,7 +145,7 @@ def _contiguous_folds(
     """
     original_of = originals(samples)
     labelled = {original_of[row] for row in np.flatnonzero(is_training)}
-    names = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), s.image) for s in samples]
+    names = [natural_key(sample.image) for sample in samples]
     in_name_order = (original for _, original in sorted(zip(names, original_of, strict=True)))
     fold_of_original, labelled_so_far = {}, 0
     for original in dict.fromkeys(in_name_order):

@@ -6,13 +6,15 @@ together. The numbers mean nothing else.
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from labelmend.core.dataset import Dataset, Sample
+from labelmend.data.appearance import previews_of
+from labelmend.data.crops import cropped_copies
+from labelmend.data.frames import neighbouring_frames
+from labelmend.data.pairs import Pairs, batches
 from labelmend.data.thumbnails import (
     NEAR_DUPLICATE_DISTANCE,
     distance,
@@ -40,7 +42,12 @@ class DuplicateIndex:
     same standardised thumbnail.
     """
 
-    def __init__(self, samples: list[Sample]) -> None:
+    def __init__(self, dataset: Dataset) -> None:
+        samples = dataset.samples
+        self._similar = defaultdict(list)
+        for first, second, _ in dataset.similar_pairs:
+            self._similar[first].append(second)
+            self._similar[second].append(first)
         thumbnails = thumbnails_of(samples)
         self._thumbnails = standardise(thumbnails)
         self._brightness = thumbnails.mean((1, 2))
@@ -58,6 +65,8 @@ class DuplicateIndex:
         if self._originals[row] in self._added_originals:
             return True
         same_light = abs(self._brightness - self._brightness[row]) < SAME_BRIGHTNESS
+        if (self._added & same_light)[self._similar.get(row, [])].any():
+            return True
         distances = distance(self._thumbnails[self._added & same_light], self._thumbnails[[row]])
         return bool((distances < NEAR_DUPLICATE_DISTANCE).any())
 
@@ -79,29 +88,58 @@ def group_keys(samples: list[Sample], pattern: str = "") -> list[int]:
     return [first_row.get(row, row) for row in range(len(samples))]
 
 
-def find_groups(samples: list[Sample], pattern: str = "") -> list[int]:
-    """Return a number for each sample, shared with its copies, near-duplicates and group."""
+def find_groups(
+    samples: list[Sample], pattern: str = "", similar_pairs: Iterable[tuple[int, int, float]] = ()
+) -> list[int]:
+    """Return a number for each sample, shared with its copies, its group and similar images."""
     members = enumerate(group_keys(samples, pattern))
-    pairs = [*_same_original(samples), *near_duplicates(samples), *members]
-    return _components(pairs, len(samples))
+    similar = ((first, second) for first, second, _ in similar_pairs)
+    return _components([*_same_original(samples), *similar, *members], len(samples))
+
+
+def duplicate_keys(dataset: Dataset) -> list[int]:
+    """Return what `find_groups` does, but without regard to the user's groups."""
+    similar = ((first, second) for first, second, _ in dataset.similar_pairs)
+    return _components([*_same_original(dataset.samples), *similar], len(dataset.samples))
+
+
+def numbered(keys: Sequence[Hashable]) -> list[int]:
+    """Return the number by which result files call each group: the place of its first image."""
+    return [first + 1 for first, _ in _same_key(keys)]
 
 
 def mark_duplicates(dataset: Dataset) -> None:
-    """Record in the dataset which of its images are copies of each other."""
-    dataset.copies = find_copies(dataset.samples) if dataset.samples else []
+    """Record in the dataset which images are copies, near-duplicates or neighbouring frames."""
+    if not (samples := dataset.samples):
+        return
+    pairs, previews = near_duplicates(samples), previews_of(samples)
+    dataset.copies = _find_copies(samples, pairs.where(pairs.distance < COPY_DISTANCE))
+    groups = pairs.components(len(samples))
+    names = [AUGMENTED_COPY.sub(r"\1", sample.image) for sample in samples]
+    pairs = Pairs.joined(
+        pairs, cropped_copies(previews, groups), neighbouring_frames(previews, names, groups)
+    )
+    _, splits = np.unique([sample.split for sample in samples], return_inverse=True)
+    dataset.similar_pairs = pairs.thinned(splits).tolist()
 
 
-def find_copies(samples: list[Sample]) -> list[list[int]]:
+def _find_copies(samples: list[Sample], close: Pairs) -> list[list[int]]:
     """Return the sets of rows that hold one picture, though perhaps at another size or quality."""
-    pairs = list(_same_key([sample.digest for sample in samples]))
-    for pair in near_duplicates(samples, COPY_DISTANCE):
-        first, second = thumbnails_of([samples[row] for row in pair])
-        if first.std() > MIN_CONTRAST and np.abs(first - second).max() <= COPY_GREY_LEVELS:
-            pairs.append(pair)
-    rows_by_picture = defaultdict(list)
-    for row, picture in enumerate(_components(pairs, len(samples))):
-        rows_by_picture[picture].append(row)
-    return [rows for rows in rows_by_picture.values() if len(rows) > 1]
+    pairs, thumbnails = list(_same_key([s.digest for s in samples])), thumbnails_of(samples)
+    for part in batches(len(close.first)):
+        first, second = close.first[part], close.second[part]
+        is_copy = np.abs(thumbnails[first] - thumbnails[second]).max((1, 2)) <= COPY_GREY_LEVELS
+        is_copy &= thumbnails[first].std((1, 2)) > MIN_CONTRAST
+        pairs += zip(first[is_copy].tolist(), second[is_copy].tolist(), strict=True)
+    return shared_keys(_components(pairs, len(samples)))
+
+
+def shared_keys(keys: Iterable[Hashable]) -> list[list[int]]:
+    """Return the rows of each key that several rows have."""
+    rows_by_key = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows_by_key[key].append(row)
+    return [rows for rows in rows_by_key.values() if len(rows) > 1]
 
 
 def _same_original(samples: list[Sample]) -> list[Pair]:
@@ -125,5 +163,8 @@ def _path_matches(pattern: re.Pattern[str], samples: list[Sample]) -> list[Hasha
 
 def _components(pairs: list[Pair], count: int) -> list[int]:
     """Return the connected component of each row, in the graph whose edges are `pairs`."""
-    graph = coo_array((np.ones(len(pairs)), np.array(pairs).T), shape=(count, count))
-    return [int(component) for component in connected_components(graph, directed=False)[1]]
+    first, second = np.array(pairs).T
+    components: list[int] = (
+        Pairs(first, second, np.zeros(len(pairs), "f")).components(count).tolist()
+    )
+    return components

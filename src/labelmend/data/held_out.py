@@ -17,6 +17,7 @@ FIXED_CAMERA_SHARE = 0.5
 """If a larger share of the training images looks like held-out ones, the camera may be fixed."""
 COPY_RATIO = 0.5
 """A copy is at most this share as far from its original as from any other held-out image."""
+BARELY_NEAR = 0.99 * NEAR_DUPLICATE_DISTANCE
 LEAKS_EVAL_SPLIT = "it is a copy, a near-duplicate or a group member of a validation or test image"
 MIN_TRAINING_SHARE = 0.1
 """A run stops if a smaller share of the training split is left to train on."""
@@ -48,7 +49,7 @@ def eval_splits(dataset: Dataset, settings: Settings) -> dict[str, list[Sample]]
     Left out are those that a model labelled, and the copies, near-duplicates and group members of
     images that are trained on or that are labelled in the training split.
     """
-    usable = _select(dataset.samples, _comparable(dataset.samples, settings))
+    usable = _select(dataset.samples, _comparable(dataset, settings))
     splits = {name: [s for s in usable if s.split == name] for name in ("val", "test")}
     return {name: split for name, split in splits.items() if any(s.class_ids for s in split)}
 
@@ -76,20 +77,21 @@ def _find_unlisted(dataset: Dataset, settings: Settings) -> Flags:
     return np.zeros_like(unlabelled)
 
 
-def _comparable(samples: list[Sample], settings: Settings) -> Flags:
+def _comparable(dataset: Dataset, settings: Settings) -> Flags:
+    samples = dataset.samples
     in_training = np.array(
         [not s.held_out or (s.split == "train" and bool(s.label_file)) for s in samples]
     )
     usable: Flags = ~in_training & [s.trainable and not s.model_labelled for s in samples]
     usable &= ~_share_a_key(originals(samples), in_training)
     usable &= ~_share_a_key(group_keys(samples, settings.group), in_training)
-    usable &= _distances(samples, usable, in_training)[:, 0] >= NEAR_DUPLICATE_DISTANCE
+    usable &= _distances(dataset, usable, in_training)[:, 0] >= NEAR_DUPLICATE_DISTANCE
     return usable
 
 
 def _note_left_out_of_comparison(dataset: Dataset, settings: Settings) -> None:
     labelled = sum(sample.trainable and sample.split != "train" for sample in dataset.samples)
-    if left_out := labelled - _comparable(dataset.samples, settings).sum():
+    if left_out := labelled - _comparable(dataset, settings).sum():
         dataset.notes.append(
             f"The comparison of models leaves out {left_out} of the {labelled} labelled validation"
             " and test images, because they are copies, near-duplicates or group members of"
@@ -137,7 +139,7 @@ def _find_leaks(dataset: Dataset, settings: Settings, in_eval_split: Flags) -> F
 
 def _find_look_alikes(dataset: Dataset, in_eval_split: Flags, needed: Flags) -> Flags:
     """Return which images of the training split are near-duplicates of held-out ones."""
-    nearest, second = _distances(dataset.samples, ~in_eval_split, in_eval_split).T
+    nearest, second = _distances(dataset, ~in_eval_split, in_eval_split).T
     alike: Flags = nearest < NEAR_DUPLICATE_DISTANCE
     if alike[needed].mean() <= FIXED_CAMERA_SHARE:
         return alike
@@ -156,13 +158,22 @@ def _share_a_key(keys: list[int], chosen: Flags) -> Flags:
     return np.isin(keys, np.array(keys)[chosen])
 
 
-def _distances(samples: list[Sample], queries: Flags, references: Flags) -> NDArray[np.float32]:
-    """Return `nearest_distances` with a row for each sample, which is infinite for non-queries."""
+def _distances(dataset: Dataset, queries: Flags, references: Flags) -> NDArray[np.float32]:
+    """Return `nearest_distances` with a row for each sample, which is infinite for non-queries.
+
+    A cropped copy of a reference, or a frame next to one, counts as its near-duplicate.
+    """
+    samples = dataset.samples
     distances = np.full((len(samples), 2), np.inf, np.float32)
     if queries.any() and references.any():
         distances[queries] = nearest_distances(
             _select(samples, queries), _select(samples, references)
         )
+    for first, second, distance in dataset.similar_pairs:
+        for query, reference in ((first, second), (second, first)):
+            nearest = distances[query, 0]
+            if queries[query] and references[reference] and nearest >= NEAR_DUPLICATE_DISTANCE:
+                distances[query] = min(distance, BARELY_NEAR), NEAR_DUPLICATE_DISTANCE
     return distances
 
 

@@ -6,21 +6,21 @@ compression or exposure.
 """
 
 import base64
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.fft import dctn
-from scipy.spatial import KDTree
 
 from labelmend.core.dataset import Sample
 from labelmend.data.images import FINGERPRINT_SIDE
+from labelmend.data.neighbours import Rows, nearest_neighbours
+from labelmend.data.pairs import Pairs, batches
 
 NEAR_DUPLICATE_DISTANCE = 0.3
 """Two images are near-duplicates below this distance, which is in standard deviations."""
 PAIR_CANDIDATES = 8
 REFERENCE_CANDIDATES = 32
-"""How many of an image's neighbours in the search tree are compared with it cell by cell."""
+"""How many of an image's nearest neighbours by search key are compared with it cell by cell."""
 Thumbnails = NDArray[np.float32]
 """The shape is [images, rows, columns]."""
 
@@ -44,20 +44,20 @@ def distance(first: Thumbnails, second: Thumbnails) -> NDArray[np.float32]:
     return np.asarray(np.minimum(direct, mirrored))
 
 
-def near_duplicates(
-    samples: list[Sample], within: float = NEAR_DUPLICATE_DISTANCE
-) -> Iterator[tuple[int, int]]:
-    """Yield the rows of pairs of images that are closer than `within`."""
-    thumbnails = standardise(thumbnails_of(samples))
-    keys = _search_keys(thumbnails)
-    _, neighbours = KDTree(keys).query(
-        keys, PAIR_CANDIDATES, distance_upper_bound=within * FINGERPRINT_SIDE / 2
+def near_duplicates(samples: list[Sample]) -> Pairs:
+    """Return pairs of near-duplicates. An image that has many is paired with its closest only."""
+    first_row: dict[str, int] = {}
+    firsts = np.array([first_row.setdefault(s.fingerprint, row) for row, s in enumerate(samples)])
+    repeats = np.flatnonzero(firsts != np.arange(len(samples)))
+    distinct = np.unique(firsts)
+    thumbnails = standardise(thumbnails_of([samples[row] for row in distinct]))
+    neighbours, distances = _closest(thumbnails, thumbnails, PAIR_CANDIDATES)
+    is_other = neighbours != np.arange(len(distinct))[:, None]
+    rows, ranks = np.nonzero(is_other & (distances < NEAR_DUPLICATE_DISTANCE))
+    return Pairs.joined(
+        Pairs(repeats, firsts[repeats], np.zeros(len(repeats), np.float32)),
+        Pairs(distinct[rows], distinct[neighbours[rows, ranks]], distances[rows, ranks]),
     )
-    for neighbour in neighbours.T:
-        # The tree marks a missing neighbour with the number of its points.
-        rows = np.flatnonzero((neighbour < len(samples)) & (neighbour != np.arange(len(samples))))
-        rows = rows[distance(thumbnails[rows], thumbnails[neighbour[rows]]) < within]
-        yield from zip(rows.tolist(), neighbour[rows].tolist(), strict=True)
 
 
 def nearest_distances(queries: list[Sample], references: list[Sample]) -> NDArray[np.float32]:
@@ -67,20 +67,28 @@ def nearest_distances(queries: list[Sample], references: list[Sample]) -> NDArra
     References with the same thumbnail count once.
     """
     distinct = list({sample.fingerprint: sample for sample in references}.values())
-    query_thumbnails = standardise(thumbnails_of(queries))
-    reference_thumbnails = standardise(thumbnails_of(distinct))
-    _, neighbours = KDTree(_search_keys(reference_thumbnails)).query(
-        _search_keys(query_thumbnails),
+    _, distances = _closest(
+        standardise(thumbnails_of(queries)),
+        standardise(thumbnails_of(distinct)),
         REFERENCE_CANDIDATES,
-        distance_upper_bound=NEAR_DUPLICATE_DISTANCE * FINGERPRINT_SIDE,
+    )
+    return np.sort(distances, axis=1)[:, :2]
+
+
+def _closest(
+    queries: Thumbnails, references: Thumbnails, count: int
+) -> tuple[Rows, NDArray[np.float32]]:
+    """Return the rows of the references that each query is probably closest to, and how close."""
+    neighbours, key_distances = nearest_neighbours(
+        _search_keys(queries), _search_keys(references), count
     )
     distances = np.full(neighbours.shape, np.inf, np.float32)
-    for rank, neighbour in enumerate(neighbours.T):
-        rows = np.flatnonzero(neighbour < len(distinct))
-        distances[rows, rank] = distance(
-            query_thumbnails[rows], reference_thumbnails[neighbour[rows]]
-        )
-    return np.sort(distances, axis=1)[:, :2]
+    # The keys of two near-duplicates cannot be further apart than this.
+    rows, ranks = np.nonzero(key_distances < NEAR_DUPLICATE_DISTANCE * FINGERPRINT_SIDE)
+    for part in batches(len(rows)):
+        cells = rows[part], ranks[part]
+        distances[cells] = distance(queries[rows[part]], references[neighbours[cells]])
+    return neighbours, distances
 
 
 def _search_keys(thumbnails: Thumbnails) -> NDArray[np.float32]:

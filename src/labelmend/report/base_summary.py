@@ -3,9 +3,14 @@
 import platform
 from abc import abstractmethod
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import BaseModel, Field
+
+from labelmend.report.data_frames import Rows, data_frame
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 FORMAT_VERSION = 1
 PACKAGES = ("labelmend", "torch", "timm", "numpy", "scipy", "scikit-learn", "pillow")
@@ -67,6 +72,25 @@ class BaseSummary(BaseModel):
     def count_tables(self) -> list[CountTable]:
         """Return the tables that Kubeflow shows below the sentences."""
         return []
+
+    def summary_tables(self) -> dict[str, Rows]:
+        """Return the rows of each table that lies within the summary, by the table's name."""
+        return {}
+
+    def table(self, name: str) -> DataFrame:
+        """Return a table of this summary, or a CSV file of this run, as a pandas `DataFrame`.
+
+        Args:
+            name: A key of `summary_tables()` such as "classes", or a file such as "ranking".
+
+        Raises:
+            InputError: The run has no such table, or pandas is not installed.
+
+        Example:
+            >>> labelmend.audit("my-dataset", out="audit").table("ranking").head(20)
+        """
+        settings = self.model_dump(include={"settings"})["settings"]
+        return data_frame(name, self.summary_tables(), settings["out"], settings["endpoint"])
 
     @property
     def gate_failure(self) -> str:

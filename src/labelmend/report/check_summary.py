@@ -2,6 +2,8 @@
 
 from labelmend.core.settings import Settings
 from labelmend.report.base_summary import BaseSummary
+from labelmend.report.data_frames import Rows
+from labelmend.report.duplicate_groups import DUPLICATES, duplicates_sentences
 
 
 class CheckSummary(BaseSummary):
@@ -15,6 +17,9 @@ class CheckSummary(BaseSummary):
     """The number of findings of each kind."""
     classes: dict[str, dict[str, int]]
     """For each class, the number of images in each split that have it."""
+    duplicate_images: int = 0
+    duplicate_groups: int = 0
+    """The numbers of images and of groups in `duplicates.csv`."""
     notes: list[str]
     settings: Settings
     dataset_digest: str
@@ -25,6 +30,7 @@ class CheckSummary(BaseSummary):
             f"{self.images} images ({self.format}, {self.task}),"
             f" {self.unlabelled_images} unlabelled.",
             f"Findings: {findings or 'none'}.",
+            *duplicates_sentences(self.duplicate_images, self.duplicate_groups),
         ]
         sizes = sorted((sum(by_split.values()), name) for name, by_split in self.classes.items())
         if sizes:
@@ -35,4 +41,11 @@ class CheckSummary(BaseSummary):
         return sentences + self.notes
 
     def addresses(self) -> dict[str, str]:
-        return {"Findings": f"{self.settings.out.rstrip('/')}/findings.csv"}
+        outputs = {"Findings": "findings.csv"}
+        if self.duplicate_groups:
+            outputs["Duplicates"] = DUPLICATES
+        return {title: f"{self.settings.out.rstrip('/')}/{name}" for title, name in outputs.items()}
+
+    def summary_tables(self) -> dict[str, Rows]:
+        splits = dict.fromkeys((split for counts in self.classes.values() for split in counts), 0)
+        return {"classes": [{"name": name} | splits | n for name, n in self.classes.items()]}

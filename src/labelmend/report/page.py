@@ -13,6 +13,7 @@ from labelmend.data.images import ImageLoader
 from labelmend.report.cards import (
     CARD_SIDE,
     GALLERY_SIDE,
+    TILE_SIDE,
     Card,
     FindingsByImage,
     Section,
@@ -20,6 +21,8 @@ from labelmend.report.cards import (
     thumbnail,
 )
 from labelmend.report.details import details_of
+from labelmend.report.duplicate_groups import duplicate_galleries, duplicate_groups
+from labelmend.report.error_rates import metadata_values
 from labelmend.report.front_end import script, templates
 from labelmend.report.items import Json, apply_command, item_of, page_config
 from labelmend.report.layers import class_colour, layers_of
@@ -35,6 +38,7 @@ CARD_ALLOWANCE = {"boxes": 1, "gallery": 2, "layers": 0.5}
 MAX_FINDINGS_PER_CARD = 12
 MAX_BOXES_PER_CARD = 300
 MAX_LINT_ROWS = 500
+MAX_OUTLIER_TILES = 60
 MIN_TILE_RANKS = 20
 """Galleries show this many of the worst images, even if those are not flagged."""
 CURVE_POINTS = 200
@@ -110,13 +114,27 @@ def render_report(
         script=script("report.js"),
         apply_command=apply_command(summary.settings, decisions.FILE),
         review_command=shlex.join(["labelmend", "review", summary.settings.out]),
-        lint=dataset.lint[:MAX_LINT_ROWS],
+        lint=(result.outliers + dataset.lint)[:MAX_LINT_ROWS],
+        rates_of=_rate_finder(summary, dataset),
+        duplicates=duplicate_galleries(duplicate_groups(dataset), image_loader, cache),
+        outliers=[
+            (finding, thumbnail(samples[finding.image], image_loader, cache, TILE_SIDE))
+            for finding in result.outliers[:MAX_OUTLIER_TILES]
+        ],
         threshold=result.threshold,
         max_findings=MAX_FINDINGS_PER_CARD,
         max_boxes=MAX_BOXES_PER_CARD,
         remaining=remaining,
         **sections,
     )
+
+
+def _rate_finder(summary: Summary, dataset: Dataset) -> Callable[[str], list[str]]:
+    """Return a function that lists the positions of the error rates that an image counts in."""
+    values, rates = metadata_values(dataset), list(enumerate(summary.error_rates))
+    return lambda image: [
+        str(position) for position, rate in rates if values[rate.column].get(image) == rate.value
+    ]
 
 
 def _items(cards: list[Card], dataset: Dataset) -> list[Json]:

@@ -17,7 +17,11 @@ from labelmend.core.results import (
 from labelmend.core.settings import Settings
 from labelmend.data.change_kinds import NEW_LABEL_KINDS
 from labelmend.data.folds import Folds
+from labelmend.data.groups import duplicate_keys, shared_keys
 from labelmend.report.base_summary import BaseSummary, CountTable, StepCost
+from labelmend.report.data_frames import Rows
+from labelmend.report.duplicate_groups import duplicates_sentences
+from labelmend.report.error_rates import ErrorRate, difference_sentences, error_rates
 from labelmend.report.history import RunDifference
 from labelmend.tasks.labels import labels_for
 
@@ -52,6 +56,9 @@ class Counts(BaseModel):
     lint: int
     findings: dict[str, int]
     """The number of findings of each kind, lint included."""
+    duplicate_images: int = 0
+    duplicate_groups: int = 0
+    """The numbers of images and of groups in `duplicates.csv`."""
     embedded_views: int = 0
     """The views that went through the backbone in this run, because they were not cached."""
     trained_models: int = 0
@@ -111,6 +118,8 @@ class Summary(BaseSummary):
     """How well the held-out predictions agree with the given labels."""
     classes: list[ClassQuality]
     noise: list[NoiseMatrix] = Field(default_factory=list)
+    error_rates: list[ErrorRate] = Field(default_factory=list)
+    """How often labels are wrong by annotator, by split and by each column of metadata."""
     mended: MendSummary | None = None
     settings: Settings
     dataset_digest: str
@@ -131,7 +140,7 @@ class Summary(BaseSummary):
 
     def all_notes(self) -> list[str]:
         """Return the patterns of error, the notes, and what has changed since the last run."""
-        notes = self.patterns + self.notes
+        notes = self.patterns + difference_sentences(self.error_rates) + self.notes
         if not self.since_last_run:
             return notes
         return [*notes, self.since_last_run.describe(self.estimated_errors)]
@@ -151,6 +160,7 @@ class Summary(BaseSummary):
             )
         else:
             sentences.append(f"Estimated share of wrong labels: {self.wrong_share:.1%}.")
+        sentences += duplicates_sentences(counts.duplicate_images, counts.duplicate_groups)
         sentences += self.all_notes()
         if self.mended:
             sentences += self.mended.sentences()
@@ -170,6 +180,18 @@ class Summary(BaseSummary):
 
     def count_tables(self) -> list[CountTable]:
         return [CountTable(("kind", "findings"), self.counts.findings)]
+
+    def summary_tables(self) -> dict[str, Rows]:
+        return {
+            "classes": [c.model_dump(exclude={"figures"}) | c.figures for c in self.classes],
+            "noise": [
+                {"head": matrix.head, "given_label": given, "true_label": true, "images": images}
+                for matrix in self.noise
+                for given, row in zip(matrix.classes, matrix.counts, strict=True)
+                for true, images in zip(matrix.classes, row, strict=True)
+            ],
+            "error_rates": [rate.model_dump() for rate in self.error_rates],
+        }
 
     def set_costs(self, costs: dict[str, StepCost]) -> None:
         super().set_costs(costs)
@@ -210,6 +232,7 @@ def summarise(
         quality=result.quality,
         classes=result.classes,
         noise=result.noise,
+        error_rates=error_rates(dataset, result),
         settings=settings,
         dataset_digest=dataset.digest(),
     )
@@ -217,6 +240,7 @@ def summarise(
 
 def _count(settings: Settings, dataset: Dataset, folds: Folds, result: AuditResult) -> Counts:
     likely_errors, samples = result.likely_errors(), dataset.samples
+    lint, duplicates = result.outliers + dataset.lint, shared_keys(duplicate_keys(dataset))
     return Counts(
         images=len(samples),
         unlabelled_images=sum(
@@ -229,8 +253,10 @@ def _count(settings: Settings, dataset: Dataset, folds: Folds, result: AuditResu
         images_per_fold=[folds.fold.count(fold) for fold in range(settings.folds)],
         images_per_split=Counter(sample.split for sample in samples),
         flagged_images=len({finding.image for finding in likely_errors}),
-        lint=len(dataset.lint),
-        findings=Counter(finding.kind for finding in likely_errors + dataset.lint),
+        lint=len(lint),
+        findings=Counter(finding.kind for finding in likely_errors + lint),
+        duplicate_images=sum(map(len, duplicates)),
+        duplicate_groups=len(duplicates),
     )
 
 

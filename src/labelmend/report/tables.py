@@ -2,12 +2,18 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 
 from labelmend.core.csv_cells import box_cells, path_cell, text_cell, to_csv
 from labelmend.core.dataset import Dataset, Finding, Sample
-from labelmend.core.results import AuditResult
+from labelmend.core.results import AuditResult, ImageScore
+from labelmend.data.folds import Folds
 from labelmend.data.formats.coco.segmentation import segmentation_fields
 
+RANKING_COLUMNS = (
+    *("rank", "image", "score", "reason", "errors_below"),
+    *("kind", "given_label", "proposed_label", "split", "fold", "group"),
+)
 FINDING_COLUMNS = (
     *("image", "kind", "score", "file", "where"),
     *("given_label", "given_x1", "given_y1", "given_x2", "given_y2"),
@@ -17,14 +23,29 @@ FINDING_COLUMNS = (
 CHANGE_COLUMNS = tuple("confidence" if name == "score" else name for name in FINDING_COLUMNS)
 
 
-def ranking_csv(result: AuditResult) -> str:
+def ranking_csv(result: AuditResult, dataset: Dataset, folds: Folds | None = None) -> str:
     """Return `ranking.csv`, which has one row for each image, worst first."""
-    remaining_errors = result.errors_below()[1:]
-    rows = (
-        (rank, path_cell(entry.image), f"{entry.score:.6f}", text_cell(entry.reason), f"{left:.2f}")
-        for rank, (entry, left) in enumerate(zip(result.ranking, remaining_errors, strict=True), 1)
-    )
-    return to_csv(("rank", "image", "score", "reason", "errors_below"), rows)
+    row_of = {sample.image: row for row, sample in enumerate(dataset.samples)}
+    outliers = {finding.image: finding for finding in result.outliers}
+
+    def cells(rank: int, entry: ImageScore, errors_below: float) -> list[object]:
+        row = row_of[entry.image]
+        sample, finding = (
+            dataset.samples[row],
+            next(iter(entry.findings), outliers.get(entry.image)),
+        )
+        kind, given, proposed = "", "", ""
+        if finding:
+            kind, given, proposed = finding.kind, finding.given_label, finding.proposed_label
+        if len(dataset.heads) == 1 and sample.labels:
+            given = dataset.heads[0].classes[sample.labels[0]]
+        return [
+            *(rank, path_cell(entry.image), f"{entry.score:.6f}", text_cell(entry.reason)),
+            *(f"{errors_below:.2f}", kind, text_cell(given), text_cell(proposed), sample.split),
+            *((folds.fold[row] + 1, folds.group[row]) if folds else ("", "")),
+        ]
+
+    return to_csv(RANKING_COLUMNS, map(cells, count(1), result.ranking, result.errors_below()[1:]))
 
 
 def picks_csv(picks: Iterable[tuple[str, str]]) -> str:

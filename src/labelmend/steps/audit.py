@@ -10,6 +10,7 @@ from labelmend.core.results import AuditResult
 from labelmend.core.settings import Settings
 from labelmend.data.folds import Folds, assign_folds, require_splittable
 from labelmend.data.ingest.reading import read_dataset
+from labelmend.data.lint import image_lint, rare_classes
 from labelmend.models import saved
 from labelmend.models.backbone import find_backbone
 from labelmend.report import history
@@ -52,6 +53,9 @@ def ingest(settings: Settings, manifest: Path, dry_run: bool = False) -> Manifes
         mirror.require_replaceable(data, settings)
     backbone = find_backbone(settings.backbone, settings.endpoint)
     dataset = read_dataset(data, settings)
+    dataset.lint += image_lint(dataset)
+    if settings.verb != "select" and dataset.has_labels:
+        dataset.lint += rare_classes(dataset)
     settings = settings.with_tune_blocks_for(
         sum(bool(sample.class_ids) for sample in dataset.samples)
     )
@@ -140,9 +144,10 @@ def publish(manifest: Path, folds: Path, result: Path, page: Path | None = None)
     """Write an audit's results to `--out`, and a copy of the report to `page` if that is given."""
     step = Step("publish")
     run, audit = step.open_run(manifest), step.parse(result, AuditResult)
-    with summary_with_history(run, step.parse(folds, Folds), audit) as summary:
-        features = run.features
-        files = result_files(summary, run.dataset, audit, features.image_loader, features.store)
+    assigned = step.parse(folds, Folds)
+    with summary_with_history(run, assigned, audit) as summary:
+        loader, cache = run.features.image_loader, run.features.store
+        files = result_files(summary, run.dataset, audit, loader, cache, folds=assigned)
         step.publish(run.out, files, summary, page)
     return summary
 

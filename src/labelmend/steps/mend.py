@@ -140,10 +140,10 @@ def publish_mended(
         rewritten.files[decisions.FILE] = kept
     write_copy = partial(mirror.write, source, dataset, rewritten, settings)
 
-    with summary_with_history(run, step.parse(folds, Folds), audit) as summary:
+    assigned = step.parse(folds, Folds)
+    with summary_with_history(run, assigned, audit) as summary:
         summary.mended = summarise_mending(decided, compared)
-        files = result_files(
-            summary, dataset, audit, run.features.image_loader, run.features.store, decided
-        )
+        loader, cache = run.features.image_loader, run.features.store
+        files = result_files(summary, dataset, audit, loader, cache, decided, assigned)
         step.publish(run.out, files | model_files, summary, page, write_copy)
     return summary

@@ -1,8 +1,9 @@
-// Show only the report's cards that have a finding of the chosen kind, and the chosen class.
+// Show only the report's cards that have a finding of the chosen kind, class and metadata.
 import { byId, counted, queryAll } from "./dom.js";
 
 const kindChoice = byId("kind", HTMLSelectElement);
 const classChoice = byId("class", HTMLSelectElement);
+const metadataChoice = byId("metadata", HTMLSelectElement);
 
 /**
  * Return whether a finding is what the filters ask for.
@@ -20,8 +21,11 @@ function applyFilters() {
   for (const card of queryAll("article")) {
     const kinds = queryAll("li", card).map((finding) => finding.dataset.kind);
     const classes = JSON.parse(card.dataset.classes ?? "[]");
+    const rates = (card.dataset.rates ?? "").split(" ");
     card.hidden = !(
-      [...kinds, ""].includes(kindChoice.value) && [...classes, ""].includes(classChoice.value)
+      [...kinds, ""].includes(kindChoice.value) &&
+      [...classes, ""].includes(classChoice.value) &&
+      [...rates, ""].includes(metadataChoice.value)
     );
     if (!card.hidden) images.add(card.dataset.row);
   }
@@ -32,8 +36,9 @@ function applyFilters() {
 }
 
 export function startFilters() {
-  kindChoice.addEventListener("change", applyFilters);
-  classChoice.addEventListener("change", applyFilters);
+  for (const choice of [kindChoice, classChoice, metadataChoice]) {
+    choice.addEventListener("change", applyFilters);
+  }
   // After the Back button, the browser restores the choices only once the page has loaded.
   addEventListener("pageshow", () => setTimeout(applyFilters));
   applyFilters();
