@@ -80,7 +80,7 @@ def make_results(data: Path, out: Path) -> None:
     summary = summarise("boxes", settings, dataset, Folds(fold=[], groups=1), result)
     out.mkdir()
     (out / "summary.json").write_text(summary.model_dump_json())
-    (out / "ranking.csv").write_text(ranking_csv(result), newline="")
+    (out / "ranking.csv").write_text(ranking_csv(result, dataset), newline="")
     (out / FILE).write_text(Proposals.of(result, None).model_dump_json())
 
 

@@ -32,6 +32,8 @@ EXPECTED_FINDINGS = {
         (kind, "val/small.png")
         for kind in ("split_leak", "conflicting_duplicate", "duplicate_image")
     ),
+    ("blurred_image", "train/big.jpg"),
+    ("blurred_image", "val/small.png"),
     ("rare_class", ""),
 }
 

@@ -164,7 +164,5 @@ def _path_matches(pattern: re.Pattern[str], samples: list[Sample]) -> list[Hasha
 def _components(pairs: list[Pair], count: int) -> list[int]:
     """Return the connected component of each row, in the graph whose edges are `pairs`."""
     first, second = np.array(pairs).T
-    components: list[int] = (
-        Pairs(first, second, np.zeros(len(pairs), "f")).components(count).tolist()
-    )
-    return components
+    graph = Pairs(first, second, np.zeros(len(pairs), np.float32))
+    return [int(component) for component in graph.components(count)]

@@ -18,7 +18,7 @@ from labelmend.core.results import AuditResult, ImageScore
 
 MAX_COLUMNS = 20
 MAX_VALUES = 50
-"""Of a column with more values, numbers are put into quartiles, and the commonest texts are kept."""
+"""Of a column with more values, numbers become quartiles, and the commonest texts are kept."""
 MIN_IMAGES = 5
 """A value with fewer judged images gets no rate."""
 TAIL = 0.025
@@ -144,11 +144,8 @@ def _in_quartiles(cells: dict[str, str]) -> dict[str, str]:
     except ValueError:
         return cells
     ends = np.unique(np.quantile(numbers, [0.25, 0.5, 0.75, 1], method="lower"))
-    quartiles = np.searchsorted(ends, numbers).tolist()
-    names = {
-        quartile: "{:.10g} to {:.10g}".format(
-            *np.sort(numbers[np.equal(quartiles, quartile)])[[0, -1]]
-        )
-        for quartile in set(quartiles)
-    }
+    quartiles, names = np.searchsorted(ends, numbers), {}
+    for quartile in np.unique(quartiles):
+        members = numbers[quartiles == quartile]
+        names[quartile] = f"{members.min():.10g} to {members.max():.10g}"
     return {image: names[quartile] for image, quartile in zip(cells, quartiles, strict=True)}
