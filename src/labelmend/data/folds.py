@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from labelmend.core.dataset import Dataset, Sample
+from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.frames import natural_key
@@ -31,6 +31,8 @@ class Folds(BaseModel):
     """How many groups the samples form."""
     group: list[int] = []
     """The number of each sample's group."""
+    outliers: list[Finding] = []
+    """The foreign images, which are found in the same step."""
     contiguous: bool = False
     """Whether there were too few groups, so that folds are runs of consecutive file names."""
 
@@ -43,11 +45,16 @@ class Folds(BaseModel):
         return [sample for sample, its in zip(samples, self.fold, strict=True) if its != fold]
 
 
+def require_group_matches(samples: list[Sample], group: str) -> None:
+    """Raise InputError if `--group` is given, and is neither a column nor matches any path."""
+    if group and not any(sample.group or re.search(group, sample.image) for sample in samples):
+        raise InputError(f"--group {group} is no column, and matches the path of no image")
+
+
 def require_splittable(dataset: Dataset, settings: Settings) -> None:
     """Raise InputError if `--group` matches nothing, or some fold would have no labelled image."""
     samples, count = dataset.samples, settings.folds
-    if settings.group and not any(s.group or re.search(settings.group, s.image) for s in samples):
-        raise InputError(f"--group {settings.group} is no column, and matches the path of no image")
+    require_group_matches(samples, settings.group)
     pairs = zip(originals(samples), samples, strict=True)
     distinct = len({original for original, sample in pairs if _is_training_sample(sample)})
     if distinct < count:
@@ -81,7 +88,7 @@ def assign_folds(dataset: Dataset, settings: Settings) -> Folds:
     for sample, group in zip(samples, groups, strict=True):
         if _is_training_sample(sample):
             class_counts[group, [0, *(label + 1 for label in sample.class_ids)]] += 1
-    order = _shuffle_groups(samples, groups, settings.seed)
+    order = shuffle_groups(samples, groups, settings.seed)
     fold_of_group = _balance_sizes(order, np.bincount(groups), count)
     _stratify(fold_of_group, order, class_counts, count)
     return with_folds(fold=fold_of_group[groups].tolist())
@@ -91,7 +98,7 @@ def _is_training_sample(sample: Sample) -> bool:
     return bool(sample.class_ids) and not sample.held_out
 
 
-def _shuffle_groups(samples: list[Sample], groups: Integers, seed: int) -> list[int]:
+def shuffle_groups(samples: list[Sample], groups: Integers, seed: int) -> list[int]:
     """Return the groups in an order that depends on pixels and the seed, not on labels or names."""
     keys = [hashlib.sha256(f"{seed} {sample.digest}".encode()).digest() for sample in samples]
     rows = sorted(range(len(samples)), key=keys.__getitem__)

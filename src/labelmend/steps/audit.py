@@ -23,6 +23,7 @@ from labelmend.review.journal import read_decisions
 from labelmend.steps import mirror
 from labelmend.steps.consulting import choose_opinions
 from labelmend.steps.files import Step
+from labelmend.steps.outliers import add_outliers, outliers_in, pack_vectors
 from labelmend.steps.run import Manifest, Run
 from labelmend.storage.base import Store
 from labelmend.storage.output import PROPOSED, open_results
@@ -90,22 +91,26 @@ def _read_decisions(data: Store, settings: Settings) -> list[decisions.Decision]
 
 
 def embed(manifest: Path, shard: int, receipt: Path) -> None:
-    """Store the features of every image in one shard. The receipt says that they are there."""
+    """Store the features of every image in one shard. The receipt has a vector for each."""
     step = Step(f"embed {shard}")
     run = step.open_run(manifest)
     samples = [s for s in run.dataset.samples if s.shard(run.settings.shards) == shard]
     run.embed(samples)
     if run.settings.verb == "select":
         vectors_of(run).embed(samples, run.features)
-    step.write(receipt, b"")
+        step.write(receipt, b"")
+    else:
+        step.write(receipt, pack_vectors(run, shard))
 
 
 def split_folds(manifest: Path, receipts: Iterable[Path], folds: Path) -> None:
-    """Assign the images to folds, once every shard has been embedded."""
+    """Assign the images to folds and find the foreign ones, once every shard is embedded."""
     step = Step("split_folds")
     run = step.open_run(manifest)
-    step.gather(receipts, run.settings.shards)
-    step.write(folds, assign_folds(run.dataset, run.settings))
+    outliers = outliers_in(run, step.gather(receipts, run.settings.shards))
+    assigned = assign_folds(run.dataset, run.settings)
+    assigned.outliers = outliers
+    step.write(folds, assigned)
 
 
 def train_fold(manifest: Path, folds: Path, fold: int, model: Path) -> None:
@@ -156,8 +161,10 @@ def publish(manifest: Path, folds: Path, result: Path, page: Path | None = None)
 def summary_with_history(run: Run, folds: Folds, audit: AuditResult) -> Iterator[Summary]:
     """Yield the run's summary, which includes what has changed since the last run on this dataset.
 
-    The block should publish the results. Only if it succeeds does this run become the last one.
+    The outliers are first added to `audit`. The block should publish the results. Only if it
+    succeeds does this run become the last one.
     """
+    add_outliers(audit, folds.outliers, run)
     summary = summarise(run.task.name, run.settings, run.dataset, folds, audit)
     if run.settings.verb == "audit":
         summary.notes += notes_on_answers(audit, run.review)

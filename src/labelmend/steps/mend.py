@@ -13,6 +13,7 @@ from labelmend.data.folds import Folds
 from labelmend.data.formats.changes_file import CHANGES, earlier_changes
 from labelmend.data.formats.source import Source
 from labelmend.data.held_out import LEAKS_EVAL_SPLIT, eval_splits
+from labelmend.data.outliers import FOREIGN
 from labelmend.data.provenance import ACCEPTED
 from labelmend.data.rewrite import rewrite
 from labelmend.models import saved
@@ -46,7 +47,10 @@ def retrain_folds(manifest: Path, folds: Path, audit_result: Path, second: Path)
     """
     step = Step("retrain_folds")
     run, audit = step.open_run(manifest), step.parse(audit_result, AuditResult)
-    step.write(second, run.task.rescore(audit, step.parse(folds, Folds), run))
+    assigned = step.parse(folds, Folds)
+    rescored = run.task.rescore(audit, assigned, run)
+    rescored.outliers = assigned.outliers
+    step.write(second, rescored)
 
 
 def pseudo_label(manifest: Path, audit_result: Path, mending: Path) -> None:
@@ -56,10 +60,11 @@ def pseudo_label(manifest: Path, audit_result: Path, mending: Path) -> None:
     settings = run.settings
     proposed = run.review.apply_to(run.task.propose(audit, settings.confidence), run.features.store)
     samples = {sample.image: sample for sample in run.dataset.samples}
+    foreign = {finding.image for finding in audit.outliers}
     allowed, for_review = [], list(proposed.for_review)
     for image, changes in by_image(proposed.changes).items():
         sample = samples[image]
-        causes = [_why_withheld(change, sample, settings.held_out) for change in changes]
+        causes = [_why_withheld(c, sample, settings.held_out, image in foreign) for c in changes]
         if not sample.label_file:  # A new label file says that there are no other objects.
             causes = [next(filter(None, causes), "")] * len(changes)
         for change, cause in zip(changes, causes, strict=True):
@@ -76,9 +81,11 @@ def pseudo_label(manifest: Path, audit_result: Path, mending: Path) -> None:
     step.write(mending, decided)
 
 
-def _why_withheld(change: Finding, sample: Sample, held_out: HeldOut) -> str:
-    """Return why a change to a held-out image must not be made, or "" if it may be."""
+def _why_withheld(change: Finding, sample: Sample, held_out: HeldOut, is_foreign: bool) -> str:
+    """Return why a change to a foreign or held-out image must not be made, or "" if it may be."""
     accepted = change.detail.startswith(ACCEPTED)
+    if is_foreign and not accepted:
+        return FOREIGN
     if not sample.held_out:
         return ""
     if sample.split != "train":
