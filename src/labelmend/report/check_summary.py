@@ -2,7 +2,7 @@
 
 from labelmend.core.settings import Settings
 from labelmend.report.base_summary import BaseSummary
-from labelmend.report.data_frames import Rows
+from labelmend.report.data_frames import Rows, class_count_rows
 from labelmend.report.duplicate_groups import DUPLICATES, duplicates_sentences
 
 
@@ -47,5 +47,4 @@ class CheckSummary(BaseSummary):
         return {title: f"{self.settings.out.rstrip('/')}/{name}" for title, name in outputs.items()}
 
     def summary_tables(self) -> dict[str, Rows]:
-        splits = dict.fromkeys((split for counts in self.classes.values() for split in counts), 0)
-        return {"classes": [{"name": name} | splits | n for name, n in self.classes.items()]}
+        return {"classes": class_count_rows(self.classes)}

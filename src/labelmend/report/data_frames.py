@@ -30,3 +30,9 @@ def data_frame(name: str, summary_tables: dict[str, Rows], out: str, endpoint: s
     content, as_text = io.BytesIO(results.read(file)), dict.fromkeys(TEXT_COLUMNS, str)
     # A class may be called NA or None, so only an empty cell is a missing value.
     return pandas.read_csv(content, dtype=as_text, keep_default_na=False, na_values=[""])
+
+
+def class_count_rows(classes: dict[str, dict[str, int]]) -> Rows:
+    """Return a row for each class, with its number of images in each split."""
+    zeros = dict.fromkeys((split for counts in classes.values() for split in counts), 0)
+    return [{"name": name, **zeros, **counts} for name, counts in classes.items()]

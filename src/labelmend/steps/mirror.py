@@ -43,14 +43,22 @@ def require_replaceable(data: Store, settings: Settings) -> None:
     _require_untouched(_open_copy(settings), {})
 
 
-def write(source: Source, dataset: Dataset, rewritten: Rewritten, settings: Settings) -> None:
+def write(
+    source: Source,
+    dataset: Dataset,
+    rewritten: Rewritten,
+    settings: Settings,
+    left_out: Collection[str] = (),
+) -> None:
     """Make `dataset/` hold the mended dataset. Files that are already right are left as they are.
+
+    The files in `left_out` are not copied.
 
     Raises:
         InputError: A person has added or edited a file there.
         LabelmendError: The user's dataset has changed since it was audited.
     """
-    out, plan = _open_copy(settings), _plan(source, dataset, rewritten)
+    out, plan = _open_copy(settings), _plan(source, dataset, rewritten, left_out)
     planned = {name: file.digest for name, file in plan.items()}
     present, record = _require_untouched(out, planned)
     in_progress = json.dumps(_merged(record, present, planned)).encode()
@@ -91,13 +99,15 @@ def _open_copy(settings: Settings) -> Store:
     return open_store(posixpath.join(settings.out, FOLDER), settings.endpoint)
 
 
-def _plan(source: Source, dataset: Dataset, rewritten: Rewritten) -> dict[str, _PlannedFile]:
+def _plan(
+    source: Source, dataset: Dataset, rewritten: Rewritten, left_out: Collection[str]
+) -> dict[str, _PlannedFile]:
     """Return the files of the copy by their names there. Broken links are left out."""
     if gone := [sample.image for sample in dataset.samples if sample.image not in source.sizes]:
         raise LabelmendError(f"{gone[0]} was removed during the run; start it again")
     digests = dataset.file_digests | {sample.image: sample.digest for sample in dataset.samples}
     digests |= {name: digest(content) for name, content in rewritten.files.items()}
-    names = sorted({*source.sizes, *rewritten.files} - _label_caches(source.sizes))
+    names = sorted({*source.sizes, *rewritten.files} - {*_label_caches(source.sizes), *left_out})
     digests |= file_digests(source.store, [name for name in names if name not in digests])
     return {
         rewritten.moved.get(name, name): _PlannedFile(name, digests[name])
