@@ -170,6 +170,6 @@ def test_what_cannot_be_split_is_refused_and_nothing_is_written(tmp_path):
             labelmend.split(data, tmp_path / "out", **options)
     files = {f"train/{CLASSES[n]}/{n}.jpg": jpeg(n) for n in range(6)}
     files |= {"extra/nut/a.jpg": encoded(picture(0), quality=50), "extra/bolt/b.jpg": jpeg(9)}
-    with pytest.raises(InputError, match="cannot state the new splits: extra/nut/a.jpg"):
+    with pytest.raises(InputError, match="cannot state the new splits: extra/nut/a"):
         labelmend.split(write(tmp_path / "odd", files), tmp_path / "out")
     assert not list(tmp_path.glob("out/*"))

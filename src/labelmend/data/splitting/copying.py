@@ -128,8 +128,8 @@ def _require_as_intended(planned: PlannedCopy, layout: Layout, settings: Setting
         else:
             continue
         raise InputError(
-            f"the layout of {planned.address} cannot state the new splits: {before.image} {problem}."
-            " If it has splits, call them train, val and test"
+            f"the layout of {planned.address} cannot state the new splits:"
+            f" {before.image} {problem}. If it has splits, call them train, val and test"
         )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from labelmend.core.errors import InputError
 from labelmend.data.formats.coco.reader import keypoint_files
-from labelmend.data.formats.image_lists import read_list
+from labelmend.data.formats.image_lists import Line, read_list
 from labelmend.data.formats.image_rows import image_rows
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.masks.reader import mask_sets
@@ -54,7 +54,7 @@ def take_inventory(source: Source, labels: Labels, format: str, masks: str) -> I
         for file, images in mask_set.items():
             if len(images) == 1 and file in labels.not_images:
                 inventory.companions[images[0]].add(file)
-    inventory.listings += _text_lists(source, set().union(*inventory.companions.values()))
+    inventory.listings += _text_lists(source, labels, set().union(*inventory.companions.values()))
     return inventory
 
 
@@ -66,16 +66,17 @@ def _tables(source: Source, labels: Labels) -> list[Listing]:
     return [Table(sheet, records[file]) for file, sheet in sheets.items()]
 
 
-def _text_lists(source: Source, label_files: set[str]) -> list[Listing]:
+def _text_lists(source: Source, labels: Labels, label_files: set[str]) -> list[Listing]:
+    def only_image(line: Line) -> str:
+        images = [image for image in line.images if image not in labels.not_images]
+        return images[0] if len(images) == 1 else ""
+
     lists: list[Listing] = []
     for file in source.with_suffix(".txt"):
         if file not in label_files and split_mentioned(stem(file)):
             with suppress(InputError):  # It is no list, or reading the splits would have failed.
-                lines = read_list(source, file)
-                named = [
-                    (line.images[0] if len(line.images) == 1 else "", line.text) for line in lines
-                ]
-                if (listing := TextList(file, named)).records or not lines:
+                lines = [(only_image(line), line.text) for line in read_list(source, file)]
+                if (listing := TextList(file, lines)).records or not lines:
                     lists.append(listing)
     return lists
 

@@ -72,7 +72,7 @@ class SplitNames:
 
 
 def _counterpart(path: str, old: Split, new: Split, existing: Iterable[str]) -> str:
-    """Return the existing path that differs only in its split's word, or else make up such a one."""
+    """Return the existing path that differs only in its split's word, or else a new one."""
 
     def reworded(path: str, split: Split, word: str) -> str:
         folder, name = posixpath.split(path)
