@@ -4,11 +4,20 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from labelmend.core.errors import LabelmendError
-from labelmend.models.precision import PRECISIONS, backbone_precision, device_type, float_precision
+from labelmend.models.precision import (
+    PRECISIONS,
+    backbone_precision,
+    device_type,
+    float_precision,
+    not_finite,
+)
 
 THREADS = torch.get_num_threads()
 MAX_PIECES = 1024
@@ -25,6 +34,23 @@ def _prepared_device(name: str) -> torch.device:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.backends.cudnn.deterministic = True
     return torch.device(name)
+
+
+def to_device(tensor: Tensor) -> Tensor:
+    """Copy a tensor to the device, without waiting for the work that is queued there."""
+    return tensor.to(device(), non_blocking=True)
+
+
+def finite_array(stored: Tensor, computed: Tensor, subject: str) -> NDArray[Any]:
+    """Copy `stored` from the device, once it is known that `computed` is finite in float16.
+
+    Raises:
+        LabelmendError: It is not. The message calls it `subject`.
+    """
+    copy = stored.to("cpu", non_blocking=True)
+    if not computed.abs().max() < torch.finfo(torch.float16).max:  # This waits for the copy too.
+        raise not_finite(subject)
+    return copy.numpy()
 
 
 def precision() -> torch.dtype:

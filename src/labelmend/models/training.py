@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from labelmend.core.progress import track
-from labelmend.models.device import GpuMemory, autocast, device, precision
+from labelmend.models.device import GpuMemory, autocast, device, precision, to_device
 from labelmend.models.precision import not_finite
 
 WEIGHT_DECAY = 0.05
@@ -67,7 +67,7 @@ def drop_channels(tokens: Tensor, rate: float, generator: torch.Generator) -> Te
     """Apply dropout to the last dimension, with the same channels dropped throughout an image."""
     shape = len(tokens), *[1] * (tokens.ndim - 2), tokens.shape[-1]
     kept = torch.rand(shape, generator=generator) > rate
-    return tokens * (kept / (1 - rate)).to(tokens.device)
+    return tokens * to_device(kept / (1 - rate))
 
 
 def _has_diverged(losses: list[Tensor], scaler: torch.GradScaler) -> bool:

@@ -1,5 +1,6 @@
 """The model that a fold trains on backbone tokens."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from typing import Self
 
@@ -8,12 +9,12 @@ from safetensors.torch import load
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from labelmend.core.geometry import Floats, to_window, token_coverage
-from labelmend.models.device import autocast, device
-from labelmend.models.features import Tokens
+from labelmend.core.dataset import Xyxy
+from labelmend.core.geometry import Floats, as_array, to_window, token_coverage
+from labelmend.models.device import autocast, device, to_device
 from labelmend.models.tuning import Tunable
-from labelmend.models.views import Views
 from labelmend.tasks.boxes.head import PROJECTED_WIDTH, Head, HeadOutput
+from labelmend.tasks.boxes.plan import CLOSE_GRID
 
 
 class Detector(Tunable):
@@ -61,28 +62,21 @@ class Detector(Tunable):
         return HeadOutput(**means)
 
 
-def tokens_to_device(tokens: Tokens) -> Tensor:
-    """Return stored tokens as a float32 tensor on the device."""
-    return torch.tensor(tokens, device=device()).float()
-
-
-def pool_box_tokens(tokens: Tensor, views: Views, xyxy: Floats) -> Tensor:
+def pool_box_tokens(tokens: Tensor, windows: Sequence[Xyxy], xyxy: Floats) -> Tensor:
     """Return one vector for each close view, which is the input of the close-view classifier.
 
     Args:
         tokens: [views, 1 + grid * grid, token_width]. Each token joins the outputs of two blocks
             of the backbone, and only the last block's half is used.
-        views: The close views.
+        windows: The part of its image that each view shows.
         xyxy: The box that each view shows, [views, 4], in fractions of the image.
 
     Returns:
         [views, token_width]: the class token and the mean token within the box, each of length 1.
     """
     last_block = tokens[..., tokens.shape[2] // 2 :]
-    coverages = [
-        torch.from_numpy(token_coverage(to_window(box[None], window), views.grid)).float()
-        for box, window in zip(xyxy, views.windows, strict=True)
-    ]
-    weights = torch.stack(coverages).to(last_block.device)  # [views, grid * grid, 1]
+    boxes = as_array([to_window(box, window) for box, window in zip(xyxy, windows, strict=True)])
+    coverage = token_coverage(boxes, CLOSE_GRID).T[..., None]  # [views, grid * grid, 1]
+    weights = to_device(torch.from_numpy(coverage).float())
     class_token, box_token = last_block[:, 0], (last_block[:, 1:] * weights).sum(1)
     return torch.cat([F.normalize(class_token), F.normalize(box_token)], 1)

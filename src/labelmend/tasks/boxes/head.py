@@ -20,8 +20,6 @@ OUTPUT_SIZES = [1, 1, 4, 4]
 """The outputs at a token: foreground, confidence, log-distances to the edges, their log-spreads."""
 INITIAL_OUTPUT_BIAS = [-1, -2, *[1] * 4, *[-2.5] * 4]
 MAX_LOG_DISTANCE = 4
-MIRRORED_EDGES = [2, 1, 0, 3]
-"""The order of `xyxy` with left and right swapped."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +92,7 @@ class Head(nn.Module):
         per_token = outputs.flatten(1, 2)  # [views, tokens, sum(OUTPUT_SIZES)]
         foreground, confidence, log_distances, log_spread = per_token.split(OUTPUT_SIZES, 2)
         if mirror:
-            log_distances = log_distances[..., MIRRORED_EDGES]
-            log_spread = log_spread[..., MIRRORED_EDGES]
+            log_distances, log_spread = _swap_sides(log_distances), _swap_sides(log_spread)
         xyxy = _decode_boxes(log_distances, grid=tokens.shape[1])
         return HeadOutput(
             foreground_logits=torch.cat([foreground, token_foreground.flatten(1, 2).float()], 2),
@@ -124,6 +121,12 @@ def _directional_sums(hidden: Tensor) -> Tensor:
     above, left = hidden.cumsum(1), hidden.cumsum(2)
     below, right = above[:, -1:] - above, left[:, :, -1:] - left
     return torch.cat([above, below, left, right], 3) / 4
+
+
+def _swap_sides(edges: Tensor) -> Tensor:
+    """Swap left and right in [..., 4] values for the edges of `xyxy`."""
+    left, top, right, bottom = edges.unbind(-1)
+    return torch.stack([right, top, left, bottom], -1)
 
 
 def _decode_boxes(log_distances: Tensor, grid: int) -> Tensor:

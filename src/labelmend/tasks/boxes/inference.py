@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
-from scipy.special import expit, log_softmax, logsumexp
+from scipy.special import expit, log_softmax
 from torch import Tensor
 
 from labelmend.core.dataset import Sample, Xyxy
 from labelmend.core.geometry import Floats, as_array, as_xyxy, from_window
 from labelmend.core.progress import track
+from labelmend.models.batches import device_batches
 from labelmend.models.device import on_threads
 from labelmend.models.features import FeatureStore
-from labelmend.models.views import Views
+from labelmend.models.views import WHOLE, Views
 from labelmend.tasks.boxes.dense_predictions import NMS_IOU, DensePredictions
-from labelmend.tasks.boxes.detector import Detector, pool_box_tokens, tokens_to_device
-from labelmend.tasks.boxes.plan import OVERLAP, Level, Plan, close
+from labelmend.tasks.boxes.detector import Detector, pool_box_tokens
+from labelmend.tasks.boxes.plan import CLOSE_GRID, OVERLAP, Level, Plan, close
 from labelmend.tasks.boxes.predictions import (
     BoxFeatures,
     Detection,
@@ -72,23 +73,21 @@ def _predict_chunk(
         needing_close_view(sample, detections) + opinions_needing_close_view(sample, opinion or [])
         for sample, detections, opinion in zip(samples, all_detections, opinions, strict=True)
     ]
-    # Embed the new close views of all images together, so that the backbone runs on full batches.
-    features.ensure(
-        [close(sample, (detection.xyxy for detection in unmatched))]
-        for sample, unmatched in zip(samples, all_unmatched, strict=True)
-    )
-    for sample, wide, detections, unmatched, opinion in zip(
-        samples, all_wide, all_detections, all_unmatched, opinions, strict=True
+    all_queries = [plan.queries(sample) for sample in samples]
+    # Each image has two sets of close views: of its unmatched detections, and of its queries.
+    box_sets: list[tuple[Sample, list[Xyxy]]] = []
+    for sample, unmatched, queries in zip(samples, all_unmatched, all_queries, strict=True):
+        box_sets += [(sample, [d.xyxy for d in unmatched]), (sample, [q.xyxy for q in queries])]
+    close_ups = _predict_close_views(model, box_sets, features)
+    for sample, wide, detections, unmatched, queries, opinion in zip(
+        samples, all_wide, all_detections, all_unmatched, all_queries, opinions, strict=True
     ):
-        at_unmatched = _box_features(model, features, sample, wide, [d.xyxy for d in unmatched])
-        for detection, box_features in zip(unmatched, at_unmatched, strict=True):
-            detection.features = box_features
-        queries = plan.queries(sample)
-        at_queries = _box_features(model, features, sample, wide, [q.xyxy for q in queries])
+        for detection in unmatched:
+            detection.features = _box_features(detection.xyxy, wide, *next(close_ups))
         yield Prediction(
             image=sample.image,
             detections=detections,
-            query_features=list(zip(queries, at_queries, strict=True)),
+            query_features=[(q, _box_features(q.xyxy, wide, *next(close_ups))) for q in queries],
             opinion=opinion,
         )
 
@@ -96,12 +95,27 @@ def _predict_chunk(
 def _predict_wide_views(
     model: Detector, samples: list[Sample], plan: Plan, features: FeatureStore
 ) -> list[WidePredictions]:
-    views = [Views(sample, level.grid) for sample in samples for level in plan.levels]
-    outputs = (
-        _run_head(model, view, tokens_to_device(tokens))[0]
-        for view, tokens in zip(views, features.load(views), strict=True)
-    )
-    return [{level: next(outputs) for level in plan.levels} for _ in samples]
+    all_wide: list[WidePredictions] = [{} for _ in samples]
+    for level in plan.levels:
+        stored = features.load(Views(sample, level.grid) for sample in samples)
+        for rows, tokens in device_batches(stored):
+            outputs = _run_head(model, tokens, [WHOLE] * len(tokens), level.grid)
+            for wide, output in zip(all_wide[rows], outputs, strict=True):
+                wide[level] = output
+    return all_wide
+
+
+def _predict_close_views(
+    model: Detector, box_sets: list[tuple[Sample, list[Xyxy]]], features: FeatureStore
+) -> Iterator[tuple[DensePredictions, Floats]]:
+    """Yield the head's output and the classifier's logits for a close view of each box."""
+    all_views = [close(sample, boxes) for sample, boxes in box_sets if boxes]
+    features.ensure([views] for views in all_views)
+    windows = [window for views in all_views for window in views.windows]
+    xyxy = as_array([box for _, boxes in box_sets for box in boxes])
+    for rows, tokens in device_batches(features.load(all_views)):
+        logits = _to_numpy(model.recognise(pool_box_tokens(tokens, windows[rows], xyxy[rows])))
+        yield from zip(_run_head(model, tokens, windows[rows], CLOSE_GRID), logits, strict=True)
 
 
 def _merge_levels(wide: WidePredictions) -> list[Detection]:
@@ -116,49 +130,41 @@ def _merge_levels(wide: WidePredictions) -> list[Detection]:
 
 
 def _box_features(
-    model: Detector,
-    features: FeatureStore,
-    sample: Sample,
-    wide: WidePredictions,
-    boxes: list[Xyxy],
-) -> Iterator[BoxFeatures]:
-    """Yield the features of each box, from the wide view and from a close view of it."""
-    if not boxes:
-        return
-    views, xyxy = close(sample, boxes), as_array(boxes)
-    [tokens] = map(tokens_to_device, features.load([views]))
-    all_logits = _to_numpy(model.recognise(pool_box_tokens(tokens, views, xyxy)))
-    close_outputs = _run_head(model, views, tokens)
-    for box, close_output, logits in zip(xyxy, close_outputs, all_logits, strict=True):
-        wide_output = next(dense for level, dense in wide.items() if level.holds(as_xyxy(box)))
-        wide_features, wide_classes = wide_output.features_at(box)
-        close_features, close_classes = close_output.features_at(box)
-        class_logits, background_logit = logits[:-1], logits[-1]
-        yield BoxFeatures(
-            wide=wide_features,
-            close=close_features,
-            objectness=logsumexp(class_logits) - background_logit,
-            class_log_probabilities=[
-                log_softmax(class_logits).round(3).tolist(),
-                log_softmax((wide_classes + close_classes) / 2).round(3).tolist(),
-            ],
-        )
+    xyxy: Xyxy, wide: WidePredictions, close_output: DensePredictions, logits: Floats
+) -> BoxFeatures:
+    """Return the features of a box, from the wide view and from a close view of it."""
+    [box] = as_array(xyxy)
+    wide_output = next(dense for level, dense in wide.items() if level.holds(as_xyxy(box)))
+    wide_features, wide_classes = wide_output.features_at(box)
+    close_features, close_classes = close_output.features_at(box)
+    class_logits, background_logit = logits[:-1], logits[-1]
+    return BoxFeatures(
+        wide=wide_features,
+        close=close_features,
+        objectness=np.logaddexp.reduce(class_logits) - background_logit,
+        class_log_probabilities=[
+            log_softmax(class_logits).round(3).tolist(),
+            log_softmax((wide_classes + close_classes) / 2).round(3).tolist(),
+        ],
+    )
 
 
-def _run_head(model: Detector, views: Views, tokens: Tensor) -> list[DensePredictions]:
+def _run_head(
+    model: Detector, tokens: Tensor, windows: list[Xyxy], grid: int
+) -> list[DensePredictions]:
     """Return the head's output for each window, given tokens of [windows, 1 + tokens, width]."""
-    output = {name: _to_numpy(tensor) for name, tensor in vars(model(tokens, views.grid)).items()}
+    output = {name: _to_numpy(tensor) for name, tensor in vars(model(tokens, grid)).items()}
     return [
         DensePredictions(
             window,
-            views.grid,
+            grid,
             foreground=expit(output["foreground_logits"][index]),
             confidence=expit(output["confidence_logits"][index]),
             xyxy=from_window(output["xyxy"][index], window).clip(0, 1),
             log_edge_spread=output["log_edge_spread"][index],
             class_logits=output["class_logits"][index],
         )
-        for index, window in enumerate(views.windows)
+        for index, window in enumerate(windows)
     ]
 
 

@@ -1,5 +1,7 @@
 """The dense head's training targets and its loss terms."""
 
+from functools import cache
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -55,7 +57,7 @@ def make_mosaics(tokens: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """
     grid = tokens.shape[1]
     target = target.reshape(-1, 4, grid * grid, len(BACKGROUND_TARGET))
-    offsets = target.new_tensor([[0, 0], [1, 0], [0, 1], [1, 1]]).repeat(1, 2)[:, None]  # [4, 1, 4]
+    offsets = _mosaic_offsets(target.device)
     target = torch.cat([target[..., : XYXY.start], (target[..., XYXY] + offsets) / 2], 3)
 
     def join(views: Tensor) -> Tensor:
@@ -64,6 +66,12 @@ def make_mosaics(tokens: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         return blocks.flatten(3, 4).flatten(1, 2)
 
     return join(tokens), join(target).flatten(1, 2)
+
+
+@cache
+def _mosaic_offsets(device: torch.device) -> Tensor:
+    """Return what is added to the `xyxy` of each of a mosaic's views, [4, 1, 4]."""
+    return torch.tensor([[0, 0], [1, 0], [0, 1], [1, 1]], device=device).repeat(1, 2)[:, None]
 
 
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:

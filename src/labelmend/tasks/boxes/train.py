@@ -1,6 +1,6 @@
 """Train a detector on the frozen backbone's stored features."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -8,17 +8,18 @@ from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from labelmend.core.dataset import Box, Sample, rarest_first
+from labelmend.core.dataset import Sample, rarest_first
 from labelmend.core.geometry import as_array
-from labelmend.models.device import device, on_threads
+from labelmend.models.batches import held_on_device
+from labelmend.models.device import device, on_threads, to_device
 from labelmend.models.features import FeatureStore
 from labelmend.models.projection import principal_projection
 from labelmend.models.training import drop_channels, fit
-from labelmend.models.views import Views
-from labelmend.tasks.boxes.detector import Detector, pool_box_tokens, tokens_to_device
+from labelmend.models.views import WHOLE, Views
+from labelmend.tasks.boxes.detector import Detector, pool_box_tokens
 from labelmend.tasks.boxes.head import PROJECTED_WIDTH, Head
 from labelmend.tasks.boxes.losses import detection_losses, make_mosaics, token_targets
-from labelmend.tasks.boxes.plan import CLOSE_GRID, Plan, Query, close
+from labelmend.tasks.boxes.plan import CLOSE_GRID, Level, Plan, Query, close
 
 MAX_TOKENS = 1_500_000
 """A fold trains on at most this many tokens, which bounds its memory on any dataset."""
@@ -33,24 +34,20 @@ CLOSE_VIEWS_PER_BATCH = 24
 UNSEEN_LOGIT = -20.0
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Examples:
-    """The projected tokens and the targets of some views of one size."""
+    """The projected tokens and the targets of some views of one size, on the device."""
 
-    tokens: list[Tensor] = field(default_factory=list)
-    targets: list[Tensor] = field(default_factory=list)
-
-    def add(self, model: Detector, views: Views, tokens: Tensor, boxes: list[Box]) -> None:
-        self.tokens += model.project_tokens(tokens, views.grid).half()
-        self.targets += [token_targets(boxes, w, views.grid).to(device()) for w in views.windows]
+    tokens: Tensor
+    targets: Tensor
 
     def losses(
         self, head: Head, batch: Tensor, generator: torch.Generator, mosaic_probability: float = 0
     ) -> dict[str, Tensor]:
         """Return the losses of the views whose indices are in `batch`."""
-        tokens = torch.stack([self.tokens[index].float() for index in batch.tolist()])
-        targets = torch.stack([self.targets[index] for index in batch.tolist()])
-        return augmented_losses(head, tokens, targets, generator, mosaic_probability)
+        batch = to_device(batch)
+        tokens, targets = self.tokens.index_select(0, batch), self.targets.index_select(0, batch)
+        return augmented_losses(head, tokens.float(), targets, generator, mosaic_probability)
 
 
 def augmented_losses(
@@ -84,11 +81,9 @@ def train(
     model = Detector(projection["weight"].shape[1], classes)
     model.project.load_state_dict(projection)
 
-    wide_examples = {level: _Examples() for level in plan.levels}
-    for level, examples in wide_examples.items():
-        wide_views = [Views(sample, level.grid) for sample in samples]
-        for views, stored in zip(wide_views, features.load(wide_views), strict=True):
-            examples.add(model, views, tokens_to_device(stored), level.class_ids(views.sample))
+    wide_examples = {
+        level: _load_wide_views(model, samples, level, features) for level in plan.levels
+    }
     close_examples, queries, box_vectors = _load_close_views(model, samples, plan, features)
 
     # Any other decoy shows part of an object, so it is neither that class nor background.
@@ -118,19 +113,39 @@ def train(
     return model
 
 
+def _load_wide_views(
+    model: Detector, samples: list[Sample], level: Level, features: FeatureStore
+) -> _Examples:
+    """Return the view of each whole image at one level."""
+    stored = features.load(Views(sample, level.grid) for sample in samples)
+    tokens = held_on_device(
+        stored, len(samples), lambda _, batch: model.project_tokens(batch, level.grid)
+    )
+    targets = [token_targets(level.class_ids(sample), WHOLE, level.grid) for sample in samples]
+    return _Examples(tokens, to_device(torch.stack(targets)))
+
+
 def _load_close_views(
     model: Detector, samples: list[Sample], plan: Plan, features: FeatureStore
 ) -> tuple[_Examples, list[Query], Tensor]:
     """Return the close view of every label and decoy, its query, and its pooled tokens."""
     queried = [(sample, queries) for sample in samples if (queries := plan.queries(sample))]
     close_views = [close(sample, (query.xyxy for query in queries)) for sample, queries in queried]
-    close_tokens = map(tokens_to_device, features.load(close_views))
-    examples, all_queries, vectors = _Examples(), [], []
-    for (sample, queries), views, tokens in zip(queried, close_views, close_tokens, strict=True):
-        examples.add(model, views, tokens, sample.boxes)
-        all_queries += queries
-        vectors.append(pool_box_tokens(tokens, views, as_array([query.xyxy for query in queries])))
-    return examples, all_queries, torch.cat(vectors).cpu()
+    all_queries = [query for _, queries in queried for query in queries]
+    windows = [window for views in close_views for window in views.windows]
+    xyxy, vectors = as_array([query.xyxy for query in all_queries]), []
+
+    def project_and_pool(rows: slice, batch: Tensor) -> Tensor:
+        vectors.append(pool_box_tokens(batch, windows[rows], xyxy[rows]))
+        return model.project_tokens(batch, CLOSE_GRID)
+
+    tokens = held_on_device(features.load(close_views), len(windows), project_and_pool)
+    targets = [
+        token_targets(views.sample.boxes, window, CLOSE_GRID)
+        for views in close_views
+        for window in views.windows
+    ]
+    return _Examples(tokens, to_device(torch.stack(targets))), all_queries, torch.cat(vectors).cpu()
 
 
 def _within_token_budget(

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from labelmend.core.dataset import Sample
 from labelmend.core.geometry import as_array, as_xyxy, extent
 from labelmend.models.augment import jitter_colours, random_window
-from labelmend.models.device import device
+from labelmend.models.device import to_device
 from labelmend.models.features import FeatureStore
 from labelmend.models.network import Network
 from labelmend.models.tuning import LIGHTING, SMALLEST_WINDOW, Tuning
@@ -69,8 +69,8 @@ def tune(model: Detector, samples: list[Sample], plan: Plan, tuning: Tuning) -> 
                 for crops in batch
                 for part in crops.views.windows
             ]
-        ).to(device())
-        tokens = network(pixels.to(device()))
+        )
+        tokens, targets = network(to_device(pixels)), to_device(targets)
         projected = model.project_tokens(tokens, grid)
         losses = augmented_losses(model.head, projected, targets, generator, mosaic_probability)
         return tokens, losses
@@ -88,15 +88,14 @@ def tune(model: Detector, samples: list[Sample], plan: Plan, tuning: Tuning) -> 
 
 def _classifier_loss(model: Detector, batch: list[_Example], close_tokens: Tensor) -> Tensor:
     """Return the close-view classifier's cross entropy. Decoys on an object count as zero."""
-    vectors = [
-        pool_box_tokens(tokens, example.close.views, as_array([q.xyxy for q in example.queries]))
-        for example, tokens in zip(batch, close_tokens.split(CLOSE_VIEWS_PER_IMAGE), strict=True)
-    ]
+    windows = [window for example in batch for window in example.close.views.windows]
+    queries = [query for example in batch for query in example.queries]
+    vectors = pool_box_tokens(close_tokens, windows, as_array([query.xyxy for query in queries]))
     background = model.recognise.out_features - 1
     decoy_classes = {"misplaced": NO_CLASS, "loose": NO_CLASS, "spurious": background}
-    class_ids = [decoy_classes.get(q.role, q.label) for example in batch for q in example.queries]
-    logits = model.recognise(torch.cat(vectors)).float()
-    targets = torch.tensor(class_ids, device=device())
+    class_ids = [decoy_classes.get(query.role, query.label) for query in queries]
+    logits = model.recognise(vectors).float()
+    targets = to_device(torch.tensor(class_ids))
     return F.cross_entropy(logits, targets, ignore_index=NO_CLASS, reduction="none").mean()
 
 

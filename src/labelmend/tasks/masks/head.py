@@ -71,7 +71,7 @@ class Points:
         """Return each image's points from the index `first` on."""
         return type(self)(*(getattr(self, field.name)[:, first:] for field in fields(self)))
 
-    def upsample(self, maps: Tensor, sharpness: Tensor) -> Tensor:
+    def upsample(self, maps: Tensor, sharpness: Tensor | tuple[float, float]) -> Tensor:
         """Return the value of the token maps at each point, by joint bilateral upsampling.
 
         `maps` is [images, tokens, channels], and the result [images, points, channels].

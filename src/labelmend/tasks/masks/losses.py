@@ -1,5 +1,6 @@
 """Partial cross entropy and a regulariser, both at pixels that are drawn afresh for each step."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,7 +15,7 @@ from labelmend.core.dataset import UNLABELLED
 from labelmend.data.images import rgb_array
 from labelmend.data.large_images import row_bands
 from labelmend.data.mask_files import Indices
-from labelmend.models.device import device
+from labelmend.models.device import device, to_device
 from labelmend.models.training import drop_channels
 from labelmend.tasks.masks.affinity import REGULARIZERS, Affinity, normalized_cut
 from labelmend.tasks.masks.head import (
@@ -41,7 +42,10 @@ AFFINITY_CHANNELS = 32
 
 @dataclass(frozen=True)
 class PixelPool:
-    """The pixels of one image that training draws from: labelled ones first, then random ones."""
+    """The pixels that training draws from: an image's labelled ones first, then random ones.
+
+    The first dimension of each field counts the images.
+    """
 
     xy: Tensor
     colour: Tensor
@@ -54,7 +58,18 @@ class PixelPool:
         labelled = draw_labelled(mask, POOL_SIZE, rng)
         pixels = np.append(labelled, rng.integers(mask.size, size=POOL_SIZE))
         xy, colour = positions_and_colours(rgb_array(image), pixels)
-        return cls(xy, colour, torch.from_numpy(mask.ravel()[pixels]), token_colours(image, grid))
+        label = torch.from_numpy(mask.ravel()[pixels])
+        return cls(xy[None], colour[None], label[None], token_colours(image, grid)[None])
+
+    @classmethod
+    def join(cls, pools: Sequence[Self]) -> Self:
+        """Return the pools of several images as one, on the device."""
+        by_field = zip(*(vars(pool).values() for pool in pools), strict=True)
+        return cls(*(to_device(torch.cat(tensors)) for tensors in by_field))
+
+    def of(self, images: Tensor) -> Self:
+        """Return the pool of the images with these indices."""
+        return type(self)(*(tensor.index_select(0, images) for tensor in vars(self).values()))
 
 
 def draw_labelled(mask: Indices, draws: int, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -82,7 +97,7 @@ def draw_labelled(mask: Indices, draws: int, rng: np.random.Generator) -> NDArra
 def segmentation_losses(
     model: Segmenter,
     projected: Tensor,
-    pools: list[PixelPool],
+    pool: PixelPool,
     regularizer: str,
     generator: torch.Generator,
 ) -> dict[str, Tensor]:
@@ -91,7 +106,7 @@ def segmentation_losses(
     Args:
         model: The head being trained.
         projected: [images, tokens, PROJECTED_WIDTH], the batch's projected tokens.
-        pools: The pixel pool of each image in the batch.
+        pool: The pixels of the batch's images, on the device.
         regularizer: A key of REGULARIZERS.
         generator: The source of the pixels drawn, the dropout and the mirroring.
     """
@@ -99,11 +114,11 @@ def segmentation_losses(
     draws = LABELLED_PER_STEP + (RANDOM_PER_STEP if terms else 0)
     chosen = torch.randint(POOL_SIZE, (draws,), generator=generator)
     chosen[LABELLED_PER_STEP:] += POOL_SIZE  # These index the random half of each pool.
-    xy = torch.stack([pool.xy[chosen] for pool in pools]).to(device())
-    colour = torch.stack([pool.colour[chosen] for pool in pools]).to(device())
-    labels = torch.stack([pool.label[chosen] for pool in pools]).to(device()).long()
-    mean_colours = torch.stack([pool.token_colours for pool in pools]).to(device())
-    points = Points.at(xy, colour / 255, mean_colours / 255)
+    chosen = to_device(chosen)
+    xy, colour, labels = (
+        part.index_select(1, chosen) for part in (pool.xy, pool.colour, pool.label)
+    )
+    labels, points = labels.long(), Points.at(xy, colour / 255, pool.token_colours / 255)
 
     dropped = drop_channels(projected, DROPOUT, generator)
     mirror = bool(torch.rand((), generator=generator) < 0.5)
@@ -120,7 +135,7 @@ def segmentation_losses(
     probabilities = torch.where(labels == UNLABELLED, logits[:, first:].softmax(2), one_hot)
     affinity = _affinity(points.starting_at(first), projected)
     for term, weight in terms.items():
-        divisor = int(model.known.sum()) if term is normalized_cut else 1
+        divisor = model.known.sum() if term is normalized_cut else 1
         losses[term.__name__] = weight / divisor * term(probabilities, affinity).mean()
     return losses
 
@@ -128,8 +143,7 @@ def segmentation_losses(
 @torch.no_grad()
 def _affinity(points: Points, projected: Tensor) -> Affinity:
     """Return the affinity by position, colour and features. The features separate equal greys."""
-    sharpness = points.xy.new_tensor(INITIAL_SHARPNESS)
-    features = points.upsample(projected[..., -AFFINITY_CHANNELS:], sharpness)
+    features = points.upsample(projected[..., -AFFINITY_CHANNELS:], INITIAL_SHARPNESS)
     parts = {"xy": points.xy, "colour": points.colour, "features": F.normalize(features, dim=2)}
     scaled = torch.cat([part / BANDWIDTHS[name] for name, part in parts.items()], 2)
     return Affinity(scaled, torch.arange(COLUMNS, device=device()), balanced=True)

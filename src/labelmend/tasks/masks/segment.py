@@ -14,7 +14,7 @@ from labelmend.core.progress import track
 from labelmend.data.images import rgb_array, room_for
 from labelmend.data.large_images import row_bands
 from labelmend.data.mask_files import Indices
-from labelmend.models.device import device, on_threads
+from labelmend.models.device import device, on_threads, to_device
 from labelmend.models.features import FeatureStore, Tokens
 from labelmend.models.precision import not_finite
 from labelmend.models.views import Views
@@ -26,6 +26,8 @@ PROBES_PER_TOKEN = 4
 CONFIDENT = 0.8
 """Around a probe whose confidence is lower than this, every pixel is classified."""
 POINTS_AT_ONCE = 8192
+PIXELS_AT_ONCE = 131072
+"""The probabilities of at most about this many pixels are held together."""
 
 
 class ImageSegmenter:
@@ -47,15 +49,16 @@ class ImageSegmenter:
 
         `bias` is added to each pixel's logits.
         """
-        parts = []
-        for first in range(0, len(pixels), POINTS_AT_ONCE):
-            batch = positions_and_colours(self.image, pixels[first : first + POINTS_AT_ONCE])
-            xy, colour = (tensor[None].to(device()) for tensor in batch)
+        parts, step = [], POINTS_AT_ONCE if device().type == "cpu" else PIXELS_AT_ONCE
+        bias_on_device = to_device(torch.as_tensor(bias))
+        for first in range(0, len(pixels), step):
+            batch = positions_and_colours(self.image, pixels[first : first + step])
+            xy, colour = (to_device(tensor[None]) for tensor in batch)
             logits = self.model(self.maps, Points.at(xy, colour / 255, self.token_colours))[0]
-            parts.append((logits + torch.as_tensor(bias, device=device())).softmax(1).cpu())
+            parts.append((logits + bias_on_device).softmax(1))
         if not parts:
             return np.zeros((0, len(self.model.known)), np.float32)
-        return torch.cat(parts).numpy()
+        return torch.cat(parts).cpu().numpy()
 
     def segment(self, bias: Floats | float = 0) -> tuple[Indices, Floats]:
         """Return each pixel's class, and a coarse map of [rows, columns, classes] probabilities.
@@ -79,7 +82,7 @@ class ImageSegmenter:
             probe_rows = np.arange(band.start, band.stop) // stride
             mask[band] = classes[probe_rows][:, probe_columns]
             pixels = np.flatnonzero(needs_detail[probe_rows][:, probe_columns]) + band.start * width
-            for part in np.array_split(pixels, 1 + len(pixels) // (16 * POINTS_AT_ONCE)):
+            for part in np.array_split(pixels, 1 + len(pixels) // PIXELS_AT_ONCE):
                 mask.flat[part] = self.probabilities(part, bias).argmax(1)
         return mask, probes
 

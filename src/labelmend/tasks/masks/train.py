@@ -10,7 +10,8 @@ from labelmend.core.dataset import UNLABELLED, Sample, rarest_first
 from labelmend.core.parallel import prefetch
 from labelmend.data.images import room_for
 from labelmend.models.augment import jitter_colours, random_window
-from labelmend.models.device import device, on_threads
+from labelmend.models.batches import held_on_device
+from labelmend.models.device import device, on_threads, to_device
 from labelmend.models.features import FeatureStore
 from labelmend.models.network import Network
 from labelmend.models.projection import principal_projection
@@ -72,22 +73,17 @@ def _train_on_stored_tokens(
             mask = config.load_mask(sample, features)
             return PixelPool.draw(features.image_loader.load(sample), mask, config.grid, rng)
 
-    pools = list(prefetch(draw_pool, samples))
-    # Tokens are held in float16 to save memory. A batch is widened before it is stacked, since
-    # autocast in bfloat16 refuses float16 inputs.
-    tokens = [
-        model.project(torch.tensor(stored[0, 1:], device=device()).float()).half()
-        for stored in features.load(Views(sample, config.grid) for sample in samples)
-    ]
+    pools = PixelPool.join(list(prefetch(draw_pool, samples)))
+    stored = features.load(Views(sample, config.grid) for sample in samples)
+    tokens = held_on_device(stored, len(samples), lambda _, batch: model.project(batch[:, 1:]))
     steps = round(config.steps * max(0.5, len(samples) / REFERENCE_IMAGES) ** 0.5)
     step_numbers = count()
 
     def next_losses() -> dict[str, Tensor]:
-        batch = torch.randperm(len(samples), generator=generator)[:BATCH].tolist()
+        batch = to_device(torch.randperm(len(samples), generator=generator)[:BATCH])
         regularizer = config.regularizer if next(step_numbers) > WARM_UP * steps else "none"
-        projected = torch.stack([tokens[index].float() for index in batch])
-        batch_pools = [pools[index] for index in batch]
-        return segmentation_losses(model, projected, batch_pools, regularizer, generator)
+        projected = tokens.index_select(0, batch).float()
+        return segmentation_losses(model, projected, pools.of(batch), regularizer, generator)
 
     fit({model: LEARNING_RATE}, next_losses, steps, name)
     return model
@@ -108,7 +104,8 @@ def _tune(model: Segmenter, config: SegmenterConfig, samples: list[Sample], tuni
 
     def losses(network: Network, batch: list[tuple[PixelPool, Tensor]]) -> dict[str, Tensor]:
         pools, pixels = zip(*batch, strict=True)
-        projected = model.project(network(torch.stack(pixels).to(device()))[:, 1:]).float()
-        return segmentation_losses(model, projected, list(pools), config.regularizer, generator)
+        projected = model.project(network(to_device(torch.stack(pixels)))[:, 1:]).float()
+        pool = PixelPool.join(pools)
+        return segmentation_losses(model, projected, pool, config.regularizer, generator)
 
     tuning.run(model, samples, make_example, losses)
