@@ -43,6 +43,7 @@ def graded(cases: dict, name: str, seed: int, cache: str) -> float:
 
 def speed(images: Path) -> None:
     """The two take turns, so that both meet the same machine."""
+    import torch
     from PIL import Image
 
     from labelmend.core.parallel import prefetch
@@ -53,7 +54,8 @@ def speed(images: Path) -> None:
     photos = [Image.open(path).convert("RGB") for path in sorted(images.rglob("*.jpg"))[:28]]
     networks = Network(Backbone()), frozen_network(Backbone(), "")
     for grid in (8, 12, 16, 30):
-        crops = [crop(photo, WHOLE, grid) for photo in photos] * max(1, 600 // grid**2)
+        crops = [torch.tensor(crop(photo, WHOLE, grid)) for photo in photos]
+        crops *= max(1, 600 // grid**2)
         seconds = [[], []]
         for turn in range(4 if grid == 30 else 6):
             network, start = networks[turn % 2], time.perf_counter()

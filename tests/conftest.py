@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+import torch
 from hypothesis import settings
 from selenium import webdriver
 
@@ -28,6 +29,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if any(name in item.fixturenames for name in SLOW_FIXTURES):
             item.add_marker(pytest.mark.slow)
+        if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="PyTorch finds no CUDA device"))
         group = next((name for name in TRAINED_ON if name in item.fixturenames), item.path.stem)
         item.add_marker(pytest.mark.xdist_group(group))
 

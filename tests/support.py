@@ -22,6 +22,7 @@ from labelmend.core.geometry import as_array, iou
 from labelmend.core.settings import Settings
 from labelmend.data.images import probe
 from labelmend.data.ingest.reading import read_dataset
+from labelmend.models.device import to_device
 from labelmend.storage.stores import open_store
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +40,11 @@ def require(present, reason):
 def picture(seed=0, size=(40, 20)):
     cells = np.random.default_rng(seed).integers(0, 256, (6, 6, 3), np.uint8)
     return Image.fromarray(cells).resize(size, Image.Resampling.BICUBIC)
+
+
+def on_device(pixels):
+    """Return an array of pixels as a crop that a network can embed."""
+    return to_device(torch.tensor(pixels))
 
 
 def encoded(image, format="JPEG", **options):

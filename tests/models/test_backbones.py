@@ -16,7 +16,7 @@ from labelmend.models.network import Network
 from labelmend.steps.demo import draw_dataset
 from labelmend.storage.stores import open_store
 from labelmend.tasks.boxes.plan import make_plan
-from support import sample, table, write
+from support import on_device, sample, table, write
 
 
 def weights(folder, name, file=None):
@@ -32,7 +32,8 @@ def weights(folder, name, file=None):
 @pytest.mark.slow
 def test_any_family_gives_a_grid_of_tokens_and_can_be_tuned(tmp_path, name):
     network = Network(find_backbone(str(weights(tmp_path, name))))
-    tokens = network.embed([np.random.default_rng(0).integers(0, 256, (336, 336, 3), np.uint8)])
+    pixels = np.random.default_rng(0).integers(0, 256, (336, 336, 3), np.uint8)
+    tokens = network.embed([on_device(pixels)])
     assert tokens.shape[:2] == (1, 1 + 24 * 24) and np.isfinite(tokens).all() and np.ptp(tokens) > 0
     trainable = []
     for blocks in (1, 2, 99):
@@ -44,8 +45,8 @@ def test_any_family_gives_a_grid_of_tokens_and_can_be_tuned(tmp_path, name):
 def test_tiles_are_joined_in_their_places(tmp_path):
     network = Network(find_backbone(str(weights(tmp_path, "test_vit"))))
     pixels = np.random.default_rng(0).integers(0, 256, (448, 448, 3), np.uint8)
-    whole = network.embed([pixels])[0, 1:].reshape(32, 32, -1)
-    top_right = network.embed([pixels[:224, 224:]])[0, 1:].reshape(16, 16, -1)
+    whole = network.embed([on_device(pixels)])[0, 1:].reshape(32, 32, -1)
+    top_right = network.embed([on_device(pixels[:224, 224:])])[0, 1:].reshape(16, 16, -1)
     assert whole[:16, 16:] == pytest.approx(top_right, abs=0.05)
 
 

@@ -19,7 +19,7 @@ from labelmend.models.vectors import Vectors
 from labelmend.models.views import WHOLE, Views, crop
 from labelmend.storage.keys import LIBRARIES, SOURCE
 from labelmend.storage.stores import open_store
-from support import MIDDLE, draw_shape, jpeg, picture, sample, tiny_backbone, write
+from support import MIDDLE, draw_shape, jpeg, on_device, picture, sample, tiny_backbone, write
 
 
 @pytest.fixture
@@ -64,7 +64,10 @@ def test_integers_give_nearly_the_tokens_of_floats_and_report_to_nobody(tmp_path
     monkeypatch.setattr("labelmend.models.device.precision", lambda: torch.float32)
     floats, integers = Network(Backbone()), QuantizedNetwork(Backbone())
     for pixels in crops:
-        both = (torch.tensor(network.embed([pixels])).float() for network in (floats, integers))
+        both = (
+            torch.tensor(network.embed([on_device(pixels)])).float()
+            for network in (floats, integers)
+        )
         assert 0.99 < torch.cosine_similarity(*both, 2).mean() < 0.99999
     assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
@@ -79,7 +82,7 @@ def test_the_next_batches_are_decoded_while_the_network_runs(features, monkeypat
         def batch_size(self, grid):
             return 50
 
-        def embed(self, crops, pooled):
+        def embed(self, crops, form):
             assert enough.wait(20)
             return np.zeros((len(crops), 2, 4), np.float16)
 
@@ -127,8 +130,9 @@ def numerical_libraries_of(paths):
 
 
 def test_the_preprocessing_digest_covers_all_code_that_handles_pixels():
-    """The other modules name what is already in the key, or only move files and show progress."""
+    """The other modules name what is already in the key, or change no pixel of a view."""
     in_the_key = {"labelmend.models.backbone", "labelmend.models.precision"}
+    in_the_key |= {"labelmend.data.appearance", "labelmend.data.image_types"}
     paths = [SOURCE / module for module in PREPROCESSING_MODULES]
     for imported in {module for path in paths for module in imports_of(path)} - in_the_key:
         if imported.startswith(("labelmend.data", "labelmend.models")):

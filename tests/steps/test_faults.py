@@ -231,7 +231,7 @@ def test_when_gpu_memory_runs_out_the_batch_is_halved(job, monkeypatch, room):
         network = Network(find_backbone(str(job[1].parent / "test_vit.safetensors")))
         network.unfreeze(1)
         fit({network: 1e-4}, lambda: {"loss": network(pixels)[..., 0].mean()}, 10, "train")
-        trained.append(network.embed([pixels[0].byte().numpy()]))
+        trained.append(network.embed([pixels[0].byte()]))
 
     monkeypatch.setattr(GpuMemory, "pieces", 1)
     train()

@@ -18,7 +18,7 @@ from labelmend.models.opinions import download
 from labelmend.models.views import WHOLE, crop
 from labelmend.steps.demo import draw_dataset
 from labelmend.storage.stores import open_store
-from support import ROOT, SHAPES, boxes_of, draw_shape, picture, read, table, write
+from support import ROOT, SHAPES, boxes_of, draw_shape, on_device, picture, read, table, write
 
 WORDS = "ball: red circle\ncrate: green square\ncone: orange triangle\n"
 IMAGES = {f"{number:02}.png": draw_shape(number)[0] for number in range(36)}
@@ -131,7 +131,7 @@ def test_a_class_with_a_number_for_a_name_is_matched_to_detr_by_its_boxes(tmp_pa
 def test_siglip_in_int8_gives_the_embeddings_of_float32():
     crops = [crop(picture(seed, (64, 64)), WHOLE, 12) for seed in range(3)]
     exact, rounded = (
-        np.concatenate([network.embed([pixels]) for pixels in crops]).astype(float)
+        np.concatenate([network.embed([on_device(pixels)]) for pixels in crops]).astype(float)
         for network in (
             Siglip(download(PRETRAINED["siglip"]), t) for t in (torch.float32, torch.int8)
         )

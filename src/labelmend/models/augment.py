@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageEnhance
 
 from labelmend.core.dataset import Xyxy
-from labelmend.models.views import Views, crop, pad_to_square
+from labelmend.models.views import crop
 
 ENHANCEMENTS = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
 MAX_CUTOUT = 0.3
@@ -41,12 +41,3 @@ def strong(image: Image.Image, grid: int, rng: np.random.Generator) -> NDArray[n
     top, left = rng.integers(len(pixels) - side, size=2)
     pixels[top : top + side, left : left + side] = 128
     return pixels
-
-
-def crop_views(image: Image.Image, views: Views) -> list[NDArray[np.uint8]]:
-    """Return the pixels that the backbone sees for these views of the image."""
-    image = pad_to_square(image) if views.pooled else image
-    if not views.augmentation:
-        return [crop(image, part, views.grid) for part in views.windows]
-    rng = np.random.default_rng([int(views.sample.digest, 16), views.augmentation])
-    return [strong(image, views.grid, rng)]

@@ -4,27 +4,28 @@ A file lies at `features/BACKBONE/DEVICE-PRECISION-CODE/XX/IMAGE-GRID-VIEW.safet
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain, islice
+from itertools import chain
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labelmend.core.dataset import Xyxy
 from labelmend.core.hashing import digest
-from labelmend.core.parallel import TRANSFERS, prefetch, threaded
+from labelmend.core.parallel import TRANSFERS, prefetch
 from labelmend.core.progress import logger, track
-from labelmend.data.images import ImageLoader, room_for
-from labelmend.models.augment import crop_views
+from labelmend.data.images import ImageLoader
+from labelmend.data.large_images import DECODED_PIXELS
 from labelmend.models.backbone import Backbone
+from labelmend.models.compact import unpack
+from labelmend.models.embedding import Embedder, Job, decoding_groups, embed_jobs, pixel_count
 from labelmend.models.precision import numerics_key
-from labelmend.models.views import Views
+from labelmend.models.views import Form, Views
 from labelmend.storage import entries
 from labelmend.storage.base import Store
 from labelmend.storage.folder import Folder
@@ -35,20 +36,24 @@ if TYPE_CHECKING:
 
     from labelmend.models.network import Network
 
-Tokens = NDArray[np.float16]
+Tokens = NDArray[Any]
+"""Floats: float16 as they are stored, or float32 once they have been unpacked."""
 HELD_BYTES = 100 << 20
 PREPROCESSING_MODULES = (
     "data/images.py",
     "data/large_images.py",
     "models/augment.py",
+    "models/compact.py",
+    "models/cutting.py",
     "models/device.py",
+    "models/embedding.py",
     "models/features.py",
     "models/network.py",
     "models/quantized.py",
     "models/views.py",
 )
 """The code between an image file and its tokens. Features outlast a change to any other code."""
-PREPROCESSING_LIBRARIES = ("numpy", "onnx", "onnxruntime", "pillow", "timm", "torch")
+PREPROCESSING_LIBRARIES = ("numpy", "onnx", "onnxruntime", "pillow", "timm", "torch", "torchvision")
 
 
 @cache
@@ -60,41 +65,6 @@ def preprocessing_digest() -> str:
 def view_digest(windows: tuple[Xyxy, ...], white: int) -> str:
     """Return the part of a file's name that stands for its windows and the value of white."""
     return digest(np.array([white, *chain.from_iterable(windows)], "<f8").tobytes())[:16]
-
-
-class Embedder(Protocol):
-    """A frozen network, as the store uses it."""
-
-    batches_at_once: int
-
-    def batch_size(self, grid: int) -> int:
-        """Return how many views of this grid `embed` takes at once."""
-
-    def embed(self, crops: list[NDArray[np.uint8]], pooled: bool = False) -> Tokens:
-        """Return the tokens of each crop."""
-
-
-@dataclass
-class _Job:
-    """The crops of some views, and the tokens of those that have been embedded so far."""
-
-    views: Views
-    crops: list[NDArray[np.uint8]]
-    tokens: list[Tokens] = field(default_factory=list)
-
-
-_Batch = list[tuple[_Job, NDArray[np.uint8]]]
-
-
-def _batches(jobs: Iterable[_Job], network: Embedder) -> Iterator[_Batch]:
-    """Group the crops of many images into batches that each hold one kind of crop."""
-    filling = defaultdict[tuple[int, bool], _Batch](list)
-    for job in jobs:
-        for pixels in job.crops:
-            filling[kind := (job.views.grid, job.views.pooled)].append((job, pixels))
-            if len(filling[kind]) == network.batch_size(job.views.grid):
-                yield filling.pop(kind)
-    yield from filling.values()
 
 
 @dataclass
@@ -113,6 +83,8 @@ class FeatureStore:
     On a cluster, a later task may have other hardware. It reads what those tasks stored, and stores
     what it has to compute itself under its own key.
     """
+    compact: bool = False
+    """Whether patch tokens are stored in a seventh of the space, and come back with some noise."""
     embedded: int = field(default=0, init=False)
     """How many windows went through the backbone, as opposed to being found in the store."""
     others: dict[str, FeatureStore] = field(default_factory=dict, init=False)
@@ -160,6 +132,7 @@ class FeatureStore:
     def key_parts(self) -> list[object]:
         """Return all that decides features, apart from the image and the view, for cache keys."""
         parts: list[object] = [self._folder(self.numerics), self.image_loader.deep_white]
+        parts += ["compact"] if self.compact else []
         others = {shard: key for shard, key in self.shard_numerics.items() if key != self.numerics}
         if others:
             parts += [self.shards, sorted(others.items())]
@@ -175,14 +148,17 @@ class FeatureStore:
             name: What the progress is called. Without a name, none is shown.
             total: The number of images, for the progress.
         """
-        missing = prefetch(lambda image_views: self._jobs(self._missing(image_views)), wanted)
-        jobs = chain.from_iterable(track(missing, name, total) if name else missing)
-        self.embedded += sum(prefetch(self._write, self._embed(jobs)))
+        missing = prefetch(self._missing, wanted, TRANSFERS)
+        self._embed_missing(filter(None, track(missing, name, total) if name else missing))
 
     def fill_gaps(self, wanted: Iterable[list[Views]], name: str) -> None:
         """Do as `ensure` does, but show progress only for the images that lack features."""
         if missing := [views for views in prefetch(self._missing, wanted, TRANSFERS) if views]:
-            self.ensure(missing, name, len(missing))
+            self._embed_missing(track(missing, name, len(missing)))
+
+    def _embed_missing(self, missing: Iterable[list[Views]]) -> None:
+        jobs = chain.from_iterable(prefetch(self._jobs, decoding_groups(missing)))
+        self.embedded += sum(prefetch(self._write, self._embed(jobs)))
 
     def load(self, wanted: Iterable[Views], keep: bool = False) -> Iterator[Tokens]:
         """Yield [windows, 1 + grid * grid, width] for each. A lost or damaged entry is made again.
@@ -191,9 +167,9 @@ class FeatureStore:
         """
         for views, tokens in prefetch(lambda views: (views, self._read(views)), wanted, TRANSFERS):
             if tokens is None:
-                [job] = self._embed(self._jobs([views]))
+                [job] = self._embed(self._jobs([[views]]))
                 self.embedded += self._write(job)
-                tokens = np.stack(job.tokens)
+                tokens = self._unpacked(np.stack(job.outputs), views)
             if keep and (len(self._held) + 1) * tokens.nbytes < HELD_BYTES:
                 self._held[self._file_name(views)] = tokens
             yield tokens
@@ -234,6 +210,8 @@ class FeatureStore:
             view += f"-pooled-{views.augmentation}"
         elif views.augmentation:
             view += f"-{views.augmentation}"
+        if self._form(views) == "compact":
+            view += "-compact"
         return f"{sample.digest[:2]}/{sample.digest}-{views.grid}-{view}.safetensors"
 
     def _paths(self, views: Views) -> list[str]:
@@ -258,13 +236,19 @@ class FeatureStore:
         wanted = (views for views in image_views if views.windows)
         return [views for views in wanted if not any(map(self.store.exists, self._paths(views)))]
 
-    def _jobs(self, image_views: list[Views]) -> list[_Job]:
-        if not image_views:
-            return []
-        self._warn_of_other_hardware(image_views[0])
-        with room_for(image_views[0].sample):
-            image = self.image_loader.load(image_views[0].sample)
-            return [_Job(views, crop_views(image, views)) for views in image_views]
+    def _jobs(self, wanted: list[list[Views]]) -> list[Job]:
+        """Decode some images together, and return a job for each of their views."""
+        from labelmend.models.cutting import cut_views
+
+        for image_views in wanted:
+            self._warn_of_other_hardware(image_views[0])
+        all_views = chain.from_iterable(wanted)
+        with DECODED_PIXELS.reserve(sum(map(pixel_count, wanted))):
+            pairs = zip(all_views, cut_views(wanted, self.image_loader), strict=True)
+            return [Job(views, self._form(views), crops) for views, crops in pairs]
+
+    def _form(self, views: Views) -> Form:
+        return "pooled" if views.pooled else "compact" if self.compact else "tokens"
 
     def _warn_of_other_hardware(self, views: Views) -> None:
         if (numerics := self._embedding_numerics(views)) != self.numerics and not self._has_warned:
@@ -279,28 +263,18 @@ class FeatureStore:
         if (tokens := self._held.pop(self._file_name(views), None)) is not None:
             return tokens
         stored = map(self._read_file, self._paths(views))
-        return next((tokens for tokens in stored if tokens is not None), None)
+        return next((self._unpacked(rows, views) for rows in stored if rows is not None), None)
+
+    def _unpacked(self, stored: NDArray[Any], views: Views) -> Tokens:
+        return unpack(stored, views.grid**2) if self._form(views) == "compact" else stored
 
     def _read_file(self, path: str) -> Tokens | None:
         return (entries.read_arrays(self.store, path) or {}).get("tokens")
 
-    def _write(self, job: _Job) -> int:
+    def _write(self, job: Job) -> int:
         path = f"{self._folder(self.numerics)}/{self._file_name(job.views)}"
-        entries.write_arrays(self.store, path, {"tokens": np.stack(job.tokens)})
-        return len(job.tokens)
+        entries.write_arrays(self.store, path, {"tokens": np.stack(job.outputs)})
+        return len(job.outputs)
 
-    def _embed(self, jobs: Iterable[_Job]) -> Iterator[_Job]:
-        """Yield each job once its crops are done. The next batches fill while the network runs."""
-        if not (first := list(islice(jobs := iter(jobs), 1))):
-            return
-        network = self.embedder()
-
-        def run(batch: _Batch) -> tuple[_Batch, Tokens]:
-            return batch, network.embed([pixels for _, pixels in batch], batch[0][0].views.pooled)
-
-        batches, at_once = _batches(chain(first, jobs), network), network.batches_at_once
-        for batch, embedded in threaded(run, batches, at_once, ahead=2 * at_once):
-            for (job, _), tokens in zip(batch, embedded, strict=True):
-                job.tokens.append(tokens)
-                if len(job.tokens) == len(job.crops):
-                    yield job
+    def _embed(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        return embed_jobs(jobs, self.embedder)

@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load
@@ -18,19 +17,22 @@ from torch.utils.checkpoint import checkpoint
 from labelmend.core.errors import InputError, LabelmendError
 from labelmend.core.hashing import digest
 from labelmend.models.backbone import HUB_PREFIX, Backbone, download_error, first_line
+from labelmend.models.compact import pack
 from labelmend.models.device import (
     THREADS,
     GpuMemory,
     autocast,
     device,
+    finite_array,
     frozen_precision,
     on_threads,
 )
-from labelmend.models.precision import not_finite
-from labelmend.models.views import PATCH
+from labelmend.models.views import PATCH, Form
 from labelmend.storage.stores import read_file
 
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32768}
+BATCHES_AT_ONCE = {"cpu": 1, "cuda": 2}
+"""On a GPU, one batch runs while the tokens of the other are copied back."""
 TILE = 16
 """Grids that are a multiple of this are embedded tile by tile, at a cost in step with the area."""
 _LOADING = threading.Lock()
@@ -43,10 +45,9 @@ class Network(nn.Module):
     the last block.
     """
 
-    batches_at_once = 1
-
     def __init__(self, backbone: Backbone, endpoint: str = "") -> None:
         super().__init__()
+        self.batches_at_once = BATCHES_AT_ONCE[device().type]
         self.name = backbone.name
         self.model = model = _create_model(backbone, endpoint)
         self.blocks: list[dict[str, Any]] = list(model.feature_info)
@@ -130,19 +131,17 @@ class Network(nn.Module):
         return max(1, TOKENS_PER_BATCH[device().type] // grid**2)
 
     @torch.inference_mode()
-    def embed(self, crops: list[NDArray[np.uint8]], pooled: bool = False) -> NDArray[np.float16]:
-        """Return each crop's tokens, or if `pooled` only its first and the mean of the others."""
-        # Kernels are chosen by shape. Full batches keep a crop's tokens the same in any shard.
-        batch = np.zeros((self.batch_size(len(crops[0]) // PATCH), *crops[0].shape), np.uint8)
-        batch[: len(crops)] = crops
-        with on_threads(THREADS // self.batches_at_once):
-            tokens = GpuMemory.retry_on_oom(lambda: self(torch.from_numpy(batch).to(device())))
-            if pooled:
+    def embed(self, crops: list[Tensor], form: Form = "tokens") -> NDArray[Any]:
+        """Return the tokens of each crop of [side, side, 3] bytes, in the form that is stored."""
+        with on_threads(max(1, THREADS // self.batches_at_once)):
+            # Kernels are chosen by shape. Full batches keep a crop's tokens the same in any shard.
+            filling = crops[:1] * (self.batch_size(len(crops[0]) // PATCH) - len(crops))
+            tokens = GpuMemory.retry_on_oom(lambda: self(torch.stack(crops + filling)))
+            tokens = tokens[: len(crops)]
+            if form == "pooled":
                 tokens = torch.stack([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
-            features = tokens[: len(crops)].half().cpu()
-            if not features.isfinite().all():
-                raise not_finite(f"a feature from the backbone {self.name}")
-            return np.asarray(features)
+            stored = pack(tokens) if form == "compact" else tokens.half()
+            return finite_array(stored, tokens, f"a feature from the backbone {self.name}")
 
 
 class QuantizedNetwork(Network):
@@ -152,12 +151,11 @@ class QuantizedNetwork(Network):
     time, so that a view's tokens do not depend on any other.
     """
 
-    batches_at_once = THREADS
-
     def __init__(self, backbone: Backbone, endpoint: str = "") -> None:
         from labelmend.models.quantized import QuantizedBlock
 
         super().__init__(backbone, endpoint)
+        self.batches_at_once = THREADS
         # Rounding in the first block would put a pattern on flat areas, which the others magnify.
         first, *others = self.model.blocks
         self.model.blocks = nn.Sequential(first, *map(QuantizedBlock.of_dinov2, others))

@@ -15,9 +15,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from labelmend.core.opinions import SecondOpinion
-from labelmend.models.device import THREADS, GpuMemory, device, frozen_precision, on_threads
-from labelmend.models.network import TOKENS_PER_BATCH
-from labelmend.models.precision import not_finite
+from labelmend.models.device import (
+    THREADS,
+    GpuMemory,
+    device,
+    finite_array,
+    frozen_precision,
+    on_threads,
+    to_device,
+)
+from labelmend.models.network import BATCHES_AT_ONCE, TOKENS_PER_BATCH
+from labelmend.models.views import Form
 
 PROMPT = "a photo of a {}."
 SIGLIP_TEXT_TOKENS = 64
@@ -44,29 +52,26 @@ class OpinionNetwork(nn.Module):
         self.is_quantized = dtype == torch.int8
         self.dtype = torch.float32 if self.is_quantized else dtype
         # As for the backbone, int8 takes one view at a time on each core.
-        self.batches_at_once = THREADS if self.is_quantized else 1
+        self.batches_at_once = THREADS if self.is_quantized else BATCHES_AT_ONCE[device().type]
 
     def batch_size(self, grid: int) -> int:
         """Return how many views of this grid `embed` takes at once."""
         return 1 if self.is_quantized else max(1, TOKENS_PER_BATCH[device().type] // grid**2)
 
     @torch.inference_mode()
-    def embed(self, crops: list[NDArray[np.uint8]], pooled: bool = False) -> NDArray[np.float16]:
+    def embed(self, crops: list[Tensor], form: Form = "tokens") -> NDArray[np.float16]:
         """Return [crops, rows, columns]. What they hold is up to the subclass."""
-        pixels = torch.from_numpy(np.stack(crops)).to(device())
-        with on_threads(THREADS // self.batches_at_once):
-            pixels = self.preprocess(pixels)
+        with on_threads(max(1, THREADS // self.batches_at_once)):
+            pixels = self.preprocess(torch.stack(crops))
             outputs = GpuMemory.retry_on_oom(
                 lambda: torch.cat([self(part) for part in pixels.chunk(GpuMemory.pieces)])
             )
-        if not (outputs := outputs.half().cpu()).isfinite().all():
-            raise not_finite(f"an output of {type(self).__name__}")
-        return np.asarray(outputs)
+        return finite_array(outputs.half(), outputs, f"an output of {type(self).__name__}")
 
     def preprocess(self, pixels: Tensor) -> Tensor:
         """Turn pixels [crops, side, side, 3] from 0 to 255 into the input of `forward`."""
-        pixels = pixels / 255 - torch.tensor(self.mean, device=device())
-        pixels = (pixels / torch.tensor(self.std, device=device())).permute(0, 3, 1, 2)
+        pixels = pixels / 255 - to_device(torch.tensor(self.mean))
+        pixels = (pixels / to_device(torch.tensor(self.std))).permute(0, 3, 1, 2)
         side = round(pixels.shape[2] / self.stride) * self.stride
         return F.interpolate(pixels, (side, side), mode="bicubic")
 

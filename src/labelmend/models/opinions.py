@@ -14,10 +14,10 @@ from labelmend.core.geometry import Floats, from_window
 from labelmend.core.hashing import digest
 from labelmend.core.opinions import PRETRAINED, Pretrained, SecondOpinion
 from labelmend.models.backbone import download_error
+from labelmend.models.embedding import Embedder
 from labelmend.models.features import (
     PREPROCESSING_LIBRARIES,
     PREPROCESSING_MODULES,
-    Embedder,
     FeatureStore,
 )
 from labelmend.models.views import Views

@@ -1,6 +1,7 @@
 """Describe the parts of an image that the backbone embeds, and cut them out."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,8 @@ GREY = (124, 116, 104)
 MAX_PADDING = 1.5
 """Padding lengthens an image's shorter side by this factor at most."""
 WHOLE: Xyxy = (0.0, 0.0, 1.0, 1.0)
+Form = Literal["tokens", "pooled", "compact"]
+"""What is stored of a view: all tokens, the first and the mean patch, or what `compact` packs."""
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,15 @@ class Views:
     """0 for none. Any other number seeds a strong augmentation, together with the image."""
 
 
+def padded_size(size: tuple[int, int]) -> tuple[int, int]:
+    """Return the size of an image once it is padded towards a square."""
+    width, height = (min(max(size), round(length * MAX_PADDING)) for length in size)
+    return width, height
+
+
 def pad_to_square(image: Image.Image) -> Image.Image:
     """Pad the image with grey towards a square, so that only very long images get stretched."""
-    side = max(image.size)
-    size = [min(side, round(length * MAX_PADDING)) for length in image.size]
-    canvas = Image.new("RGB", (size[0], size[1]), GREY)
+    canvas = Image.new("RGB", padded_size(image.size), GREY)
     canvas.paste(image, ((canvas.width - image.width) // 2, (canvas.height - image.height) // 2))
     return canvas
 
