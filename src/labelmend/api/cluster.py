@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labelmend.api.keywords import Address
+from labelmend.core.checks import Check
+from labelmend.core.errors import InputError
 
 if TYPE_CHECKING:
-    from labelmend.cluster.doctor import Check
     from labelmend.cluster.submit import SubmittedRun
 
 
@@ -60,7 +61,8 @@ def doctor(
     namespace: str = "kubeflow",
     kfp_namespace: str = "kubeflow",
     endpoint: str = "",
-) -> "list[Check]":
+    device: bool = False,
+) -> list[Check]:
     """Check whether the cluster of the current kubeconfig could run these parameter files.
 
     Args:
@@ -69,6 +71,7 @@ def doctor(
         namespace: The namespace in which runs take place.
         kfp_namespace: The namespace of Kubeflow Pipelines.
         endpoint: How to reach the S3 server from here, if that differs from how pods do.
+        device: Whether to check this machine's GPU instead, by running every task on it.
 
     Returns:
         Every check. One that fails says in `fix` what to do.
@@ -80,6 +83,12 @@ def doctor(
     Example:
         >>> [check.fix for check in labelmend.doctor(["forklifts.yaml"]) if check.fix]
     """
+    if device:
+        if params or defaults:
+            raise InputError("--device checks this machine's GPU, and takes no parameter files")
+        from labelmend.api.device_check import check_device
+
+        return check_device()
     from labelmend.cluster.doctor import run_checks
 
     return run_checks([Path(file) for file in params], defaults, namespace, kfp_namespace, endpoint)

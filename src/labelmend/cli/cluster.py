@@ -60,6 +60,9 @@ def doctor(
     endpoint: Annotated[
         str, Option(help="How to reach the S3 server from here, if not as pods do.")
     ] = "",
+    device: Annotated[
+        bool, Option("--device", help="Check this machine's GPU instead, on drawn data.")
+    ] = False,
 ) -> None:
     """Check that the cluster of your kubeconfig is ready, and say how to fix what is not."""
     checks = api.doctor(
@@ -68,6 +71,7 @@ def doctor(
         namespace=namespace,
         kfp_namespace=kfp_namespace,
         endpoint=endpoint,
+        device=device,
     )
     for check in checks:
         print(f"{'FAIL' if check.fix else 'ok':<5}{check.name}: {check.found}")

@@ -33,6 +33,7 @@ from labelmend.cluster.parameters import (
     Toleration,
     memory_in_bytes,
 )
+from labelmend.core.checks import Check
 from labelmend.core.errors import InputError, LabelmendError
 from labelmend.storage.bucket import Bucket
 
@@ -42,17 +43,6 @@ KFP_WITH_ENDPOINT_LIST = (2, 18)
 DEFAULT_BUCKET = "s3://datasets"
 """The bucket that `k8s/base` makes. It is checked when no parameter file names another."""
 TIMEOUT_SECONDS = 15
-
-
-@dataclass(frozen=True)
-class Check:
-    """The result of one check."""
-
-    name: str
-    found: str
-    """What was observed, in words."""
-    fix: str = ""
-    """What to do about it. It is empty if the check passes."""
 
 
 class _Diagnosis(NamedTuple):
