@@ -7,6 +7,7 @@ from labelmend.api.cluster import doctor, submit
 from labelmend.api.labels import audit, check, demo, mend, predict, select
 from labelmend.api.models import export_model, load_model
 from labelmend.api.review import apply, export, push_kili, review
+from labelmend.api.splitting import split
 from labelmend.core.errors import InputError, LabelmendError
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ __all__ = [
     "push_kili",
     "review",
     "select",
+    "split",
     "submit",
 ]
 

@@ -31,6 +31,34 @@ class CheckKeywords(TypedDict, total=False):
     unlabelled: str | int
 
 
+class SplitKeywords(TypedDict, total=False):
+    endpoint: str
+    task: Literal["auto", "boxes", "classes", "masks"]
+    format: Literal[
+        "auto",
+        "yolo",
+        "coco",
+        "voc",
+        "csv",
+        "folders",
+        "masks",
+        "cvat",
+        "label-studio",
+        "labelme",
+        "kili",
+    ]
+    images: Address
+    extra_columns: Literal["auto", "confidence", "keypoints", "polygon"]
+    labels: str
+    tag_separator: str
+    masks: str
+    unlabelled: str | int
+    val: float
+    test: float
+    group: str
+    seed: int
+
+
 class AuditKeywords(TypedDict, total=False):
     endpoint: str
     task: Literal["auto", "boxes", "classes", "masks"]

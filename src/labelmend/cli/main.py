@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from labelmend.api import labels, models
+from labelmend.api import labels, models, splitting
 from labelmend.api import review as reviewing
 from labelmend.api.cache import cache as inspect_cache
 from labelmend.cli import cluster
@@ -21,9 +21,10 @@ if TYPE_CHECKING:
     from labelmend.report.apply_summary import ApplySummary
     from labelmend.report.check_summary import CheckSummary
     from labelmend.report.selection_summary import SelectionSummary
+    from labelmend.report.split_summary import SplitSummary
     from labelmend.report.summary import Summary
 
-    RunSummary = Summary | SelectionSummary | CheckSummary | ApplySummary
+    RunSummary = Summary | SelectionSummary | CheckSummary | ApplySummary | SplitSummary
 
 app = typer.Typer(
     help="Find and mend the wrong labels in an image dataset.",
@@ -46,6 +47,13 @@ MoreDecisions = Annotated[list[str] | None, Argument(hidden=True, metavar="")]
 def check(data: Data, out: Out, **options: Any) -> None:
     """Find all that needs no model: corrupt files, malformed labels, duplicates and leaks."""
     _run_and_print(lambda: labels.check(data, out, **options))
+
+
+@app.command()
+@with_options("split")
+def split(data: Data, out: Out, **options: Any) -> None:
+    """Write a copy with stratified splits that do not leak, or repair the splits that it has."""
+    _run_and_print(lambda: splitting.split(data, out, **options))
 
 
 @app.command()

@@ -373,6 +373,7 @@ class KiliOptions(QueueOptions):
 
 OPTIONS_BY_VERB: dict[str, type[BaseOptions]] = {
     "check": ReadingOptions,
+    "split": SplitOptions,
     "audit": AuditOptions,
     "mend": MendOptions,
     "select": SelectOptions,
