@@ -70,6 +70,14 @@ def tree_of(name, content):
     text = content.decode() if isinstance(content, bytes) else content
     if name.endswith(".json"):
         return json.loads(text)
+    if name.endswith(".jsonl"):
+        return [*map(json.loads, text.splitlines())]
+    if name.endswith(".csv"):  # a table of boxes, whose rows for one image need not be together
+        _, *rows = csv.reader(io.StringIO(text))
+        return [
+            [image, [[*map(value, row)] for row in rows if row[0] == image and row[-1]]]
+            for image in sorted({row[0] for row in rows})
+        ]
     if name.endswith(".xml"):
         return element(ElementTree.fromstring(text))
     return [[*map(value, line.split())] for line in text.splitlines()]

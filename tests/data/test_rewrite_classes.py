@@ -27,6 +27,11 @@ def class_table(classes):
     return {"labels.csv": text.getvalue()}
 
 
+def json_lines(classes):
+    records = ({"file_name": f"{n}.jpg", "label": name, "seen": n} for n, name in classes.items())
+    return {"metadata.jsonl": "".join(json.dumps(record) + "\n" for record in records)}
+
+
 def cvat_tags(classes):
     image = '<image id="{0}" name="{0}.jpg"><tag label="{1}" source="manual"/></image>'
     images = "".join(image.format(*pair) for pair in classes.items())
@@ -60,6 +65,7 @@ def kili_categories(classes):
 WHOLE_IMAGE_CLASSES = ("nut", "écrou", "hex bolt")
 CLASS_FORMATS = {
     "csv": class_table,
+    "jsonl": json_lines,
     "cvat": cvat_tags,
     "label-studio": label_studio_choices,
     "labelme": labelme_flags,

@@ -14,14 +14,10 @@ from labelmend.core.hashing import digest
 from labelmend.core.parallel import prefetch
 from labelmend.core.progress import track
 from labelmend.core.settings import Settings
-from labelmend.data.formats.detect import read_labels
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.splits import find_splits
-from labelmend.data.formats.table.metadata import read_metadata
 from labelmend.data.images import MAX_PIXELS, has_deep_pixels
-from labelmend.data.ingest.annotations import box_classes
-from labelmend.data.ingest.reading import add_labels, open_source, read_images
+from labelmend.data.ingest.reading import read_images, read_samples
 from labelmend.data.large_images import FILE_BYTES
 from labelmend.storage.base import Store
 
@@ -50,23 +46,7 @@ def read_labels_only(store: Store, settings: Settings) -> tuple[Source, Dataset]
     Raises:
         InputError: The dataset cannot be understood.
     """
-    source = open_source(store)
-    format_name, labels = read_labels(source, settings)
-    classes = box_classes(labels)
-    dataset = Dataset(task=labels.task, format=format_name, classes=classes, samples=[])
-    dataset.class_names_by_id = labels.class_names_by_id
-    metadata = read_metadata(source, labels, settings)
-    splits, _ = find_splits(source, labels, format_name, metadata)
-    dataset.lint += labels.lint
-    _add_images(
-        source, [image for image in source.images if image not in labels.not_images], dataset
-    )
-
-    for sample in dataset.samples:
-        sample.split = splits[sample.image]
-        sample.group = metadata.groups.get(sample.image, "")
-    add_labels(dataset, labels, source, settings)
-    dataset.file_digests = dict(sorted(source.digests.items()))
+    source, dataset = read_samples(store, settings, _add_images)
     settings.require_options_apply_to(dataset.task)
     return source, dataset
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from labelmend.core.dataset import SOUND_LABEL_LINT, Dataset, Finding, Sample, by_image
 from labelmend.core.settings import Settings
 from labelmend.data.box_edits import moved_box, outline_of, renames_box
-from labelmend.data.formats.first_labels import NO_FORMAT, FirstLabelsWriter
-from labelmend.data.formats.registry import FORMATS
+from labelmend.data.formats.first_labels import FirstLabelsWriter
+from labelmend.data.formats.registry import FORMATS, NO_FORMAT
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import RefusedError, Writer
 from labelmend.data.formats.yolo.relocation import relocated_files

@@ -21,7 +21,7 @@ def test_each_row_names_a_reader_and_writers(tmp_path, name):
 
 def test_a_format_must_hold_the_task():
     names = [format.name for format in formats_for("auto", "classes")]
-    assert names == ["cvat", "label-studio", "labelme", "kili", "csv", "folders"]
+    assert names == ["cvat", "label-studio", "labelme", "kili", "csv", "jsonl", "folders"]
     with pytest.raises(InputError, match="--format coco holds no classes"):
         formats_for("coco", "classes")
     with pytest.raises(InputError, match="choose from auto, yolo, coco"):

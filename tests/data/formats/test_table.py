@@ -50,7 +50,11 @@ def test_a_table_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
         (CLEAN.replace("cat", "café").encode("latin-1"), {}, "not UTF-8"),
         (CLEAN.replace("cat", '"cat'), {}, "line 2: a quotation mark is never closed"),
         ("image,label,Label\na.jpg,x,y", {}, "two columns are called label"),
-        ("image,class,xmin\na.jpg,x,1", {}, "it holds boxes"),
+        (
+            "image,class,xmin\na.jpg,x,1",
+            {},
+            "xmin is part of a box whose other columns are missing",
+        ),
         (CLEAN.replace("dog", "cat"), {}, "no labels of two classes"),
         (CLEAN, {"labels": "breed"}, "no column breed among image, label"),
         (CLEAN, {"score": "map"}, "--score does not apply to classes"),

@@ -15,7 +15,6 @@ from labelmend.data.formats.yolo.reader import label_paths
 from labelmend.data.formats.yolo.writer import xywh_cells
 from labelmend.data.mask_edits import with_regions
 
-NO_FORMAT = "none"
 TABLE = "labels.csv"
 CLASS_NAMES = "classes.txt"
 

@@ -1,23 +1,28 @@
-"""Match the rows of a dataset's CSV files to its images."""
+"""Match the rows of a dataset's tables to its images."""
 
-import re
+from collections.abc import Collection
 
+from labelmend.data.formats.csv_sheet import open_csv
+from labelmend.data.formats.json_sheet import open_json_lines
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.parsing import MalformedError
-from labelmend.data.formats.sheet import Row, Sheet, open_sheet
-from labelmend.data.formats.source import Source, stem
+from labelmend.data.formats.sheet import Row, Sheet
+from labelmend.data.formats.source import Source, stem, suffix
 
 IGNORED_TABLES = ("changes", "auto_labels", "sample_submission")
 """These hold what models made, or the placeholder answers of a competition."""
-BOX_COLUMN = re.compile(r"x_?(min|1)|bbox.*")
+CSV, JSON_LINES = (".csv", ".tsv"), (".jsonl",)
 ImageRow = tuple[Sheet, Row, str]
 """A table, one of its rows, and the image that the row names."""
 
 
-def image_rows(source: Source, labels: Labels) -> list[ImageRow]:
+def image_rows(
+    source: Source, labels: Labels, extensions: Collection[str] = (*CSV, *JSON_LINES)
+) -> list[ImageRow]:
     """Return every row that names an image, and report the others to `labels`."""
     rows = []
-    for file in source.with_suffix(".csv", ".tsv"):
+    for file in source.with_suffix(*extensions):
+        open_sheet = open_csv if suffix(file) in CSV else open_json_lines
         try:
             sheet = None if stem(file).lower() in IGNORED_TABLES else open_sheet(source, file)
             if sheet:
@@ -28,14 +33,13 @@ def image_rows(source: Source, labels: Labels) -> list[ImageRow]:
 
 
 def _match_images(sheet: Sheet, source: Source, labels: Labels) -> list[ImageRow]:
-    if any(map(BOX_COLUMN.fullmatch, sheet.keys)):
-        raise MalformedError("it holds boxes, which are read from YOLO, COCO or VOC files only")
-    if repeated := [name for name in sheet.keys if name and sheet.keys.count(name) > 1]:
-        raise MalformedError(f"two columns are called {repeated[0]}")
+    keys = [name for name in sheet.keys if name]
+    if len(set(keys)) < len(keys):
+        raise MalformedError(f"two columns are called {max(keys, key=keys.count)}")
     rows = []
     for row, name in sheet.named_rows():
+        name = sheet.padded_name(row).rstrip() if source.has_padded_names else name
         matches = [i for i in source.images_named(name, sheet.file) if i not in labels.not_images]
-        where = f"line {row.line}"
-        if image := labels.image_for(name or "an empty cell", matches, sheet.file, where):
+        if image := labels.image_for(name or "an empty cell", matches, sheet.file, row.where):
             rows.append((sheet, row, image))
     return rows

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
+import yaml
 from numpy.typing import NDArray
 
 from labelmend.core.dataset import Finding, TaskKind
@@ -14,6 +16,8 @@ Point = tuple[float, float]
 ShapeKind = Literal["box", "polygon", "line", "points", "brush"]
 Fault = tuple[str, str, str]
 """The kind of lint, the place in the file, and the cause, for a label that cannot be read."""
+LIST, NO_TAGS = ", ", "[]"
+"""The separator of a column whose cells are lists in brackets, and its cell for no tags."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,18 @@ class Column:
     def parse(self, cell: str) -> list[str]:
         """Return the names in a cell."""
         parts = cell.split(self.separator) if self.separator else [cell]
+        if self.separator == LIST and cell[:1] + cell[-1:] == NO_TAGS:
+            parts = _list_items(cell) or [NO_TAGS]
         return [name for name in map(str.strip, parts) if name]
+
+
+@lru_cache(maxsize=1 << 12)
+def _list_items(cell: str) -> list[str]:
+    """Return the items of a list as JSON or Python writes it. YAML covers both."""
+    try:
+        return [str(item) for item in yaml.load(cell, yaml.BaseLoader)]
+    except yaml.YAMLError, RecursionError:
+        return cell[1:-1].split(",")
 
 
 @dataclass
@@ -129,6 +144,8 @@ class Labels:
     subsets: dict[str, str] = field(default_factory=dict)
     """The split that a labelling tool states for each image. It is empty if it states none."""
     notes: list[str] = field(default_factory=list)
+    passed_over: dict[str, str] = field(default_factory=dict)
+    """Why each of some files that the reader understands gives no labels."""
     drawn: bool = False
     """Whether masks are to be painted from shapes, and not read from mask files."""
     colours: dict[int, str] = field(default_factory=dict)

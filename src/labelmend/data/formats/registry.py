@@ -60,6 +60,10 @@ def _tool(name: str, module: str, writer: str) -> Format:
     )
 
 
+TABLE_WRITERS: Mapping[TaskKind, str] = {
+    "classes": "table.writer:TableWriter",
+    "boxes": "table.box_writer:BoxTableWriter",
+}
 # Boxes often come with a table of other facts, and any images may lie in folders. So tables and
 # class folders are tried late.
 FORMATS = {
@@ -68,7 +72,9 @@ FORMATS = {
         Format("yolo", 1, "yolo.reader:read", {"boxes": "yolo.writer:YoloWriter"}),
         Format("coco", 1, "coco.reader:read", {"boxes": "coco.writer:CocoWriter"}),
         Format("voc", 1, "voc.reader:read", {"boxes": "voc.writer:VocWriter"}),
-        Format("csv", 3, "table.reader:read", {"classes": "table.writer:TableWriter"}),
+        Format("dota", 1, "dota.reader:read", {"boxes": "dota.writer:DotaWriter"}),
+        Format("csv", 3, "table.reader:read", TABLE_WRITERS),
+        Format("jsonl", 3, "table.reader:read_json_lines", TABLE_WRITERS),
         Format("folders", 5, "folders.reader:read", {"classes": "folders.writer:FolderWriter"}),
         Format("masks", 4, "masks.reader:read", {"masks": "masks.writer:MaskWriter"}),
         _tool("cvat", "cvat", "CvatWriter"),
@@ -77,7 +83,9 @@ FORMATS = {
         _tool("kili", "kili", "KiliWriter"),
     )
 }
-FORMAT_CHOICES = ("auto", *FORMATS)
+NO_FORMAT = "none"
+"""The format of images that have no labels yet."""
+FORMAT_CHOICES = ("auto", *FORMATS, NO_FORMAT)
 """The values that `--format` takes."""
 
 
@@ -89,7 +97,7 @@ def formats_for(format: str, task: str) -> list[Format]:
         task: A task's name, or "auto" for any.
 
     Returns:
-        At least one format, in the order in which they are tried.
+        The formats in the order in which they are tried. Only `NO_FORMAT` allows none.
 
     Raises:
         InputError: The format is unknown, or cannot hold the labels of that task.
@@ -105,6 +113,6 @@ def formats_for(format: str, task: str) -> list[Format]:
         for candidate in FORMATS.values()
         if format in ("auto", candidate.name) and task in ("auto", *candidate.tasks)
     ]
-    if not allowed:
+    if not allowed and format != NO_FORMAT:
         raise InputError(f"--format {format} holds no {task}")
     return sorted(allowed, key=lambda candidate: candidate.precedence)

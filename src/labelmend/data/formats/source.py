@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 
 from labelmend.core.errors import LabelmendError
@@ -66,6 +66,11 @@ class Source:
         for image in self.images:
             self._by_stem[name_key(stem(image))].append(image)
         self._by_ending: dict[str, dict[Folders, list[str]]] = {}
+
+    @cached_property
+    def has_padded_names(self) -> bool:
+        """Whether the name of an image begins with a space."""
+        return any(stem(image).startswith(" ") for image in self.images)
 
     def with_suffix(self, *suffixes: str) -> list[str]:
         """Return the files that have one of these extensions."""

@@ -9,7 +9,7 @@ from labelmend.data.formats.labels import Column, Labels
 from labelmend.data.tags import composed
 
 MAX_CLASSES = 5000
-NO_TAG = re.compile(r"no[ _-]?(findings?|tags?|labels?)|none|normal|negative|healthy", re.I)
+NO_TAG = re.compile(r"no[ _-]?(findings?|tags?|labels?)|none|normal|negative|healthy|\[\]", re.I)
 """In a column of tags, such a name means that there is none, if it always stands alone."""
 Cell = list[str]
 """The class, or the tags, of one image in one column. It is empty for an unlabelled image."""

@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from labelmend.core.dataset import Dataset, Finding, Sample
 from labelmend.core.errors import InputError
 from labelmend.core.parallel import prefetch
-from labelmend.core.progress import track
+from labelmend.core.progress import announce, track
 from labelmend.core.settings import Settings
 from labelmend.data.duplicates import duplicate_lint
 from labelmend.data.formats.detect import read_labels
@@ -24,6 +24,7 @@ from labelmend.data.ingest.annotations import attach_annotation, box_classes, us
 from labelmend.data.ingest.declared_classes import declared_classes
 from labelmend.data.ingest.heads import add_heads
 from labelmend.data.ingest.masks import add_masks
+from labelmend.data.ingest.overview import overview, require_plausible
 from labelmend.data.ingest.strokes import add_strokes
 from labelmend.data.ingest.unread_images import unread_images
 from labelmend.data.large_images import FILE_BYTES
@@ -46,6 +47,28 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
         InputError: The dataset cannot be understood, has too few labels for the verb, or does not
             fit an option.
     """
+    _, dataset = read_samples(store, settings, read_images)
+    mark_duplicates(dataset)
+    dataset.lint += [*duplicate_lint(dataset), *_lookalike_classes(dataset.classes)]
+
+    needs_labels = settings.verb in ("audit", "mend") and not _starts_from_names(dataset, settings)
+    if needs_labels or not dataset.samples:
+        _require_labels(dataset, store)
+    mark_held_out(dataset, settings)
+    settings.require_options_apply_to(dataset.task)
+    return dataset
+
+
+def read_samples(
+    store: Store, settings: Settings, add_images: Callable[[Source, list[str], Dataset], None]
+) -> tuple[Source, Dataset]:
+    """Read the images with their labels, splits and groups, and announce what they were taken for.
+
+    `add_images` does what `read_images` does, and may save some of its work.
+
+    Raises:
+        InputError: The dataset cannot be understood, or what was understood is implausible.
+    """
     source = open_source(store)
     format_name, labels = read_labels(source, settings)
     dataset = Dataset(
@@ -65,22 +88,18 @@ def read_dataset(store: Store, settings: Settings) -> Dataset:
     if metadata.groups:
         dataset.notes.append(f"Images of the same {metadata.group_heading} share a fold.")
 
-    read_images(source, [i for i in source.images if i not in labels.not_images], dataset)
+    add_images(source, [i for i in source.images if i not in labels.not_images], dataset)
     for sample in dataset.samples:
         sample.split = splits[sample.image]
         sample.group = metadata.groups.get(sample.image, "")
         sample.model_labelled = sample.image in made_by_model
     add_labels(dataset, labels, source, settings)
     dataset.file_digests = dict(sorted(source.digests.items()))
-    mark_duplicates(dataset)
-    dataset.lint += [*duplicate_lint(dataset), *_lookalike_classes(dataset.classes)]
-
-    needs_labels = settings.verb in ("audit", "mend") and not _starts_from_names(dataset, settings)
-    if needs_labels or not dataset.samples:
-        _require_labels(dataset, store)
-    mark_held_out(dataset, settings)
-    settings.require_options_apply_to(dataset.task)
-    return dataset
+    tables = {file for files in metadata.tables.values() for file in files}
+    for line in overview(dataset, labels, source, tables):
+        announce(line)
+    require_plausible(dataset, settings)
+    return source, dataset
 
 
 def open_source(store: Store) -> Source:

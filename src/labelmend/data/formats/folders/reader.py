@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import Annotation, Column, Labels
 from labelmend.data.formats.source import Source
-from labelmend.data.formats.split_names import split_named, splits_among
+from labelmend.data.formats.split_names import names_no_split, split_named, splits_among
 
 COLUMN = "label"
 UNLABELLED = ("unlabelled", "unlabeled")
@@ -29,15 +29,36 @@ def read(source: Source, settings: Settings) -> Labels:
     """Label each image by its folder. Return no labels if the folders do not look like classes."""
     paths = parse_paths(source.images)
     names = {path.class_name.lower() for path in paths.values()} - {""}
-    of_another_layout = all(map(split_named, names)) or not names.isdisjoint(NOT_CLASSES)
-    if len(names) < 2 or (settings.format == "auto" and of_another_layout):
-        return Labels(task="classes")
+    if len(names) < 2:
+        return Labels(task="classes", passed_over=_only_class(paths))
+    if settings.format == "auto" and (cause := _why_no_classes(names)):
+        folders = ", ".join(f"{name}/" for name in sorted(names)[:3])
+        remedy = "if they are classes, give --format folders"
+        return Labels(task="classes", passed_over={folders: f"{cause}, and {remedy}"})
     labels = Labels(task="classes", columns=[Column(COLUMN)])
     for image, path in paths.items():
         if path.class_name:
             folder = posixpath.join(path.parent, path.class_name)
             labels.annotations[image] = Annotation(folder, cells={COLUMN: [path.class_name]})
     return labels
+
+
+def _only_class(paths: dict[str, ImagePath]) -> dict[str, str]:
+    """Say that a folder that may be meant as a class needs another, if there is such a folder."""
+    image, path = max(
+        paths.items(), key=lambda pair: (bool(pair[1].class_name), pair[0].count("/"))
+    )
+    folder = path.class_name or posixpath.basename(posixpath.dirname(image))
+    if folder.lower() in NOT_CLASSES or split_named(folder) or names_no_split(folder) or not folder:
+        return {}
+    return {f"{folder}/": "it is the only folder of images, and class folders need two or more"}
+
+
+def _why_no_classes(names: set[str]) -> str:
+    """Return why folders of these names seem to be something else, or "" if they do not."""
+    if len(splits_among(names)) == len(names):
+        return "these folders are named like splits"
+    return "" if names.isdisjoint(NOT_CLASSES) else "such folders belong to another layout"
 
 
 def parse_paths(images: list[str]) -> dict[str, ImagePath]:

@@ -1,1 +1,1 @@
-"""Class labels in CSV files."""
+"""Class labels and boxes in tables: CSV files and JSON Lines."""

@@ -5,11 +5,13 @@ The functions take `values`, which maps the key of each column to its filled cel
 
 import re
 from collections import Counter
+from itertools import batched, pairwise
 
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
-from labelmend.data.formats.labels import Column
-from labelmend.data.formats.sheet import IMAGE_COLUMNS, column_key
+from labelmend.data.formats.image_column import IMAGE_COLUMNS
+from labelmend.data.formats.labels import LIST, Column
+from labelmend.data.formats.sheet import column_key
 from labelmend.data.formats.split_names import split_mentioned, split_named
 
 SPLIT = re.compile(r"(data_?|dataset_)?(split|subset|partition)(_name)?|set")
@@ -33,8 +35,15 @@ ABOUT_THE_LABEL = re.compile(
 METADATA = re.compile(
     r"(.*_)?(id|index|url|path|age|width|height|size|fold|time|timestamp|comments?|notes?|remarks?"
     r"|annotator|labell?er|reviewer|author|by|consent|source|licen[cs]e|confidence|score|rank"
-    r"|reason)|unnamed.*|"
+    r"|reason|text|caption|prompt)|unnamed.*|"
 )
+SHAPE = re.compile(
+    r"(.*_)?(rle|encoded_?pixels|segmentations?|polygons?|(key)?points|b?box(es)?(string)?"
+    r"|annotations?|objects|prediction_?string|shape_attributes)(_.*)?"
+)
+"""A column of such a name holds shapes, if its cells list numbers."""
+CORNER = re.compile(r"x_?min")
+TAGS = re.compile(r"(.*_)?(tags|labels|classes|categories|attributes|ids)")
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
 ZERO_OR_ONE = re.compile(r"[01]([.,]0+)?")
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
@@ -139,6 +148,9 @@ def parse_column(heading: str, cells: list[str], settings: Settings) -> Column:
 
     A separator counts only if some part recurs in different cells, so `tench, Tinca` is one name.
     """
+    filled = set(cells).difference(MISSING)
+    if filled and all(cell[0] + cell[-1] == "[]" for cell in filled) and not settings.tag_separator:
+        return Column(heading, LIST)
     if chosen := settings.tag_separator:
         in_use = chosen != "none" and any(chosen in cell for cell in cells)
         return Column(heading, chosen if in_use else "")
@@ -147,4 +159,39 @@ def parse_column(heading: str, cells: list[str], settings: Settings) -> Column:
         parts = Counter(tag for tags in tag_sets for tag in tags)
         if max(parts.values(), default=0) > 1 and any(separator in cell for cell in cells):
             return Column(heading, separator)
-    return Column(heading)
+    has_tags = TAGS.fullmatch(column_key(heading)) or "".join(cells).replace(" ", "").isdecimal()
+    return Column(heading, " " if has_tags and words_combine(cells) else "")
+
+
+def words_combine(cells: list[str]) -> bool:
+    """Return whether a column's cells look like tags with spaces between them.
+
+    Most words of its longer cells then recur in other cells, and some stand alone. That is not so
+    for names such as `oak tree` and `pine tree`.
+    """
+    word_lists = [cell.split() for cell in set(cells).difference(MISSING)]
+    alone = {words[0] for words in word_lists if len(words) == 1}
+    combined = {word for words in word_lists if len(words) > 1 for word in words}
+    uses = Counter(word for words in word_lists for word in set(words))
+    recurring = sum(uses[word] > 1 for word in combined)
+    return not alone.isdisjoint(combined) and 2 * recurring > len(combined)
+
+
+def shapes_in(name: str, cells: list[str]) -> str:
+    """Return the kind of shapes that a column holds, or "" if it holds none."""
+    examined = [cell for cell in cells[:: 1 + len(cells) // 100] if cell not in (*MISSING, "-1")]
+    numbers = [re.findall(r"\d+(?:\.\d+)?", cell[:1000]) for cell in examined]
+    if not any(len(listed) >= 4 for listed in numbers):
+        return ""
+    if all(map(_is_run_length_code, examined)):
+        return "run-length encoded masks"
+    return "the coordinates of shapes" if SHAPE.fullmatch(name) else ""
+
+
+def _is_run_length_code(cell: str) -> bool:
+    """Return whether a cell lists the starts and the lengths of runs, in order, as Kaggle does."""
+    parts = cell.split(maxsplit=100)[:100]
+    if len(parts) % 2 or not all(part.isdecimal() and len(part) < 12 for part in parts):
+        return False
+    runs = list(batched(map(int, parts), 2, strict=True))
+    return all(0 < length <= later - start for (start, length), (later, _) in pairwise(runs))

@@ -39,13 +39,16 @@ def read_metadata(source: Source, labels: Labels, settings: Settings) -> Metadat
     metadata = Metadata(group_heading=headings[group_column] if group_column else "")
     if annotators := {i: a.annotator for i, a in labels.annotations.items() if a.annotator}:
         metadata.by_column["annotator"] = annotators
+    # The cells of a table of boxes are about objects, which an image may have several of.
+    box_files = {one.file for one in labels.annotations.values() if labels.task == "boxes"}
     for sheet, row, image in rows:
-        for name in sheet.keys:
+        for name in sheet.keys if sheet.file not in box_files else ():
             if name and name not in label_columns and name != sheet.image_key:
                 cell = sheet.cell(row, name)
                 if cell and cell not in columns.MISSING:
                     metadata.by_column.setdefault(headings[name], {})[image] = cell
-        metadata.tables.setdefault(image, []).append(sheet.file)
+        if sheet.file not in metadata.tables.setdefault(image, []):
+            metadata.tables[image].append(sheet.file)
         for name in filter(None, (*split_columns, group_column)):
             cell = sheet.cell(row, name) if name in sheet.keys else ""
             if not cell or cell in columns.MISSING:

@@ -1,20 +1,26 @@
-"""Read CSV files with a column for the image, and one for each kind of label."""
+"""Read tables with a column for the image, and others for boxes or for each kind of label."""
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.formats.folders import reader as folders
-from labelmend.data.formats.image_rows import ImageRow, image_rows
+from labelmend.data.formats.image_column import IMAGE_COLUMNS
+from labelmend.data.formats.image_rows import CSV, JSON_LINES, ImageRow, image_rows
 from labelmend.data.formats.labels import Annotation, Column, Labels
 from labelmend.data.formats.masks.sets import mask_sets
-from labelmend.data.formats.sheet import IMAGE_COLUMNS, Row, Sheet, column_key
-from labelmend.data.formats.source import Source, stem
+from labelmend.data.formats.sheet import Row, Sheet, column_key
+from labelmend.data.formats.source import Source, stem, suffix
 from labelmend.data.formats.table import columns
+from labelmend.data.formats.table.box_columns import find_box_columns
+from labelmend.data.formats.table.boxes import box_tables, read_boxes
+from labelmend.data.images import EXTENSIONS
 
 ROBOFLOW_TABLE = "_classes"
 """In Roboflow's multi-label export each column but the first is a class, whatever its name."""
+NO_LABEL_COLUMN = "none of its columns looks like labels; --labels names one"
 
 
 def by_column(rows: list[ImageRow]) -> tuple[dict[str, str], columns.Values]:
@@ -28,20 +34,27 @@ def by_column(rows: list[ImageRow]) -> tuple[dict[str, str], columns.Values]:
     return headings, values
 
 
-def read(source: Source, settings: Settings) -> Labels:
+def read(source: Source, settings: Settings, extensions: Collection[str] = CSV) -> Labels:
     """Read the labels of all tables, with notes on which columns were taken for labels.
 
     Raises:
         InputError: It is unclear which columns hold labels, or `--labels` names one that is absent.
     """
     labels = Labels(task="classes")
-    rows = image_rows(source, labels)
+    rows = image_rows(source, labels, extensions)
+    if settings.task != "classes" and not settings.labels:
+        if tables := box_tables(source, rows, settings, labels):
+            read_boxes(tables, labels)
+            return labels
+        # The classes in a table of shapes are those of objects, and not of whole images.
+        rows = [] if _report_shapes(rows, labels) or settings.task == "boxes" else rows
     headings, values = by_column(rows)
     chosen = _choose_label_columns(source, rows, values, settings) if rows else []
     if not chosen:
         # A stale row of a metadata table says nothing about the labels in another format.
-        tables = {sheet.file for sheet, *_ in rows}
-        labels.lint = [finding for finding in labels.lint if finding.file not in tables]
+        metadata = {sheet.file for sheet, *_ in rows}
+        labels.lint = [finding for finding in labels.lint if finding.file not in metadata]
+        labels.passed_over = dict.fromkeys(metadata, NO_LABEL_COLUMN)
         return labels
     label_columns = {
         name: columns.parse_column(headings[name], values[name], settings) for name in chosen
@@ -54,12 +67,43 @@ def read(source: Source, settings: Settings) -> Labels:
 
     labels.notes.append(f"Columns taken for labels: {', '.join(headings[n] for n in chosen)}.")
     used = {*chosen, columns.group_column(values, settings), "", *IMAGE_COLUMNS}
-    used.update(columns.split_columns(values))
+    used.update(columns.split_columns(values), (sheet.image_key for sheet, *_ in rows))
     if listed := ", ".join(heading for name, heading in headings.items() if name not in used):
         labels.notes.append(f"Columns kept as metadata: {listed}. --labels chooses others.")
     if missing := sum(cell in columns.MISSING for name in chosen for cell in values[name]):
         labels.notes.append(f"Cells such as NA, taken as unlabelled: {missing}.")
+    for name, column in label_columns.items():
+        if not (column.separator or settings.tag_separator) and columns.words_combine(values[name]):
+            labels.notes.append(
+                f"Each cell of {column.name} is one class. If its words are tags, give"
+                " --tag-separator ' '."
+            )
     return labels
+
+
+def read_json_lines(source: Source, settings: Settings) -> Labels:
+    """Read the labels of all JSON Lines files, as `read` does those of CSV files."""
+    return read(source, settings, JSON_LINES)
+
+
+def _report_shapes(rows: list[ImageRow], labels: Labels) -> bool:
+    """Report the tables of shapes in a form that is not read, and return whether there are any."""
+    causes = {}
+    for sheet in _sheets(rows):
+        for key, heading in zip(sheet.keys, sheet.headings, strict=True):
+            cells = [cell for row in sheet.rows if (cell := sheet.cell(row, key))]
+            if columns.CORNER.fullmatch(key) and not find_box_columns(sheet.keys):
+                causes[sheet.file] = f"{heading} is part of a box whose other columns are missing"
+            elif shapes := columns.shapes_in(key, cells):
+                causes[sheet.file] = f"{heading} holds {shapes}, which are not read from tables"
+    for file, cause in causes.items():
+        remedy = "export PNG masks or COCO, or give --task classes to audit its other labels"
+        labels.report("malformed_label", file, f"{cause}; {remedy}")
+    return bool(causes) or any(find_box_columns(sheet.keys) for sheet in _sheets(rows))
+
+
+def _sheets(rows: list[ImageRow]) -> list[Sheet]:
+    return list({sheet.file: sheet for sheet, *_ in rows}.values())
 
 
 def _choose_label_columns(
@@ -68,6 +112,12 @@ def _choose_label_columns(
     """Return the keys of the label columns. Raise InputError where that would be a guess."""
     if not settings.labels and all(stem(sheet.file) == ROBOFLOW_TABLE for sheet, *_ in rows):
         return [name for name in values if name and name != rows[0][0].image_key]
+    image_keys = {sheet.image_key for sheet in _sheets(rows)}
+    values = {
+        name: cells
+        for name, cells in values.items()
+        if settings.labels or not (name in image_keys or _names_files(source, cells))
+    }
     if named := columns.named_label_columns(values, settings):
         return named
     if not (candidates := columns.candidate_columns(values, settings)):
@@ -79,6 +129,8 @@ def _choose_label_columns(
     problem = f"no column of {files} is named as labels, and they could be in"
     remedy = f"name them with --labels, as in --labels {candidates[0]}"
     if settings.format == "auto" and _folders_disagree(source, rows, candidates, settings):
+        if not any(sheet.has_header for sheet in _sheets(rows)):
+            return []  # It is a list of the images with the indices of their folders.
         raise InputError(
             f"{problem} {', '.join(candidates)} or in the names of the images' folders;"
             f" {remedy}, or give --format folders"
@@ -88,6 +140,13 @@ def _choose_label_columns(
     if len(candidates) > 1 and not (all_binary or awaiting_labels):
         raise InputError(f"{problem} any of {', '.join(candidates)}; {remedy}")
     return candidates
+
+
+def _names_files(source: Source, cells: list[str]) -> bool:
+    """Return whether a column holds the paths of files, as a column `label` does those of masks."""
+    return bool(cells) and all(
+        suffix(cell) in EXTENSIONS and source.find_images(cell, "") for cell in cells[:10]
+    )
 
 
 def _blank_together(rows: list[ImageRow], candidates: list[str]) -> bool:
@@ -122,7 +181,7 @@ def _add_row(
     labels: Labels, image: str, sheet: Sheet, row: Row, label_columns: dict[str, Column]
 ) -> None:
     """Add a row's labels to its image. An earlier row's labels win, and a conflict is reported."""
-    where = f"line {row.line}"
+    where = row.where
     annotation = labels.annotations.setdefault(image, Annotation(sheet.file, where=where))
     if "".join(row.cells[len(sheet.keys) :]).strip():
         detail = f"{len(row.cells)} cells under {len(sheet.keys)} headings"

@@ -45,9 +45,11 @@ def read_export(tool: type[Document], source: Source, settings: Settings) -> Lab
     listed: list[tuple[str, Annotation]] = []
     unsupported: list[Annotation] = []
     answered: list[Annotation] = []
+    files: dict[str, None] = {}
     annotated_repeatedly = 0
     for image, document, entry in entries(tool, source, labels):
         annotation = Annotation(document.file, entry.in_pixels)
+        files[document.file] = None
         try:
             labels.subsets.setdefault(image, entry.subset())
             if not entry.labelled():
@@ -80,6 +82,8 @@ def read_export(tool: type[Document], source: Source, settings: Settings) -> Lab
         if task == "boxes" or annotation.shapes or annotation.faults or has_cells:
             labels.attach(image, annotation)
     labels.columns = _columns_of(annotations)
+    if not labels.annotations:
+        labels.passed_over = dict.fromkeys(files, f"it holds no {task} that a person has labelled")
     if annotated_repeatedly:
         labels.notes.append(
             f"Images with several annotations, of which the last counts: {annotated_repeatedly}."

@@ -1,0 +1,1 @@
+"""DOTA's text files of oriented boxes."""
