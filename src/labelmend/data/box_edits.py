@@ -3,7 +3,19 @@
 from collections.abc import Sequence
 
 from labelmend.core.dataset import Box, Finding, Ring, Xyxy
-from labelmend.core.polygons import pack
+from labelmend.core.polygons import outline_iou, pack, unpack
+
+BAD_OUTLINE = "bad_outline"
+"""The kind of a change that redraws an object's outline, and keeps its class."""
+SAME_OUTLINE_IOU = 0.95
+"""Outlines that overlap more than this differ only in how they were stored."""
+
+
+def has_outline(box: Box, rings: list[Ring]) -> bool:
+    """Return whether a label has this outline already."""
+    return (
+        bool(box.outline and rings) and outline_iou(unpack(box.outline), rings) > SAME_OUTLINE_IOU
+    )
 
 
 def outline_of(change: Finding) -> list[Ring]:

@@ -10,6 +10,7 @@ from labelmend.core.settings import Settings
 from labelmend.data.change_kinds import NEW_LABEL_KINDS
 from labelmend.report.front_end import KIND_TITLES
 from labelmend.report.layers import class_colour
+from labelmend.report.shapes import shape_of
 from labelmend.review.decisions import FORMAT_VERSION, short_digest
 from labelmend.review.label_state import LabelState
 from labelmend.tasks.labels import labels_for
@@ -29,6 +30,7 @@ def page_config(
         return list(dict.fromkeys([*names, *(more_classes if len(columns) == 1 else ())]))
 
     has_masks = dataset.task == "masks"
+    is_outlined = [box.is_outlined for sample in dataset.samples for box in sample.objects]
     return {
         "task": dataset.task,
         "classes": [] if columns else dataset.classes,
@@ -40,6 +42,7 @@ def page_config(
             h.name: h.model_dump(include={"column", "tag", "nothing"}) for h in dataset.heads
         },
         "colours": {n: f"rgb{class_colour(i)}" for i, n in enumerate(dataset.classes) if has_masks},
+        "draws_outlines": 2 * sum(is_outlined) > len(is_outlined),
         "kind_titles": KIND_TITLES,
         "new_label_kinds": NEW_LABEL_KINDS,
         "format_version": FORMAT_VERSION,
@@ -53,6 +56,7 @@ def item_of(sample: Sample, findings: list[Finding], dataset: Dataset) -> Json:
     classes = dataset.classes
     # A completed mask may hold any class.
     in_mask = range(len(classes)) if any(f.layers for f in findings) else sample.class_ids
+    has_shapes = any(box.outline or box.keypoints for box in sample.boxes)
     return {
         "image": sample.image,
         "pixels": short_digest(sample),
@@ -60,6 +64,7 @@ def item_of(sample: Sample, findings: list[Finding], dataset: Dataset) -> Json:
         "height": sample.height,
         "labelled": bool(sample.label_file),
         "given": LabelState.of(sample, dataset).model_dump(exclude_defaults=True),
+        "shapes": [shape_of(box) for box in sample.objects] if has_shapes else [],
         "ignored": [{"label": classes[b.label], "xyxy": b.xyxy} for b in sample.boxes if b.ignore],
         "mask_classes": [classes[label] for label in in_mask] if dataset.mask_encoding else [],
     }

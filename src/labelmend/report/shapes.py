@@ -1,17 +1,31 @@
-"""An object's outline and keypoints as SVG paths, which the report and the review app draw."""
+"""Prepare an object's outline and keypoints for drawing, on a card or in the review."""
 
 import numpy as np
 
 from labelmend.core.dataset import Box, Finding, Sample, Xyxy
 from labelmend.core.geometry import Floats, extent
-from labelmend.core.polygons import Rings, simplified, unpack
+from labelmend.core.polygons import Rings, as_rings, simplified, unpack
 from labelmend.data.box_edits import moved_box
 
 SIDE = 1000
 """Paths run from 0 to this across their object's box, so that they move and stretch with it."""
 TOLERANCE = 2
+"""A point that lies this close to the line between its neighbours is not drawn."""
+DIGITS = 5
 Paths = dict[str, str]
 """The path of the `outline` and that of the `keypoints`, as far as an object has them."""
+
+
+def shape_of(box: Box) -> dict[str, object]:
+    """Return a label's shape for the review, in fractions of the image."""
+    tolerance = TOLERANCE / SIDE * extent(np.array(box.xyxy)).min()
+    return {
+        "outline": as_rings([simplified(ring, tolerance) for ring in unpack(box.outline)], DIGITS),
+        "keypoints": [
+            point for points in as_rings(unpack(box.keypoints), DIGITS) for point in points
+        ],
+        "is_fixed": box.oriented or bool(box.keypoints),
+    }
 
 
 def paths_of(box: Box | None) -> Paths:

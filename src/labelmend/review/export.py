@@ -10,8 +10,9 @@ import numpy as np
 from scipy.ndimage import find_objects
 
 from labelmend.core.dataset import UNLABELLED, Dataset, Xyxy
+from labelmend.core.polygons import as_rings
 from labelmend.core.settings import ExportSettings
-from labelmend.data.formats.coco.records import polygon_fields
+from labelmend.data.formats.coco.segmentation import segmentation_fields
 from labelmend.data.formats.tools.base import Record
 from labelmend.data.formats.tools.cvat import Cvat, CvatImage
 from labelmend.data.formats.tools.label_studio import POLYGON_CONTROL, POLYGONS, LabelStudio, Task
@@ -37,8 +38,8 @@ def _add_boxes_and_cells(entry: Task | CvatImage, item: QueueItem) -> None:
     entry.ensure_annotation()
     for box in item.labels.boxes:
         name = IGNORED_LABEL if box.ignore else box.label
-        if rings := item.outline_of(box).rings:
-            entry.add_polygons(name, rings, item.sample)
+        if rings := item.outline_of(box):
+            entry.add_polygons(name, as_rings(rings), item.sample)
         else:
             node: Any = entry.add(name, item.sample)
             entry.move(node, box.xyxy, item.sample)
@@ -192,9 +193,9 @@ def _coco_shapes(item: QueueItem, dataset: Dataset) -> Iterator[tuple[str, Xyxy,
     sample = item.sample
     whole_image = (0, 0, sample.width, sample.height)
     for box in item.labels.boxes:
-        outline = item.outline_of(box)
-        fields = polygon_fields(outline.rings, sample.width, sample.height) if outline.rings else {}
-        fields |= outline.coco_fields | {
+        rings = item.outline_of(box)
+        fields = segmentation_fields(rings, sample.width, sample.height) if rings else {}
+        fields |= item.coco_fields_of(box) | {
             "iscrowd": int(box.ignore),
             "proposed": box.probability > 0,
         }

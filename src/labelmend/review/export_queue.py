@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 
 from labelmend.core.dataset import Dataset, Finding, Head, Sample, by_image
 from labelmend.core.errors import InputError
+from labelmend.core.polygons import Rings, unpack
 from labelmend.core.predictions import ImagePrediction
 from labelmend.core.results import MIN_REVIEW_PROBABILITY
 from labelmend.data.formats.first_labels import listed_classes
+from labelmend.data.formats.parsing import parse_json
 from labelmend.data.formats.source import Source
-from labelmend.data.outlines import Outline, Outlines
+from labelmend.data.formats.tools.base import Record
+from labelmend.data.formats.writer import position_in
 from labelmend.review.queue import WEAK_REASON, RankedImage, Results, read_as_the_run_did
 from labelmend.storage.base import Store
 from labelmend.tasks.labels import ImageLabels, NamedBox, Proposal, labels_for
 
 NOTHING_LIKELY = "no error is likely"
+COCO_SHAPE_FIELDS = ("segmentation", "area", "keypoints", "num_keypoints", "attributes")
 
 
 @dataclass
@@ -24,11 +29,21 @@ class QueueItem:
     ranked: RankedImage
     sample: Sample
     labels: ImageLabels
-    outlines: dict[str, Outline]
+    coco_records: list[Record]
+    """The annotations of its label file, if that is a COCO file."""
 
-    def outline_of(self, box: NamedBox) -> Outline:
-        """Return the whole shape of a box. A polygon stays as it is if a fix moves its box."""
-        return self.outlines.get(box.where, Outline())
+    def outline_of(self, box: NamedBox) -> Rings:
+        """Return the polygons of a box. They stay as they are if a fix moves only the box."""
+        given = (one.outline for one in self.sample.boxes if one.where == box.where)
+        return box.new_outline or unpack(next(given, ""))
+
+    def coco_fields_of(self, box: NamedBox) -> Record:
+        """Return a box's shape as its COCO file states it, with any mask or keypoints."""
+        if box.new_outline or not (box.where and self.coco_records):
+            return {}
+        record = self.coco_records[position_in(box.where)]
+        fields = {name: record[name] for name in COCO_SHAPE_FIELDS if record.get(name)}
+        return fields if fields.keys() - {"area"} else {}
 
 
 def load_queue(results: Results, data: Store, top: int) -> tuple[Dataset, Iterator[QueueItem]]:
@@ -43,7 +58,12 @@ def load_queue(results: Results, data: Store, top: int) -> tuple[Dataset, Iterat
         _adopt_listed_classes(dataset, source)
     samples = {sample.image: sample for sample in dataset.samples}
     likely, weak = by_image(proposals.findings), by_image(proposals.weak_findings)
-    labels, outlines = labels_for(dataset), Outlines(source, dataset, results.settings)
+    labels = labels_for(dataset)
+
+    @cache
+    def coco_records(file: str) -> list[Record]:
+        is_coco = file and dataset.format == "coco"
+        return list(parse_json(source.read(file))["annotations"] or ()) if is_coco else []
 
     def make_item(ranked: RankedImage) -> QueueItem:
         sample = samples[ranked.image]
@@ -58,7 +78,7 @@ def load_queue(results: Results, data: Store, top: int) -> tuple[Dataset, Iterat
             proposals.cells.get(ranked.image, {}),
         )
         fixed = labels.with_proposal(sample, proposal, data)
-        return QueueItem(ranked, sample, fixed, outlines.of(sample))
+        return QueueItem(ranked, sample, fixed, coco_records(sample.label_file))
 
     items = (make_item(ranked) for ranked in results.ranking(top) if ranked.image in samples)
     return dataset, items

@@ -25,7 +25,6 @@ from labelmend.data.ingest.annotations import attach_annotation
 from labelmend.data.ingest.scribbles import is_background
 from labelmend.data.ingest.strokes import add_strokes
 from labelmend.data.mask_edits import region_fixes
-from labelmend.data.outlines import Outlines
 from labelmend.data.tags import composed
 from labelmend.review.imported_shapes import ShapeImporter
 from labelmend.review.label_state import LabelState, changes_to
@@ -71,8 +70,7 @@ def import_changes(address: str, source: Source, dataset: Dataset, settings: Set
     if dataset.task == "boxes":
         listed = reversed(list(entries(tool, export, Labels())))
         by_image: dict[str, Entry] = {image: one for image, _, one in listed if one.labelled()}
-        outlines = Outlines(source, dataset, settings)
-        changes_of = ShapeImporter(by_image, outlines, _spelling(dataset.classes)).changes
+        changes_of = ShapeImporter(by_image, dataset, _spelling(dataset.classes)).changes
     elif dataset.task == "classes":
         changes_of = _CellImporter(labels, dataset).changes
     else:

@@ -1,19 +1,20 @@
 """Match the shapes that a labelling tool has exported with an image's boxes and polygons."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
-from labelmend.core.dataset import Box, Finding, Ring, Sample, Xyxy
-from labelmend.core.geometry import as_xyxy, pair_iou
+from labelmend.core.dataset import Box, Dataset, Finding, Ring, Sample, Xyxy
+from labelmend.core.geometry import pair_iou
+from labelmend.core.polygons import as_rings, hull, unpack
+from labelmend.data.box_edits import BAD_OUTLINE
 from labelmend.data.formats.tools.base import Entry
-from labelmend.data.formats.tools.objects import IGNORED_LABEL, boxes_of
+from labelmend.data.formats.tools.objects import IGNORED_LABEL, boxes_of, rings_of
 from labelmend.data.formats.tools.reader import read_shapes
 from labelmend.data.formats.writer import RefusedError
-from labelmend.data.outlines import Outline, Outlines, rings_of
 from labelmend.review.label_state import (
     UNMOVED_PIXELS,
     LabelledBox,
@@ -22,8 +23,6 @@ from labelmend.review.label_state import (
     pair_boxes,
 )
 
-SAMPLED_IMAGES = 50
-"""About this many images are looked at to tell whether a dataset holds polygons."""
 SAME_REGION_IOU = 0.9
 """A shape that overlaps a region to ignore by this much is that region, and no new object."""
 
@@ -36,15 +35,16 @@ class _Part:
     ring: Ring | None = None
     is_object: bool = True
     """Whether it counts as an object by itself. A polygon that outlines a box does not."""
+    group: str = ""
+    """The id that it shares with the other polygons of its object."""
 
     @classmethod
-    def of(cls, label: str, points: Ring, is_ring: bool, is_object: bool = True) -> _Part:
-        box = LabelledBox.model_construct(label=label, xyxy=_hull(points))
-        return cls(box, points if is_ring else None, is_object)
+    def of(cls, label: str, points: Ring, is_ring: bool) -> _Part:
+        box = LabelledBox.model_construct(label=label, xyxy=hull([points]))
+        return cls(box, points if is_ring else None)
 
-
-def _hull(points: Ring) -> Xyxy:
-    return as_xyxy(np.concatenate([np.min(points, 0), np.max(points, 0)]).clip(0, 1))
+    def is_piece_with(self, other: _Part) -> bool:
+        return bool(self.group) and (self.group, self.box.label) == (other.group, other.box.label)
 
 
 def _corners(xyxy: Xyxy) -> Ring:
@@ -57,14 +57,14 @@ class ShapeImporter:
 
     entries: dict[str, Entry]
     """The export's entry for each image."""
-    outlines: Outlines
+    dataset: Dataset
     spell: Callable[[str], str]
     """Returns a class name as the dataset spells it."""
 
     def changes(self, sample: Sample) -> list[Finding]:
         """Return the changes that give an image the shapes that it has in the export."""
-        outlines, classes = self.outlines.of(sample), self.outlines.dataset.classes
-        rings = [outlines.get(box.where, Outline()).rings for box in sample.objects]
+        classes = self.dataset.classes
+        rings = [as_rings(unpack(box.outline)) for box in sample.objects]
         old = [
             (index, _Part.of(classes[box.label], ring or _corners(box.xyxy), bool(ring)))
             for index, box in enumerate(sample.objects)
@@ -72,18 +72,23 @@ class ShapeImporter:
         ]
         new = list(self._exported_parts(sample))
         pairs = pair_boxes([part.box for _, part in old], [part.box for part in new])
-        parts_of = defaultdict(list)
+        objects: list[list[_Part]] = [[] for _ in sample.objects]  # New objects are appended.
         for old_index, new_index in pairs:
-            parts_of[old[old_index][0]].append(new[new_index])
-        changes = [
-            self._change(box, rings[index], parts_of[index], sample)
-            for index, box in enumerate(sample.objects)
-        ]
+            objects[old[old_index][0]].append(new[new_index])
         paired, ignored = {index for _, index in pairs}, [b for b in sample.boxes if b.ignore]
         for index, part in enumerate(new):
             is_ignored = any(pair_iou(b.xyxy, part.box.xyxy) > SAME_REGION_IOU for b in ignored)
-            if index not in paired and part.is_object and not is_ignored:
-                changes.append(self._change(None, [], [part], sample))
+            if index in paired or is_ignored:
+                continue
+            if others := next((one for one in objects if any(map(part.is_piece_with, one))), None):
+                others.append(part)
+            elif part.is_object or part.group:
+                objects.append([part])
+        changes = [
+            self._change(box, old_rings or [], parts, sample)
+            for box, old_rings, parts in zip_longest(sample.objects, rings, objects)
+            if box or any(part.is_object for part in parts)
+        ]
         if not (sample.label_file or changes):
             return [background_change(sample)]
         return [change for change in changes if change]
@@ -97,21 +102,23 @@ class ShapeImporter:
             is_object = shape.where in objects
             if shape.name == IGNORED_LABEL or not (is_object or shape.kind == "polygon"):
                 continue
-            label, rings = self.spell(shape.name), rings_of(shape, sample, entry.in_pixels)
-            for ring in rings or [[(x / width, y / height) for x, y in shape.points]]:
-                yield _Part.of(label, ring, bool(rings), is_object)
+            rings = rings_of(shape) if shape.kind != "brush" and not shape.plain else []
+            parts = [np.divide(points, (width, height)) for points in rings or [shape.points]]
+            for points in as_rings(parts):
+                part = _Part.of(self.spell(shape.name), points, bool(rings))
+                yield replace(part, is_object=is_object, group=shape.group if rings else "")
 
     def _change(
         self, old: Box | None, old_rings: list[Ring], parts: list[_Part], sample: Sample
     ) -> Finding | None:
         """Return the change that gives an object these parts, or None if it has them."""
-        dataset = self.outlines.dataset
+        dataset = self.dataset
         if not parts:
             return box_change(old, None, sample, dataset)
         if len(labels := sorted({part.box.label for part in parts})) > 1:
             raise RefusedError(f"the polygons of one object are labelled {' and '.join(labels)}")
         rings = [part.ring for part in parts if part.ring]
-        xyxy = _hull([corner for part in parts for corner in _corners(part.box.xyxy)])
+        xyxy = hull([_corners(part.box.xyxy) for part in parts])
         is_unchanged = bool(rings) and _are_same_rings(old_rings, rings, sample)
         new = LabelledBox.model_construct(label=labels[0], xyxy=xyxy)
         if old and is_unchanged:  # its stored box need not be the exact hull of its polygons
@@ -125,7 +132,7 @@ class ShapeImporter:
             return change
         if not change:
             assert old
-            change = Finding(image=sample.image, kind="bad_outline", where=old.where)
+            change = Finding(image=sample.image, kind=BAD_OUTLINE, where=old.where)
             change.given_label = change.proposed_label = new.label
             change.given_xyxy = change.proposed_xyxy = old.xyxy
         change.detail = f"{'redrew the' if old else 'drew a'} polygon for {new.label}"
@@ -135,9 +142,7 @@ class ShapeImporter:
     @cached_property
     def _has_polygons(self) -> bool:
         """Whether a new polygon is stored as one. In a dataset of boxes it becomes a box."""
-        labelled = [sample for sample in self.outlines.dataset.samples if sample.objects]
-        sampled = labelled[:: 1 + len(labelled) // SAMPLED_IMAGES]
-        return any(one.rings for sample in sampled for one in self.outlines.of(sample).values())
+        return any(box.outline for sample in self.dataset.samples for box in sample.boxes)
 
 
 def _are_same_rings(first: list[Ring], second: list[Ring], sample: Sample) -> bool:

@@ -1,14 +1,16 @@
 """An image's labels as a reviewer sees them, and the changes that lead to other labels."""
 
 from collections.abc import Iterator, Sequence
+from operator import not_
 from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, field_validator
+from pydantic import AfterValidator, BaseModel, Field, field_validator
 from scipy.optimize import linear_sum_assignment
 
-from labelmend.core.dataset import Box, Dataset, Finding, Head, Sample, Xyxy
+from labelmend.core.dataset import Box, Dataset, Finding, Head, Ring, Sample, Xyxy
 from labelmend.core.geometry import SAME_OBJECT_IOU, as_array, iou, pair_iou
+from labelmend.data.box_edits import BAD_OUTLINE, has_outline
 from labelmend.data.change_kinds import NEW_LABEL
 from labelmend.data.formats.tools.reader import TAG_SEPARATOR
 from labelmend.data.tags import composed, edit_cell
@@ -35,6 +37,8 @@ class LabelledBox(BaseModel):
 
     label: ClassName
     xyxy: Xyxy
+    outline: list[Ring] = Field(default=[], exclude_if=not_)
+    """The polygons that a review has given it. A label that keeps its own has none here."""
 
     @field_validator("xyxy")
     @classmethod
@@ -136,13 +140,16 @@ def box_change(
             new = new.model_copy(update={"label": next(same, new.label)})
         change.proposed_label, change.proposed_xyxy = new.label, new.xyxy
         change.kind = "missing" if sample.label_file else NEW_LABEL
-        change.detail = f"added a box for {new.label}"
+        change.detail = f"added {'an outline' if new.outline else 'a box'} for {new.label}"
+        change.proposed_outline = new.outline
     if not old:
         return change
     given = dataset.classes[old.label]
     change.where, change.given_label, change.given_xyxy = old.where, given, old.xyxy
     if not new:
         change.kind, change.detail = "spurious", f"deleted the {given} box"
+    elif new.label == given and _is_redrawn(old, new):
+        change.kind, change.detail = BAD_OUTLINE, f"redrew the {given} outline"
     elif is_unmoved(old.xyxy, new.xyxy, sample):
         if new.label == given:
             return None
@@ -155,6 +162,12 @@ def box_change(
         change.kind = "wrong_class_misplaced"
         change.detail = f"moved the {given} box, and changed it to {new.label}"
     return change
+
+
+def _is_redrawn(old: Box, new: LabelledBox) -> bool:
+    """Return whether a label stays on its object, and gets another outline there."""
+    stays = pair_iou(old.xyxy, new.xyxy) > SAME_OBJECT_IOU
+    return bool(new.outline) and stays and not has_outline(old, new.outline)
 
 
 def _cell_changes(state: LabelState, sample: Sample, dataset: Dataset) -> Iterator[Finding]:

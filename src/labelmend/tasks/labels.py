@@ -1,10 +1,11 @@
 """What reviews, exports and reports need to know of a task's labels. None of it needs a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
-from labelmend.core.dataset import Dataset, Finding, Head, Sample, Xyxy
+from labelmend.core.dataset import Dataset, Finding, Head, Ring, Sample, Xyxy
 from labelmend.core.predictions import ImagePrediction
 from labelmend.data.mask_files import Indices
 from labelmend.storage.base import Store
@@ -23,6 +24,8 @@ class NamedBox(NamedTuple):
     where: str = ""
     """The place of the given label that it is, or that it replaces."""
     ignore: bool = False
+    new_outline: Sequence[Ring] = ()
+    """The polygons that a fix gives it."""
 
 
 class LabelColumn(NamedTuple):

@@ -79,7 +79,10 @@ function hasEffect(draft, finding) {
     return !draft.boxes.some((box) => isSameBox(box.xyxy, finding.given_xyxy));
   }
   return draft.boxes.some(
-    (box) => box.label === finding.proposed_label && isSameBox(box.xyxy, finding.proposed_xyxy),
+    (box) =>
+      box.label === finding.proposed_label &&
+      isSameBox(box.xyxy, finding.proposed_xyxy) &&
+      (!finding.proposed_outline || !!box.outline),
   );
 }
 
@@ -134,7 +137,8 @@ export function accept(draft, item, index) {
     [{ origin }] = draft.boxes.splice(position, 1);
   }
   if (!finding.proposed_xyxy) return -1;
-  return draft.boxes.push({ label, xyxy: finding.proposed_xyxy, origin }) - 1;
+  const { proposed_xyxy: xyxy, proposed_outline: outline } = finding;
+  return draft.boxes.push({ label, xyxy, outline, origin }) - 1;
 }
 
 /**
@@ -169,7 +173,7 @@ export function changesOf(draft, item) {
     return fixes.length ? { fixes } : {};
   }
   const labels = {
-    boxes: draft.boxes.map(({ label, xyxy }) => ({ label, xyxy })),
+    boxes: draft.boxes.map(({ label, xyxy, outline }) => ({ label, xyxy, outline })),
     cells: structuredClone(draft.cells),
   };
   const isFirstLabel = config.task === "boxes" && !item.labelled;
@@ -189,7 +193,7 @@ function withLabel(snapshot, label) {
  */
 export function canonical({ boxes = [], cells = {}, mask = "" }) {
   const parts = [
-    ...boxes.map(({ label, xyxy }) => [label, ...xyxy]),
+    ...boxes.map(({ label, xyxy, outline = [] }) => [label, ...xyxy, ...outline]),
     ...Object.entries(cells).flatMap(([column, names]) => names.map((name) => [column, name])),
   ];
   return [mask, ...parts.map((part) => JSON.stringify(part)).sort()].join("\n");

@@ -2,6 +2,7 @@
 import { config } from "./dom.js";
 import { accept, closeProposalsAbout, freshDraft, setLabel } from "./draft.js";
 import { areaOf, contains } from "./geometry.js";
+import { shapeOf, stretched } from "./shapes.js";
 
 export class Editor {
   /** @type {Draft[]} */
@@ -101,12 +102,15 @@ export class Editor {
     this.selected = count ? (from + step + count) % count : -1;
   }
 
-  /** @param {Xyxy} xyxy */
-  addBox(xyxy) {
+  /**
+   * @param {Xyxy} xyxy
+   * @param {Ring[]} [outline]
+   */
+  addBox(xyxy, outline) {
     if (!this.isLargeEnough(xyxy)) return;
     this.checkpoint();
     const label = Editor.lastClass || this.draft.boxes.at(-1)?.label || config.classes[0] || "";
-    this.selected = this.draft.boxes.push({ label, xyxy, origin: -1 }) - 1;
+    this.selected = this.draft.boxes.push({ label, xyxy, outline, origin: -1 }) - 1;
     this.draft.edited = true;
   }
 
@@ -116,14 +120,19 @@ export class Editor {
   }
 
   /**
-   * Change the selected box, or delete it.
+   * Change the selected box, or delete it. An outline follows its box.
    * @param {Partial<LabelledBox> | null} change
    */
   changeBox(change) {
-    if (!this.box || (change?.xyxy && !this.isLargeEnough(change.xyxy))) return;
+    if (!this.box) return;
+    const { outline, is_fixed } = shapeOf(this.box, this.item);
+    if (change?.xyxy && (is_fixed || !this.isLargeEnough(change.xyxy))) return;
     this.checkpoint();
     closeProposalsAbout(this.draft, this.item, this.selected);
     this.draft.edited = true;
+    if (change?.xyxy && outline?.length) {
+      this.box.outline = stretched(outline, this.box.xyxy, change.xyxy);
+    }
     if (change) {
       Object.assign(this.box, change);
     } else {

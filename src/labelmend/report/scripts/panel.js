@@ -16,7 +16,8 @@ function effectOf(finding, label) {
   if (config.task !== "boxes") return `make it ${label}`;
   if (!finding.proposed_xyxy) return "delete the box";
   if (!finding.given_xyxy) return `add ${label}`;
-  return label === finding.given_label ? "move the box" : `make it ${label}`;
+  if (label !== finding.given_label) return `make it ${label}`;
+  return finding.proposed_outline ? "use this outline" : "move the box";
 }
 
 /**

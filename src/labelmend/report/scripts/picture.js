@@ -3,6 +3,7 @@ import { byId, config, element, queryAll } from "./dom.js";
 import { suspectOf } from "./draft.js";
 import { Editor } from "./editor.js";
 import { WHOLE_IMAGE, isSameBox, place } from "./geometry.js";
+import { shapeElement, shapeOf } from "./shapes.js";
 
 const HANDLES = ["nw", "n", "ne", "e", "se", "s", "sw", "w"];
 /** The captions of the masks that the reviewer has turned off. */
@@ -47,13 +48,15 @@ export function showPictures(pictures) {
 /**
  * @param {LabelledBox} box
  * @param {string} style
- * @param {boolean} [hasHandles]
+ * @param {Shape} [shape]
+ * @param {boolean} [isHeld] Whether it is the box that a drag moves.
  */
-function boxElement({ label, xyxy }, style, hasHandles = false) {
+function boxElement({ label, xyxy }, style, shape = {}, isHeld = false) {
   const drawn = element("div", { className: `box ${style}` }, element("span", {}, label || "?"));
   // A name lies above its box, or below a proposed one, unless the image ends there.
   drawn.classList.toggle("at-edge", style.includes("proposed") ? xyxy[3] > 0.97 : xyxy[1] < 0.03);
-  for (const edges of hasHandles ? HANDLES : []) {
+  if (shape.outline?.length || shape.keypoints?.length) drawn.prepend(shapeElement(shape, xyxy));
+  for (const edges of isHeld && !shape.is_fixed ? HANDLES : []) {
     drawn.appendChild(element("i", {})).dataset.edges = edges;
   }
   return place(drawn, xyxy);
@@ -69,19 +72,19 @@ export function drawBoxes({ item, draft, selected, current }) {
   );
   const boxes = draft.boxes.map((box, position) => {
     const given = item.given.boxes?.[box.origin];
-    const isAsGiven = given?.label === box.label && isSameBox(box.xyxy, given.xyxy);
+    const isAsGiven = given?.label === box.label && isSameBox(box.xyxy, given.xyxy) && !box.outline;
     const styles = [suspects.has(position) ? "suspect" : isAsGiven ? "given" : "changed"];
     if (position === selected) styles.push("selected");
     if (suspects.get(position) === current) styles.push("current");
-    return boxElement(box, styles.join(" "), position === selected);
+    return boxElement(box, styles.join(" "), shapeOf(box, item), position === selected);
   });
   const proposed = open.flatMap((index) => {
-    const xyxy = item.proposals[index].finding.proposed_xyxy;
+    const { proposed_xyxy: xyxy, proposed_outline: outline } = item.proposals[index].finding;
+    if (!xyxy) return [];
+    const box = { label: draft.proposedLabels[index], xyxy, outline };
     const style = index === current ? "proposed current" : "proposed";
-    const hasHandles = index === current && selected < 0 && config.task === "boxes";
-    return xyxy
-      ? [boxElement({ label: draft.proposedLabels[index], xyxy }, style, hasHandles)]
-      : [];
+    const isHeld = index === current && selected < 0 && config.task === "boxes";
+    return [boxElement(box, style, shapeOf(box, item), isHeld)];
   });
   const ignored = item.ignored.map((box) => boxElement(box, "ignored"));
   for (const drawn of queryAll("#picture .box")) drawn.remove();

@@ -1,10 +1,15 @@
-// The mouse, the pen and fingers on the stage: they draw, move and resize boxes, pan and zoom.
+// The mouse, the pen and fingers on the stage: they draw, move and resize labels, pan and zoom.
 import { config, element } from "./dom.js";
 import { Editor } from "./editor.js";
-import { areaOf, contains, place, resized, shifted, tidy } from "./geometry.js";
+import { WHOLE_IMAGE, areaOf, contains, place, resized, shifted, tidy } from "./geometry.js";
+import { filledShare, hullOf, shapeElement, shapeOf, tidyPoint } from "./shapes.js";
 import { Viewport } from "./viewport.js";
 
 const CLICK_PIXELS = 4;
+/** The corners of a traced outline lie at least this far apart on the screen. */
+const CORNER_PIXELS = 8;
+/** A path that encloses less of its box is only a stroke, and adds nothing. */
+const MIN_FILLED_SHARE = 0.05;
 const WHEEL_ZOOM = 0.002;
 
 /**
@@ -99,22 +104,17 @@ function click(point, editor) {
  * @returns {Drag}
  */
 function startDrag(down, editor, viewport) {
-  if (config.task !== "boxes" || down.button !== 0 || down.shiftKey) {
-    let last = down;
-    return {
-      move(event) {
-        viewport.pan([event.clientX - last.clientX, event.clientY - last.clientY]);
-        last = event;
-      },
-      finish() {},
-    };
-  }
+  if (config.task !== "boxes" || down.button !== 0 || down.shiftKey) return panning(down, viewport);
   const [x, y] = viewport.pointOf(down);
   const { edges } = /** @type {HTMLElement} */ (down.target).dataset;
   const proposal = editor.box ? -1 : editor.current;
   const held = editor.box?.xyxy ?? editor.item.proposals[proposal]?.finding.proposed_xyxy;
   const from = held && (edges || contains(held, [x, y])) ? held : undefined;
+  if (from && shapeOf(editor.box ?? { label: "", xyxy: from }, editor.item).is_fixed) {
+    return panning(down, viewport);
+  }
   const preview = viewport.picture.appendChild(element("div", { className: "box dragged" }));
+  if (!from && config.draws_outlines) return tracing(down, editor, viewport, preview);
   let xyxy = tidy([x, y, x, y]);
   return {
     move(event) {
@@ -128,6 +128,46 @@ function startDrag(down, editor, viewport) {
       if (from && proposal >= 0) editor.adopt(proposal);
       if (from) editor.changeBox({ xyxy });
       else editor.addBox(xyxy);
+    },
+  };
+}
+
+/**
+ * @param {PointerEvent} down
+ * @param {Viewport} viewport
+ * @returns {Drag}
+ */
+function panning(down, viewport) {
+  let last = down;
+  return {
+    move(event) {
+      viewport.pan([event.clientX - last.clientX, event.clientY - last.clientY]);
+      last = event;
+    },
+    finish() {},
+  };
+}
+
+/**
+ * Return a drag that adds an object, whose outline is the path of the pointer.
+ * @param {PointerEvent} down
+ * @param {Editor} editor
+ * @param {Viewport} viewport
+ * @param {HTMLElement} preview
+ * @returns {Drag}
+ */
+function tracing(down, editor, viewport, preview) {
+  const ring = [tidyPoint(viewport.pointOf(down))];
+  let last = down;
+  return {
+    move(event) {
+      if (distance(event, last) < CORNER_PIXELS) return;
+      last = event;
+      ring.push(tidyPoint(viewport.pointOf(event)));
+      place(preview, WHOLE_IMAGE).replaceChildren(shapeElement({ outline: [ring] }, WHOLE_IMAGE));
+    },
+    finish() {
+      if (filledShare(ring) > MIN_FILLED_SHARE) editor.addBox(hullOf(ring), [ring]);
     },
   };
 }

@@ -4,10 +4,21 @@
 /** Left, top, right and bottom, as fractions of the image. */
 type Xyxy = [number, number, number, number];
 type Point = [number, number];
+type Ring = Point[];
+
+/** What a label holds besides its box. */
+interface Shape {
+  outline?: Ring[];
+  keypoints?: Point[];
+  /** Whether it is rotated or has keypoints, so that it can only be renamed or deleted. */
+  is_fixed?: boolean;
+}
 
 interface LabelledBox {
   label: string;
   xyxy: Xyxy;
+  /** The polygons that the review has given it. A label that keeps its own has none here. */
+  outline?: Ring[];
 }
 
 interface LabelState {
@@ -26,6 +37,7 @@ interface Finding {
   given_xyxy?: Xyxy;
   proposed_label?: string;
   proposed_xyxy?: Xyxy;
+  proposed_outline?: Ring[];
   detail?: string;
   region?: string;
   layers?: string[];
@@ -68,6 +80,8 @@ interface Item {
   height: number;
   labelled: boolean;
   given: LabelState;
+  /** The shape of each given box, or none at all. */
+  shapes: Shape[];
   ignored: LabelledBox[];
   mask_classes: string[];
   reason: string;
@@ -87,6 +101,8 @@ interface Config {
   columns: { name: string; choices: string[]; several: boolean }[];
   heads: Record<string, { column: string; tag: string; nothing: string }>;
   colours: Record<string, string>;
+  /** Whether a drag traces an outline, as most labels have one, and does not span a box. */
+  draws_outlines: boolean;
   kind_titles: Record<string, string>;
   new_label_kinds: string[];
   format_version: number;

@@ -6,7 +6,7 @@ from labelmend.core.duplicate_boxes import find_repeats
 from labelmend.core.geometry import SAME_LABEL_IOU, SAME_OBJECT_IOU, pair_iou
 from labelmend.core.predictions import ImagePrediction
 from labelmend.core.results import MIN_SHOWN_PROBABILITY
-from labelmend.data.box_edits import edit_boxes
+from labelmend.data.box_edits import BAD_OUTLINE, edit_boxes, has_outline
 from labelmend.storage.base import Store
 from labelmend.tasks.labels import ImageLabels, NamedBox, Proposal, TaskLabels
 
@@ -46,6 +46,8 @@ class BoxLabels(TaskLabels):
             for repeat in find_repeats(candidates)
         ):
             return None
+        if fix.kind == BAD_OUTLINE and has_outline(box, fix.proposed_outline):
+            return None
         target = box.xyxy if fix.proposed_xyxy == fix.given_xyxy else fix.proposed_xyxy
         return fix.model_copy(
             update={"where": box.where, "given_xyxy": box.xyxy, "proposed_xyxy": target}
@@ -60,7 +62,9 @@ class BoxLabels(TaskLabels):
     def with_proposal(self, sample: Sample, proposal: Proposal, data: Store) -> ImageLabels:
         classes = self.dataset.classes
         boxes = [
-            NamedBox(classes[box.label], box.xyxy, fix.score, fix.where)
+            NamedBox(
+                classes[box.label], box.xyxy, fix.score, fix.where, False, fix.proposed_outline
+            )
             if fix
             else NamedBox(classes[box.label], box.xyxy, 0, box.where, box.ignore)
             for box, fix in edit_boxes(sample.boxes, proposal.fixes, classes)

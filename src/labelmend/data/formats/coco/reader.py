@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
+from labelmend.data.formats.coco.segmentation import only_repeats_boxes, rings_of
 from labelmend.data.formats.labels import Annotation, Labels, RawBox
+from labelmend.data.formats.object_shapes import MALFORMED_SHAPE, RawShape, visible_keypoints
 from labelmend.data.formats.parsing import MalformedError, declared_size, number, parse_json
-from labelmend.data.formats.rotation import rotated_hull
+from labelmend.data.formats.rotation import rotated_corners, rotated_hull
 from labelmend.data.formats.source import Source, stem
+from labelmend.data.formats.writer import position_in
 
 Record = dict[str, Any]
 
@@ -45,6 +49,11 @@ def is_crowd(record: Record) -> bool:
     return record.get("iscrowd") in (1, "1")
 
 
+def single_objects(records: list[Record]) -> list[Record]:
+    """Return the annotations that are no crowds, or all if there are none: CVAT calls masks so."""
+    return [record for record in records if not is_crowd(record)] or records
+
+
 def rotation_of(record: Record) -> object:
     """Return the angle by which CVAT rotates the box about its centre, or 0."""
     attributes = record.get("attributes")
@@ -59,6 +68,32 @@ def parse_box(record: Record, categories: dict[str, str], where: str) -> RawBox:
     x, y, width, height = map(number, bbox)
     xyxy = rotated_hull((x, y, x + width, y + height), number(rotation_of(record)))
     return RawBox(categories[id_of(record, "category_id")], xyxy, where, is_crowd(record))
+
+
+def _parse_shape(record: Record, has_outlines: bool) -> RawShape | None:
+    """Return the outline, the rotation and the keypoints of a record that `parse_box` has read."""
+    keypoints = visible_keypoints(record["keypoints"]) if record.get("keypoints") else []
+    if degrees := rotation_of(record):
+        x, y, width, height = map(number, record["bbox"])
+        corners = rotated_corners((x, y, x + width, y + height), number(degrees))
+        return RawShape([corners], oriented=True, keypoints=keypoints)
+    rings = rings_of(record["segmentation"]) if has_outlines and record.get("segmentation") else []
+    return RawShape(rings, keypoints=keypoints) if rings or keypoints else None
+
+
+def _add_shapes(annotations: list[Annotation], records: list[Record]) -> None:
+    """Give each box of a file its shape. One whose shape cannot be read still counts as a box."""
+    objects = single_objects(records)
+    has_outlines, all_count = not only_repeats_boxes(objects), len(objects) == len(records)
+    for annotation in annotations:
+        for index, box in enumerate(annotation.boxes):
+            record = records[position_in(box.where)]
+            try:
+                if (all_count or not box.ignore) and (shape := _parse_shape(record, has_outlines)):
+                    annotation.boxes[index] = replace(box, shape=shape)
+            except MalformedError as error:
+                detail = f"its outline or its keypoints cannot be read: {error}"
+                annotation.faults.append((MALFORMED_SHAPE, box.where, detail))
 
 
 def listed_images(
@@ -110,6 +145,7 @@ def read(source: Source, settings: Settings) -> Labels:
             document = parse_json(source.read(file))
             if isinstance(document, dict) and {"images", "annotations"} <= document.keys():
                 listings[file] = list(listed_images(document, file, source, labels))
+                _add_shapes([one for _, one in listings[file]], _records(document, "annotations"))
         except json.JSONDecodeError as error:
             labels.report("malformed_label", file, f"not JSON: {error.msg}", f"line {error.lineno}")
         except (ValueError, RecursionError) as error:

@@ -50,6 +50,33 @@ def segmentation_fields(rings: Rings, width: int, height: int, like: Any = None)
     return {"segmentation": {"size": [height, width], "counts": counts}, "area": int(mask.sum())}
 
 
+def rectangle(bbox: list[float]) -> list[float]:
+    """Return a box's four corners as a COCO polygon."""
+    left, top, width, height = bbox
+    right, bottom = round(left + width, 2), round(top + height, 2)
+    return [left, top, right, top, right, bottom, left, bottom]
+
+
+def _outlines_its_box(annotation: dict[str, Any]) -> bool:
+    """Return whether the segmentation is only the rectangle of the annotation's box."""
+
+    def corners(polygon: list[float]) -> list[complex]:
+        return [complex(x, y) for x, y in zip(polygon[::2], polygon[1::2], strict=True)]
+
+    try:
+        [polygon] = annotation["segmentation"]
+        drawn, expected = set(corners(polygon)), corners(rectangle(annotation["bbox"]))
+    except ValueError, TypeError, KeyError:  # a run-length code, several parts, or a bad record
+        return False
+    return len(drawn) == 4 and all(any(abs(a - b) < 0.1 for b in drawn) for a in expected)
+
+
+def only_repeats_boxes(annotations: list[dict[str, Any]]) -> bool:
+    """Return whether each segmentation is its box's own rectangle, as converters often write it."""
+    segmented = [annotation for annotation in annotations if annotation.get("segmentation")]
+    return bool(segmented) and all(map(_outlines_its_box, segmented))
+
+
 def _traced(code: dict[str, Any]) -> list[Floats]:
     """Return the outline of a run-length code. Only the columns that it paints are decoded."""
     try:

@@ -10,7 +10,8 @@ from labelmend.core.dataset import Finding, Sample
 from labelmend.core.errors import InputError
 from labelmend.data.box_edits import added_box, deletes_box, moved_box, outline_of, renames_box
 from labelmend.data.formats.coco.reader import Record, id_of, keypoint_files, listed_images
-from labelmend.data.formats.coco.records import AnnotationSchema, polygon_fields, rectangle
+from labelmend.data.formats.coco.records import AnnotationSchema
+from labelmend.data.formats.coco.segmentation import rectangle, segmentation_fields
 from labelmend.data.formats.labels import Annotation, Labels
 from labelmend.data.formats.parsing import parse_json
 from labelmend.data.formats.source import Source
@@ -62,7 +63,7 @@ class _Document:
         """Raise RefusedError if one of the changes cannot be written as a whole annotation."""
         for change in changes:
             if outline_of(change) and added_box(change):
-                self.schema.check_new_fields()
+                self.schema.check_add_outlined(change.proposed_label)
             elif outline_of(change):
                 self.schema.check_redraw(self.root["annotations"][position(change)])
             elif added_box(change):
@@ -155,6 +156,7 @@ class CocoWriter(Writer):
                 change
             )
             annotations.append(annotation)
+        stored_like = annotation.get("segmentation") or document.schema.run_length_example
         if added_box(change) or renames_box(change):
             annotation["category_id"] = self._category_id(document, change.proposed_label)
             annotation |= dict.fromkeys(document.schema.name_fields, change.proposed_label)
@@ -166,7 +168,7 @@ class CocoWriter(Writer):
             if document.schema.boxes_as_polygons:
                 annotation["segmentation"] = [rectangle(annotation["bbox"])]
         if rings := outline_of(change):
-            annotation |= polygon_fields(rings, sample.width, sample.height)
+            annotation |= segmentation_fields(rings, sample.width, sample.height, stored_like)
 
     def _category_id(self, document: _Document, name: str) -> Any:
         """Return a class's id. If the file lacks the class, copy it from another file first."""

@@ -64,6 +64,7 @@ class CvatImage(Entry):
     def parse(self, node: Element) -> Shape | None:
         if shape := self._geometry(node):
             shape.z_order = number(node.get("z_order") or 0)
+            shape.group = "".join(map(str, self.links(node)))
         return shape
 
     def _geometry(self, node: Element) -> Shape | None:

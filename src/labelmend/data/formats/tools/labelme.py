@@ -60,6 +60,7 @@ class LabelMeImage(Entry):
         if kind not in SHAPE_KINDS:
             raise MalformedError(f"shapes of the type {kind} are unsupported")
         shape = Shape(SHAPE_KINDS[kind], node["label"], points, plain=kind == "rectangle")
+        shape.group = "".join(map(str, self.links(node)))
         if kind == "circle":
             shape.points = ellipse(*points[0], radius := math.dist(*points), radius)
         if kind == "mask":

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -23,7 +23,8 @@ Hull = Sequence[float]
 def boxes_of(shapes: list[Shape], brushes_are_objects: bool) -> list[RawBox]:
     """Return a box for each object, and for each region in which nothing counts as missing.
 
-    Polygons and masks count as their hulls, unless they outline a box that was drawn too.
+    Polygons and masks count as their hulls, unless they outline a box that was drawn too. Those
+    of one class and one group are the pieces of one object, which the first of them stands for.
     """
     drawn_boxes = [shape for shape in shapes if shape.kind == "box"]
     not_boxes = [shape for shape in shapes if shape.kind != "box"]
@@ -34,15 +35,27 @@ def boxes_of(shapes: list[Shape], brushes_are_objects: bool) -> list[RawBox]:
             continue
         if shape.kind != "box" and any(_is_part_of(shape, box) for box in drawn_boxes):
             continue
+        pieces = _pieces_of(shape, shapes)
+        if pieces[0] is not shape:
+            continue
         ignore = shape.name == IGNORED_LABEL or (shape.kind == "brush" and not brushes_are_objects)
         parts = [other for other in not_boxes if shape.kind == "box" and _is_part_of(other, shape)]
-        whole = None if ignore else _whole_shape(shape, parts, brushes_are_objects)
-        boxes.append(RawBox(shape.name, shape.hull(), shape.where, ignore, shape=whole))
+        whole = None if ignore else _whole_shape(shape, parts + pieces[1:], brushes_are_objects)
+        hull = replace(shape, points=[point for piece in pieces for point in piece.points]).hull()
+        boxes.append(RawBox(shape.name, hull, shape.where, ignore, shape=whole))
     return boxes
 
 
+def _pieces_of(shape: Shape, shapes: list[Shape]) -> list[Shape]:
+    """Return all polygons, or all masks, of the shape's object in order, or else just the shape."""
+    if not shape.group or shape.kind not in ("polygon", "brush") or shape.name == IGNORED_LABEL:
+        return [shape]
+    key = shape.kind, shape.name, shape.group
+    return [other for other in shapes if (other.kind, other.name, other.group) == key]
+
+
 def _whole_shape(shape: Shape, parts: list[Shape], brushes_are_objects: bool) -> RawShape:
-    """Return an object's outline and keypoints, given the other shapes that belong to its box."""
+    """Return an object's outline and keypoints, given the other shapes that belong to it."""
     keypoints = [point for part in parts if part.kind == "points" for point in part.points]
     if shape.kind == "box" and not shape.plain:
         return RawShape(rings_of(shape), oriented=True, keypoints=keypoints)
@@ -70,6 +83,8 @@ class ShapeRecord:
     """The shapes that belong with it, such as its keypoints. None stands for a relation."""
     outline_type: str = ""
     """What `Entry.outline_type` says of its node."""
+    piece_nodes: list[Any] = field(default_factory=list)
+    """The nodes of all pieces of its object, including its own. They do not count as linked."""
 
     @property
     def plain(self) -> bool:
@@ -81,7 +96,8 @@ def shape_records(entry: Entry, shapes: list[Shape]) -> tuple[dict[str, ShapeRec
     """Return an image's shapes by their place, and whether it has others that cannot be read."""
     nodes = entry.nodes()
     by_place = {shape.where: shape for shape in shapes}
-    shape_of = {id(node): by_place.get(f"shape {n}") for n, node in enumerate(nodes, 1)}
+    node_at = {f"shape {n}": node for n, node in enumerate(nodes, 1)}
+    shape_of = {id(node): by_place.get(where) for where, node in node_at.items()}
     by_link = defaultdict(list)
     for node in nodes:
         for link in entry.links(node):
@@ -95,14 +111,16 @@ def shape_records(entry: Entry, shapes: list[Shape]) -> tuple[dict[str, ShapeRec
         related = {id(other): other for link in entry.links(node) for other in by_link[link]}
         parts = entry.parts(node, list(related.values()))
         understood |= set(map(id, parts))
-        linked = [shape_of[key] for key in related.keys() - set(map(id, parts))]
+        pieces = [node_at[piece.where] for piece in _pieces_of(shape, shapes)]
+        linked = [shape_of[key] for key in related.keys() - set(map(id, parts + pieces))]
         if shape.kind == "box":
             linked += [other for other in not_boxes if _is_part_of(other, shape)]
         else:
             linked += [box for box in boxes if _is_part_of(shape, box)]
         attributes = entry.attributes(parts) | {other.name for other in linked if other}
+        control, outline_type = entry.control(node, parts), entry.outline_type(node)
         records[shape.where] = ShapeRecord(
-            node, shape, entry.control(node, parts), attributes, linked, entry.outline_type(node)
+            node, shape, control, attributes, linked, outline_type, pieces
         )
     return records, any(entry.is_shape(node) and id(node) not in understood for node in nodes)
 

@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from labelmend.core.dataset import Dataset, Finding, Sample, Xyxy
+from labelmend.core.dataset import Dataset, Finding, Ring, Sample, Xyxy
 from labelmend.core.settings import Settings
 from labelmend.data.box_edits import added_box, deletes_box, moved_box, renames_box
 from labelmend.data.formats.labels import Labels, RawBox, Shape
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.tools.base import STRUCTURE_ERRORS, Control, Document, Entry
 from labelmend.data.formats.tools.controls import Controls
-from labelmend.data.formats.tools.objects import boxes_of, lies_within, shape_records
+from labelmend.data.formats.tools.objects import ShapeRecord, boxes_of, lies_within, shape_records
 from labelmend.data.formats.tools.reader import entries, matching_images, read_shapes
 from labelmend.data.formats.writer import (
     NOT_A_PLAIN_BOX,
@@ -49,6 +50,7 @@ class ToolWriter(Writer):
     """Checks all of an image's changes against every file that lists it, and then makes them."""
 
     tool: type[Document]
+    writes_outlines = True
 
     def __init__(self, source: Source, dataset: Dataset, settings: Settings) -> None:
         super().__init__(source, dataset, settings)
@@ -116,24 +118,31 @@ class ToolWriter(Writer):
                 strokes = (s for s in shapes if s.kind in ("line", "points") and s.name == name)
                 if any(lies_within(stroke.hull(), hull) for stroke in strokes):
                     raise RefusedError(f"a line or a point labels this {name} already")
-                document.check_label(name, None)
-                control = self._controls.for_new_box(document, name)
-                yield partial(_add_box, entry, name, xyxy, sample, control)
+                if rings := change.proposed_outline:
+                    like = self._controls.for_new_outline(document, name)
+                    document.check_label(name, like.node)
+                    yield partial(_add_outline, entry, name, rings, sample, like)
+                else:
+                    document.check_label(name, None)
+                    control = self._controls.for_new_box(document, name)
+                    yield partial(_add_box, entry, name, xyxy, sample, control)
             if not change.given_xyxy:
                 continue
             record = records[change.where]
             if deletes_box(change):
-                if record.linked:
-                    raise RefusedError("keypoints, a group or a relation refer to the shape")
-                yield partial(entry.delete, record.node)
-            if xyxy := moved_box(change):
+                for node in (*record.piece_nodes, *_keypoints_of(record, records, entry)):
+                    yield partial(entry.delete, node)
+            if change.proposed_outline:
+                yield from _redraw(entry, record, records, change, sample)
+            elif xyxy := moved_box(change):
                 if not record.plain:
                     raise RefusedError(NOT_A_PLAIN_BOX)
                 yield partial(entry.move, record.node, xyxy, sample)
             if renames_box(change):
                 document.check_label(name, record.node)
                 control = self._controls.for_renamed(document, record, name)
-                yield partial(entry.rename, record.node, name, control)
+                for node in record.piece_nodes:
+                    yield partial(entry.rename, node, name, control)
 
     def _plan_cells(
         self, listings: list[_Listing], sample: Sample, changes: list[Finding]
@@ -192,6 +201,50 @@ class ToolWriter(Writer):
                 raise RefusedError(f"{document.file} cannot refer to this image unambiguously")
             listings.append(_Listing(document, entry, is_new=True))
         return listings
+
+
+def _keypoints_of(
+    record: ShapeRecord, records: dict[str, ShapeRecord], entry: Entry
+) -> Iterator[Any]:
+    """Yield the nodes of the keypoints to delete with a shape, or refuse if more refers to it.
+
+    A point that only lies within a box, with no id to tie them, may belong to another object.
+    """
+    for where in {other.where if other else "" for other in record.linked}:
+        point = records.get(where)
+        is_tied = point and not set(entry.links(record.node)).isdisjoint(entry.links(point.node))
+        if not (point and is_tied and point.shape.kind == "points" and all(point.linked)):
+            raise RefusedError("keypoints, a group or a relation refer to the shape")
+        yield point.node
+
+
+def _redraw(
+    entry: Entry,
+    record: ShapeRecord,
+    records: dict[str, ShapeRecord],
+    change: Finding,
+    sample: Sample,
+) -> Iterator[MaskEdit]:
+    """Yield the edits that give an object a new outline. A box that was drawn around it follows."""
+    linked = {other.where: records[other.where] for other in record.linked if other}
+    if record.shape.plain and len(linked) == 1 and change.proposed_xyxy:
+        yield partial(entry.move, record.node, change.proposed_xyxy, sample)
+        _, record = linked.popitem()
+    can_draw = all(map(entry.outline_type, record.piece_nodes))
+    if not (can_draw and all(other.outline_type for other in linked.values())):
+        raise RefusedError("the object is not just a polygon or a mask, so it cannot be redrawn")
+    rings, last = change.proposed_outline, len(record.piece_nodes) - 1
+    for index, node in enumerate(record.piece_nodes):  # The last piece takes all remaining rings.
+        if piece := rings[index : index + 1 if index < last else None]:
+            yield partial(entry.draw, node, piece, sample)
+        else:
+            yield partial(entry.delete, node)
+
+
+def _add_outline(
+    entry: Entry, name: str, rings: list[Ring], sample: Sample, like: ShapeRecord
+) -> None:
+    entry.draw(entry.add_outline(name, sample, like.control, like.outline_type), rings, sample)
 
 
 def _add_box(entry: Entry, name: str, xyxy: Xyxy, sample: Sample, control: Control) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from labelmend.core.dataset import Finding, Sample, Xyxy
+from labelmend.core.polygons import joined
 from labelmend.data.box_edits import outline_of
 from labelmend.data.formats.writer import NOT_A_PLAIN_BOX, RefusedError, Writer, position
 from labelmend.data.formats.yolo.config import Config, config_for, read_configs
@@ -98,8 +99,9 @@ class YoloWriter(Writer):
 
 
 def _polygon_cells(change: Finding) -> list[str]:
-    """Return the corners of the change's polygon, or no cells if it has none."""
-    return [f"{min(1, max(0, value)):.6f}" for r in outline_of(change) for xy in r for value in xy]
+    """Return the corners of the change's outline as one polygon, or no cells if it has none."""
+    rings = outline_of(change)
+    return [f"{value:.6f}" for value in joined(rings).clip(0, 1).ravel()] if rings else []
 
 
 def xywh_cells(xyxy: Xyxy) -> list[str]:
