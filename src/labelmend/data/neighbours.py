@@ -51,10 +51,10 @@ def _leaves(queries: Points, references: Points) -> Iterator[tuple[Rows, Rows]]:
             yield asking, members
         elif len(asking):
             direction = np.subtract(*references[rng.choice(members, 2, replace=False)])
-            heights = references[members] @ direction
+            heights = references.take(members, 0) @ direction
             cut = len(members) * (leaves // 2) // leaves
-            order = np.argpartition(heights, [cut - 1, cut])
-            is_below = queries[asking] @ direction < heights[order[cut - 1 : cut + 1]].mean()
+            order = np.argpartition(heights, cut)
+            is_below = queries.take(asking, 0) @ direction < heights[order[cut]]
             nodes.append((asking[is_below], members[order[:cut]]))
             nodes.append((asking[~is_below], members[order[cut:]]))
 
