@@ -15,13 +15,16 @@ class CheckKeywords(TypedDict, total=False):
         "yolo",
         "coco",
         "voc",
+        "dota",
         "csv",
+        "jsonl",
         "folders",
         "masks",
         "cvat",
         "label-studio",
         "labelme",
         "kili",
+        "none",
     ]
     images: Address
     extra_columns: Literal["auto", "confidence", "keypoints", "polygon"]
@@ -39,13 +42,16 @@ class SplitKeywords(TypedDict, total=False):
         "yolo",
         "coco",
         "voc",
+        "dota",
         "csv",
+        "jsonl",
         "folders",
         "masks",
         "cvat",
         "label-studio",
         "labelme",
         "kili",
+        "none",
     ]
     images: Address
     extra_columns: Literal["auto", "confidence", "keypoints", "polygon"]
@@ -67,13 +73,16 @@ class AuditKeywords(TypedDict, total=False):
         "yolo",
         "coco",
         "voc",
+        "dota",
         "csv",
+        "jsonl",
         "folders",
         "masks",
         "cvat",
         "label-studio",
         "labelme",
         "kili",
+        "none",
     ]
     images: Address
     extra_columns: Literal["auto", "confidence", "keypoints", "polygon"]
@@ -112,13 +121,16 @@ class MendKeywords(TypedDict, total=False):
         "yolo",
         "coco",
         "voc",
+        "dota",
         "csv",
+        "jsonl",
         "folders",
         "masks",
         "cvat",
         "label-studio",
         "labelme",
         "kili",
+        "none",
     ]
     images: Address
     extra_columns: Literal["auto", "confidence", "keypoints", "polygon"]
@@ -159,13 +171,16 @@ class SelectKeywords(TypedDict, total=False):
         "yolo",
         "coco",
         "voc",
+        "dota",
         "csv",
+        "jsonl",
         "folders",
         "masks",
         "cvat",
         "label-studio",
         "labelme",
         "kili",
+        "none",
     ]
     images: Address
     extra_columns: Literal["auto", "confidence", "keypoints", "polygon"]
@@ -223,13 +238,16 @@ class ApplyKeywords(TypedDict, total=False):
         "yolo",
         "coco",
         "voc",
+        "dota",
         "csv",
+        "jsonl",
         "folders",
         "masks",
         "cvat",
         "label-studio",
         "labelme",
         "kili",
+        "none",
     ]
     images: Address
     extra_columns: Literal["auto", "confidence", "keypoints", "polygon"]
