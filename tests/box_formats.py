@@ -202,9 +202,42 @@ def kili(scene, kind):
     return {"assets.json": json.dumps([asset(n, things) for n, things in scene.items()])}
 
 
+def csv(scene, kind):
+    def rows(n, things):
+        boxes = [f"{t.name},{CLASSES.index(t.name)},{','.join(map(str, t.xyxy))}" for t in things]
+        return "".join(f"{n}.jpg,{WIDTH},{HEIGHT},{box}\n" for box in boxes or [",,,,,"])
+
+    header = "filename,width,height,class,class_id,xmin,ymin,xmax,ymax\n"
+    return {"boxes.csv": header + "".join(rows(n, things) for n, things in scene.items())}
+
+
+def jsonl(scene, kind):
+    def line(n, things):
+        objects = {"id": [t.id for t in things], "bbox": [t.xywh for t in things]}
+        objects["category"] = [t.name for t in things]
+        if kind == "records":
+            objects = [{"id": t.id, "bbox": t.xywh, "category": t.name} for t in things]
+        return json.dumps({"file_name": f"{n}.jpg", "objects": objects}) + "\n"
+
+    return {"images/metadata.jsonl": "".join(line(n, things) for n, things in scene.items())}
+
+
+def dota(scene, kind):
+    def row(thing):
+        x1, y1, x2, y2 = thing.xyxy
+        corners = [(x1, y1), (x2, y1), (x2, y2), (x1, y2)]
+        if kind == "rotated":
+            corners = [(x1 + 1, y1), (x2, y1 + 1), (x2 - 1, y2), (x1, y2 - 1)]
+        return " ".join(map(str, [*flat(corners), thing.name, 0])) + "\n"
+
+    return {f"labelTxt/{n}.txt": "gsd:0.1\n" + "".join(map(row, ts)) for n, ts in scene.items()}
+
+
 PLAIN = [
     *((write, "boxes") for write in (yolo, coco, voc, cvat, label_studio, labelme, kili)),
     *((write, "twice") for write in (coco, voc, cvat)),
+    *((write, "boxes") for write in (csv, jsonl, dota)),
+    (jsonl, "records"),
     (coco, "rectangles"),
     (label_studio, "two controls"),
 ]
@@ -213,6 +246,7 @@ RICHER = [
     *((write, "polygons") for write in (yolo, coco, cvat, label_studio, labelme, kili)),
     *((write, "keypoints") for write in (yolo, coco, label_studio, labelme)),
     *((write, "rotated") for write in (coco, cvat)),
+    (dota, "rotated"),
     (voc, "parts"),
     (cvat, "masks"),
 ]
