@@ -34,6 +34,11 @@ def xml_text(content: bytes) -> bytes | str:
     return content.decode(declared[1].decode()) if declared else content
 
 
+def for_xml(text: str) -> str:
+    """Replace the control characters, which no XML file can hold even if they are escaped."""
+    return re.sub(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text)
+
+
 def number(value: object) -> float:
     """Return a number or its text as a finite float, or raise MalformedError."""
     try:

@@ -48,6 +48,10 @@ class Sheet:
         index = self.keys.index(column)
         return row.cells[index].strip() if index < len(row.cells) else ""
 
+    def column(self, key: str) -> list[str]:
+        """Return the filled cells of a column."""
+        return [cell for row in self.rows if (cell := self.cell(row, key))]
+
     def named_rows(self) -> Iterator[tuple[Row, str]]:
         """Yield each row with the name of its image, but not blank rows or repeated headers."""
         for row in self.rows:
@@ -58,7 +62,7 @@ class Sheet:
     def put(self, row: Row, column: str, value: str) -> None:
         """Replace one cell. The others keep their quotation marks and their padding."""
         text, index, quoted = row.text.rstrip("\r\n"), self.keys.index(column), io.StringIO()
-        csv.writer(quoted, delimiter=self.delimiter).writerow([value])
+        csv.writer(quoted, delimiter=self.delimiter).writerow([value] if value else [])
         raw_cells = self._raw_cells(row)
         for cells in (row.cells, raw_cells):
             cells += [""] * (len(self.keys) - len(cells))

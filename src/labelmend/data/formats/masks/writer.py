@@ -85,6 +85,8 @@ class MaskWriter(Writer):
         if file in self.source.sizes and sample.image not in self._mended_before:
             raise RefusedError(f"{file} exists, and mend did not write it")
         names = "".join(f"{name}\n" for name in self.dataset.classes).encode()
+        if len(names.decode().splitlines()) > len(self.dataset.classes):
+            raise RefusedError(f"{CLASS_NAMES} cannot hold a name that has a line end")
         if CLASS_NAMES in self.source.sizes and self.source.read(CLASS_NAMES) != names:
             raise RefusedError(f"{CLASS_NAMES} names other classes; move that folder away")
         self.written |= {file: mask_files.png(mask), CLASS_NAMES: names}

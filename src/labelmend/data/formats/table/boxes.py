@@ -49,7 +49,7 @@ class BoxTable:
         """The columns of the image's width and height, or empty strings."""
         self._crowd_keys = list(filter(CROWD.fullmatch, others))
         self._rotation_keys = list(filter(ROTATION.fullmatch, others))
-        self._shape_keys = list(filter(columns.SHAPE.fullmatch, others))
+        self._shape_keys = [key for key in others if columns.shapes_in(key, self.sheet.column(key))]
 
     def annotation(self, image: str) -> Annotation:
         """Return an image's boxes. A row whose box is empty says that the image has none."""
@@ -123,7 +123,7 @@ def _by_sheet(rows: list[ImageRow]) -> Iterator[tuple[Sheet, dict[str, list[Row]
 def _class_column(sheet: Sheet, box: BoxColumns, settings: Settings) -> str:
     """Return the column of the boxes' classes, or raise MalformedError if that is a guess."""
     keys = [key for key in sheet.keys if key not in (sheet.image_key, *box.keys)]
-    values = {key: [cell for row in sheet.rows if (cell := sheet.cell(row, key))] for key in keys}
+    values = {key: sheet.column(key) for key in keys}
     named = columns.named_label_columns(values, settings) or [*filter(CLASS_NAME.fullmatch, keys)]
     if named:
         return next((key for key in named if not all(map(str.isdecimal, values[key]))), named[0])

@@ -42,6 +42,7 @@ SHAPE = re.compile(
     r"|annotations?|objects|prediction_?string|shape_attributes)(_.*)?"
 )
 """A column of such a name holds shapes, if its cells list numbers."""
+NUMBER_LIST = re.compile(r"\d([\s,;\[\]()]+-?[\d.]+){3}|^[\[{](\D+\d+){4}")
 CORNER = re.compile(r"x_?min")
 TAGS = re.compile(r"(.*_)?(tags|labels|classes|categories|attributes|ids)")
 FRACTION = re.compile(r"-?\d*[.,]\d*[1-9]\d*")
@@ -180,8 +181,7 @@ def words_combine(cells: list[str]) -> bool:
 def shapes_in(name: str, cells: list[str]) -> str:
     """Return the kind of shapes that a column holds, or "" if it holds none."""
     examined = [cell for cell in cells[:: 1 + len(cells) // 100] if cell not in (*MISSING, "-1")]
-    numbers = [re.findall(r"\d+(?:\.\d+)?", cell[:1000]) for cell in examined]
-    if not any(len(listed) >= 4 for listed in numbers):
+    if not any(NUMBER_LIST.search(cell[:1000]) for cell in examined):
         return ""
     if all(map(_is_run_length_code, examined)):
         return "run-length encoded masks"

@@ -91,10 +91,9 @@ def _report_shapes(rows: list[ImageRow], labels: Labels) -> bool:
     causes = {}
     for sheet in _sheets(rows):
         for key, heading in zip(sheet.keys, sheet.headings, strict=True):
-            cells = [cell for row in sheet.rows if (cell := sheet.cell(row, key))]
             if columns.CORNER.fullmatch(key) and not find_box_columns(sheet.keys):
                 causes[sheet.file] = f"{heading} is part of a box whose other columns are missing"
-            elif shapes := columns.shapes_in(key, cells):
+            elif shapes := columns.shapes_in(key, sheet.column(key)):
                 causes[sheet.file] = f"{heading} holds {shapes}, which are not read from tables"
     for file, cause in causes.items():
         remedy = "export PNG masks or COCO, or give --task classes to audit its other labels"
