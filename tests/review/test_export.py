@@ -1,6 +1,7 @@
 """Export a ranking or a selection for each labelling tool."""
 
 import json
+from xml.etree import ElementTree
 
 import pytest
 from pycocotools.coco import COCO
@@ -69,3 +70,13 @@ def test_an_export_of_a_pool_with_no_labels_takes_the_listed_classes(tmp_path, t
     labelmend.export(tmp_path / "round", tmp_path / "queue", to="label-studio")
     config = (tmp_path / "queue/label_config.xml").read_text()
     assert 'value="nut"' in config and 'value="bolt"' in config
+
+
+def test_control_characters_and_line_ends_in_names_leave_exports_well_formed(tmp_path):
+    files = {name: jpeg(n) for n, name in enumerate(["a\x01.jpg", "b\nc.jpg", "d.jpg"])}
+    data = write(tmp_path / "data", files | {"classes.txt": "nu\x02t\nbolt\n"})
+    labelmend.select(data, tmp_path / "round", budget=3, backbone=tiny_backbone(tmp_path))
+    for tool, file in {"cvat": "annotations.xml", "label-studio": "label_config.xml"}.items():
+        labelmend.export(tmp_path / "round", tmp_path / tool, to=tool)
+        assert len(ElementTree.parse(tmp_path / tool / file).getroot())
+    assert len((tmp_path / "cvat/files.txt").read_text().splitlines()) == 3

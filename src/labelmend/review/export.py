@@ -13,6 +13,7 @@ from labelmend.core.dataset import UNLABELLED, Dataset, Xyxy
 from labelmend.core.polygons import as_rings
 from labelmend.core.settings import ExportSettings
 from labelmend.data.formats.coco.segmentation import segmentation_fields
+from labelmend.data.formats.parsing import for_xml
 from labelmend.data.formats.tools.base import Record
 from labelmend.data.formats.tools.cvat import Cvat, CvatImage
 from labelmend.data.formats.tools.label_studio import POLYGON_CONTROL, POLYGONS, LabelStudio, Task
@@ -102,7 +103,7 @@ def _label_studio_config(dataset: Dataset, has_polygons: bool) -> bytes:
             control = SubElement(view, tag, name=control_name, toName="image")
             control.extend(Element("Label", value=name) for name in _shape_classes(dataset))
     indent(view)
-    return tostring(view, "unicode").encode()
+    return for_xml(tostring(view, "unicode")).encode()
 
 
 def cvat_files(dataset: Dataset, items: Iterable[QueueItem], url_prefix: str) -> Files:
@@ -128,12 +129,13 @@ def cvat_files(dataset: Dataset, items: Iterable[QueueItem], url_prefix: str) ->
     indent(document.root)
     tags = as_tags({column.name: column.choices for column in columns})
     labels = [
-        {"name": name, "attributes": []} for name in (tags if columns else _shape_classes(dataset))
+        {"name": for_xml(name), "attributes": []}
+        for name in (tags if columns else _shape_classes(dataset))
     ]
     return {
-        "annotations.xml": document.content(),
+        "annotations.xml": for_xml(document.content().decode()).encode(),
         "labels.json": _json(labels),
-        "files.txt": "".join(f"{image}\n" for image in images).encode(),
+        "files.txt": "".join(" ".join(image.splitlines()) + "\n" for image in images).encode(),
     }
 
 

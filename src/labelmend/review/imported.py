@@ -13,6 +13,7 @@ from labelmend.core.settings import Settings
 from labelmend.data import mask_files
 from labelmend.data.containers import ExportWithImages, open_data
 from labelmend.data.formats.labels import Annotation, Labels
+from labelmend.data.formats.parsing import for_xml
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.tools.base import Document, Entry
 from labelmend.data.formats.tools.cvat import Cvat
@@ -113,10 +114,10 @@ def _spelling(names: list[str]) -> Callable[[str], str]:
     """Return a function that spells a name as the dataset does. Kili writes names in capitals."""
     by_key = defaultdict(list)
     for name in names:
-        by_key[composed(name).casefold()].append(name)
+        by_key[for_xml(composed(name)).casefold()].append(name)
 
     def spell(name: str) -> str:
-        matches = by_key.get(composed(name).casefold(), [])
+        matches = by_key.get(for_xml(composed(name)).casefold(), [])
         return matches[0] if len(matches) == 1 else name
 
     return spell

@@ -191,3 +191,10 @@ def test_kili_boxes_go_under_the_job_of_their_class_and_follow_its_rotation(tmp_
     jobs = json.loads(files["assets.json"])[0]["latestLabel"]["jsonResponse"]
     assert [len(jobs[name]["annotations"]) for name in ("THINGS", "OTHERS")] == [0, 2]
     assert boxes_of(read(tmp_path, files))[FIRST][1] == (OTHER, CORNER)
+
+
+def test_a_tracked_yolo_box_moves_with_its_id_and_none_is_added(tmp_path):
+    dataset = read(tmp_path, IMAGES | {"labels/0.txt": "0 0.5 0.5 0.5 0.5 7\n"})
+    moved = alter(dataset, xyxy=CORNER)
+    assert rewritten(tmp_path, dataset, moved).files["labels/0.txt"].endswith(b" 7\n")
+    assert "track id" in cause(rewritten(tmp_path, dataset, add()))

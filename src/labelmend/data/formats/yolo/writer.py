@@ -10,10 +10,7 @@ from labelmend.core.polygons import joined
 from labelmend.data.box_edits import outline_of
 from labelmend.data.formats.writer import NOT_A_PLAIN_BOX, RefusedError, Writer, position
 from labelmend.data.formats.yolo.config import Config, config_for, read_configs
-from labelmend.data.formats.yolo.reader import label_paths
-
-SAMPLED_FILES = 50
-"""About this many label files are read to tell whether most of them hold plain boxes."""
+from labelmend.data.formats.yolo.reader import SAMPLED_FILES, has_track_ids, label_paths
 
 
 class YoloWriter(Writer):
@@ -33,6 +30,8 @@ class YoloWriter(Writer):
                 lines[row] = self._edit_line(lines[row], change, file)
             elif change.proposed_xyxy:
                 shape = _polygon_cells(change)
+                if self._has_track_ids:
+                    raise RefusedError("a new box would lack the track id that the others have")
                 if not shape and (any(map(self._is_outlined, lines)) or self._mostly_outlined):
                     raise RefusedError("a plain box would not load among polygons or keypoints")
                 cells = [
@@ -83,7 +82,15 @@ class YoloWriter(Writer):
 
     def _is_outlined(self, line: str) -> bool:
         """Return whether a row holds a polygon or keypoints."""
-        return len(line.split()) > (6 if self.settings.extra_columns == "confidence" else 5)
+        longest_box = 6 if self.settings.extra_columns == "confidence" else 5
+        return len(line.split()) > (7 if self._has_track_ids else longest_box)
+
+    @cached_property
+    def _has_track_ids(self) -> bool:
+        files = [sample.label_file for sample in self.dataset.samples if sample.label_file]
+        has_keypoints = any(config.keypoints for config in self._configs.values())
+        is_open = self.settings.extra_columns == "auto" and not has_keypoints
+        return is_open and has_track_ids(self.source, files)
 
     @cached_property
     def _configs(self) -> dict[PurePosixPath, Config]:
