@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from labelmend.api.arrays import find_label_errors
 from labelmend.api.cache import cache
 from labelmend.api.cluster import doctor, submit
 from labelmend.api.labels import audit, check, demo, mend, predict, select
@@ -25,6 +26,7 @@ __all__ = [
     "doctor",
     "export",
     "export_model",
+    "find_label_errors",
     "load_model",
     "mend",
     "predict",

@@ -155,10 +155,14 @@ class ReadingOptions(EndpointOptions):
     )
     tag_separator: str = option(
         "",
-        "The text between the tags in a cell, or 'none'. Default: a bar, a semicolon or a comma.",
+        "The text between the tags in a cell, or 'none'. Default: recognised.",
         task="classes",
     )
-    masks: str = option("", "The folder that holds the masks. Default: recognised.", task="masks")
+    masks: str = option(
+        "",
+        "The folder, or the ending of the names, that marks the masks. Default: recognised.",
+        task="masks",
+    )
     unlabelled: str = option(
         "auto",
         "The value of unlabelled pixels in a mask, or 'none'. Default: 255.",
@@ -242,8 +246,8 @@ class AuditOptions(TrainingOptions):
     )
     predictions: str = option(
         "",
-        "Score the labels against these held-out COCO results, and train no folds.",
-        task="boxes",
+        "Score the labels against these held-out predictions, and train no folds: COCO results for"
+        " boxes, or a .npz or .csv file of class probabilities.",
         path=True,
     )
     keep_models: bool = option(

@@ -58,6 +58,8 @@ class Settings(SelectOptions, MendOptions, InputOutput):
         """Raise InputError if an option was given that belongs to another task."""
         if self.strategy == "loss" and task != "classes":
             raise InputError(f"--strategy loss does not apply to {task}")
+        if self.predictions and task == "masks":
+            raise InputError("--predictions does not apply to masks")
         for name, field in type(self).model_fields.items():
             if (
                 trait(field, "task") not in (None, "", task)

@@ -149,3 +149,8 @@ def confusion_counts(posterior: Floats, given: Indices) -> Floats:
     """Return [given, true]: the expected number of rows."""
     classes = posterior.shape[1]
     return np.stack([np.bincount(given, column, classes) for column in posterior.T], 1)
+
+
+def row_sums(matrix: Floats) -> Floats:
+    """Return `matrix.sum(1)`. On short rows, this product is several times as fast."""
+    return matrix @ np.ones(matrix.shape[1], matrix.dtype)

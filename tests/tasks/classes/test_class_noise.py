@@ -6,7 +6,7 @@ from scipy.optimize import check_grad
 from scipy.special import expit, softmax
 
 from labelmend.core.errors import LabelmendError
-from labelmend.tasks.classes import noise
+from labelmend.tasks.classes import noise, noise_likelihood
 from labelmend.tasks.label_noise import InstanceNoise, LabelNoise, without_given
 
 
@@ -53,14 +53,14 @@ def test_an_unsure_model_on_right_labels_finds_next_to_no_noise():
 def test_the_gradient_matches_finite_differences(monkeypatch, flat_with_dependence):
     rng, errors = np.random.default_rng(0), []
 
-    def checked(loss, start, minimize=noise.minimize, **options):
+    def checked(loss, start, minimize=noise_likelihood.minimize, **options):
         point = start + rng.uniform(0.1, 1, len(start))
         errors.append(check_grad(lambda x: loss(x)[0], lambda x: loss(x)[1], point))
         return minimize(loss, start, **options)
 
-    monkeypatch.setattr(noise, "minimize", checked)
+    monkeypatch.setattr(noise_likelihood, "minimize", checked)
     logits, given = 3 * rng.normal(size=(40, 3)), rng.integers(3, size=40)
-    noise._maximise_likelihood(logits, given, flat_with_dependence)
+    noise_likelihood.maximise_likelihood(logits, given, flat_with_dependence)
     assert errors[0] < 1e-3
 
 

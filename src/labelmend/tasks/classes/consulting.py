@@ -18,7 +18,8 @@ def choose_opinions(
     dataset: Dataset, settings: Settings, words: tuple[str, ...], features: FeatureStore
 ) -> SecondOpinions:
     """Return SigLIP if its answers on a few images agree with their labels, in any head."""
-    if settings.method != "auto" or settings.tune_blocks:  # These learn from the backbone alone.
+    # The first two learn from the backbone alone, and the user's own model gets no second opinion.
+    if settings.method != "auto" or settings.tune_blocks or settings.predictions:
         return SecondOpinions()
     if settings.effort == "thorough":  # Its embeddings may help even where the names do not.
         return SecondOpinions(classifier=SecondOpinion(model="siglip", names=words, grid=GRIDS[-1]))

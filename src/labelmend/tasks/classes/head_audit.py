@@ -4,25 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import log_softmax, softmax
-from sklearn.metrics import roc_auc_score
+from scipy.special import log_softmax
 
 from labelmend.core.dataset import Dataset, Head
-from labelmend.core.results import DEFAULT_THRESHOLD
 from labelmend.tasks.class_errors import find_class_errors
+from labelmend.tasks.classes.caution import cautious_errors, judge_classes
 from labelmend.tasks.classes.noise import fit_noise_model
 from labelmend.tasks.classes.temperature import cautious_scale
 from labelmend.tasks.label_noise import TINY, Floats, Indices, without_given
 
-MIN_LABELS = 3
-MIN_STANDARD_ERRORS = 2.3
-"""A class can be judged if it has MIN_LABELS, and its AUC is this far above one half."""
 PLAINLY_WRONG = 0.7
 """Labels above this probability of error count as noise when pseudo-labels are calibrated."""
-CONFUSED_SHARE = 0.8
-"""The labels cannot tell this number. It is what planted noise on the BUSI scans shows."""
-SMALL_CLASS = 0.5
-"""A class is small if it has less than this part of an even share of the labels."""
 
 
 @dataclass(frozen=True)
@@ -60,26 +52,14 @@ def audit_head(
     Both are [samples, all classes].
     """
     labels = np.array([head.given(sample) for sample in dataset.samples])
-    rows, classes = np.flatnonzero(labels >= 0), len(head.classes)
+    rows = np.flatnonzero(labels >= 0)
     logits, given = log_softmax(head.part_of(log_probabilities)[rows], 1), labels[rows]
-    class_sizes = np.bincount(given, minlength=classes)
-    aucs = np.zeros(classes)
-    for label in np.flatnonzero((class_sizes > 0) & (class_sizes < len(given))):
-        aucs[label] = roc_auc_score(given == label, logits[:, label])
-    can_judge = (class_sizes >= MIN_LABELS) & _is_above_chance(aucs, class_sizes)
+    aucs, can_judge = judge_classes(logits, given)
     fit = fit_noise_model(logits, given)
-
-    # Noise alone could explain away a whole small class. So there, the error probability is at
-    # most the share by which this image makes its label less probable than it is overall.
-    shares = (class_sizes / len(given))[given]
-    evidence = (1 - fit.label_probabilities / shares).clip(0)
-    limits = np.where(shares < SMALL_CLASS / classes, evidence, 1) * can_judge[given]
     posterior = without_given(fit.posterior * can_judge, given)
-    posterior *= np.minimum(1, limits / (posterior.sum(1) + TINY))[:, None]
-    # This only draws probabilities towards one half, so the same labels are flagged.
-    totals = posterior.sum(1, keepdims=True)
-    excess = (totals - DEFAULT_THRESHOLD).clip(0)
-    posterior *= 1 - 2 * _false_alarm_share(fit.scale * logits) * excess / (totals + TINY)
+    totals, calibrated = posterior.sum(1), fit.scale * logits
+    cautious = cautious_errors(totals, fit.label_probabilities, given, can_judge, calibrated)
+    posterior *= (cautious / (totals + TINY))[:, None]
     by_name = None if name_logits is None else np.asarray(head.part_of(name_logits)[rows], float)
     errors = [] if head.tag else find_class_errors(head.classes, given, logits, by_name)
     for error in errors:
@@ -98,20 +78,3 @@ def audit_head(
         fit.unexplained_share,
         typos=[error.given for error in errors if error.is_typo],
     )
-
-
-def _false_alarm_share(logits: Floats) -> float:
-    """Return the share of the plainest errors that are the classifier's own confident mistakes.
-
-    Among few classes, a wrong prediction and a wrong label look the same, so the noise model takes
-    part of the classifier's error rate for noise. With more classes its runners-up tell them apart.
-    """
-    error_rate = 1 - softmax(logits, 1).max(1).mean()
-    return float(CONFUSED_SHARE * error_rate * min(1, 2 / (logits.shape[1] - 1)))
-
-
-def _is_above_chance(aucs: Floats, class_sizes: Indices) -> NDArray[np.bool_]:
-    """Return whether each class's AUC against the rest passes a Mann-Whitney test."""
-    total = class_sizes.sum()
-    pairs = np.maximum(class_sizes * (total - class_sizes), 1)
-    return np.asarray(aucs - 0.5 > MIN_STANDARD_ERRORS * np.sqrt((total + 1) / (12 * pairs)))

@@ -18,19 +18,29 @@ from labelmend.data.folds import Folds
 from labelmend.models.features import FeatureStore
 from labelmend.models.saved import ModelCard
 from labelmend.models.vectors import Vectors, choose_grid
+from labelmend.storage.stores import read_file
 from labelmend.tasks.classes import imbalance, mending
 from labelmend.tasks.classes.classifier import Classifier
-from labelmend.tasks.protocol import RunContext
+from labelmend.tasks.classes.probability_files import (
+    NoLearner,
+    probability_files,
+    read_probabilities,
+    without_uncovered,
+)
+from labelmend.tasks.protocol import Learner, RunContext
 
 
 class ClassTask:
-    """Audits and mends class labels. The folds and the final model use the same learner."""
+    """Audits and mends class labels. The folds and the final model use the same learner.
+
+    With `--predictions`, the user's probabilities take the place of the folds' models.
+    """
 
     name = "classes"
 
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.dataset, self.settings, samples = dataset, settings, dataset.samples
-        self.cv_learner = self.learner = Classifier(
+        self.learner = Classifier(
             dataset.heads,
             Vectors(samples, choose_grid(samples), settings.shards, dataset.opinions.classifier),
             [sample for sample in samples if not sample.held_out],
@@ -39,9 +49,12 @@ class ClassTask:
             settings.epochs,
             imbalance=imbalance.chosen_remedy(settings),
         )
+        self.cv_learner: Learner = NoLearner() if settings.predictions else self.learner
 
     def check_inputs(self) -> str:
-        """Return an empty digest, since no option for class labels names a file."""
+        """Fail early on unusable probabilities. The digest is empty, as no model learns of them."""
+        if file := self.settings.predictions:
+            read_probabilities(read_file(file, self.settings.endpoint), file, self.dataset)
         return ""
 
     def choose_opinions(self, words: tuple[str, ...], features: FeatureStore) -> SecondOpinions:
@@ -53,11 +66,17 @@ class ClassTask:
         self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
     ) -> bytes:
         """Return log-probabilities with their images' names, which stay true in a cache."""
-        labelled = [sample for sample in samples if sample.labels]
+        labelled, arrays = [s for s in samples if s.labels], dict[str, NDArray[Any]]()
+        if file := self.settings.predictions:
+            given = read_probabilities(read_file(file, features.endpoint), file, self.dataset)
+            labelled = [sample for sample in labelled if sample.image in given]
+            rows = np.array([given[sample.image] for sample in labelled])
+            arrays["log_probabilities"] = rows.reshape(len(labelled), len(self.dataset.classes))
+        else:
+            arrays["log_probabilities"] = self.learner.run(model, labelled, features)
         names = json.dumps([sample.image for sample in labelled]).encode()
-        arrays: dict[str, NDArray[Any]] = {"images": np.frombuffer(names, np.uint8)}
-        arrays["log_probabilities"] = self.cv_learner.run(model, labelled, features)
-        if (name_logits := self.cv_learner.vectors.name_logits(labelled, features)) is not None:
+        arrays["images"] = np.frombuffer(names, np.uint8)
+        if (name_logits := self.learner.vectors.name_logits(labelled, features)) is not None:
             arrays["name_logits"] = name_logits.astype(np.float32)
         return save(arrays)
 
@@ -73,12 +92,19 @@ class ClassTask:
 
         row_of = {sample.image: row for row, sample in enumerate(self.dataset.samples)}
         log_probabilities, name_logits = np.zeros((2, len(row_of), len(self.dataset.classes)))
+        is_predicted = np.zeros(len(row_of), bool)
         for fold in map(load, scores):
             rows = [row_of[image] for image in json.loads(fold["images"].tobytes())]
-            log_probabilities[rows] = fold["log_probabilities"]
+            log_probabilities[rows], is_predicted[rows] = fold["log_probabilities"], True
             name_logits[rows] = fold.get("name_logits", 0)
         by_name = name_logits if self.dataset.opinions.classifier else None
-        return rank(self.dataset, log_probabilities, self.settings.threshold, by_name)
+        covered, uncovered = without_uncovered(self.dataset, is_predicted)
+        result = rank(covered, log_probabilities, self.settings.threshold, by_name)
+        result.ranking += uncovered
+        result.files = probability_files(covered, log_probabilities)
+        if self.settings.predictions:  # The scales are those of the user's model, not of ours.
+            result.scales = [1] * len(self.dataset.heads)
+        return result
 
     def rescore(self, first: AuditResult, folds: Folds, run: RunContext) -> AuditResult:
         """Add pseudo-labels, from a model that trains on all given labels as no fold does."""
