@@ -47,8 +47,8 @@ def arrays(cases: dict, name: str, cache: str) -> tuple[np.ndarray, np.ndarray, 
 def figures(errors, is_wrong: np.ndarray) -> str:
     flagged = errors.flagged
     return (
-        f"F1 {f1_score(is_wrong, flagged):.3f}, estimate {errors.scores.mean():.1%}, flagged that"
-        f" are wrong {is_wrong[flagged].mean():.2f} (mean score {errors.scores[flagged].mean():.2f})"
+        f"F1 {f1_score(is_wrong, flagged):.3f}, estimate {errors.scores.mean():.1%}, flagged"
+        f" wrong {is_wrong[flagged].mean():.2f} (mean score {errors.scores[flagged].mean():.2f})"
     )
 
 

@@ -1,0 +1,76 @@
+"""Compare an exported model with `predict`, on a case's test images.
+
+Usage: exported_models.py MODEL IMAGES [COUNT]
+
+MODEL is what `mend` saved for a case, and IMAGES is that case's `test` folder. For boxes, the mAP
+needs `cases.py` in the folder that CASES names. Times are CPU time for each image, on one thread.
+"""
+
+import json
+import os
+import runpy
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import numpy as np
+import onnxruntime
+from PIL import Image
+
+import labelmend
+
+
+def timed(function, images: list) -> tuple[list, str]:
+    start = time.process_time()
+    results = list(map(function, images))
+    return results, f"{1000 * (time.process_time() - start) / len(images):.0f} ms"
+
+
+def map50(paths: list[Path], all_boxes: list[tuple], classes: list[str]) -> float:
+    key = json.loads((paths[0].parents[1] / "key.json").read_text())
+    key["test"] = {path.name: key["test"][path.name] for path in paths}
+    rows = [
+        {"image": path.name, "label": classes[class_id], "confidence": confidence}
+        | dict(zip(("x1", "y1", "x2", "y2"), xyxy, strict=True))
+        for path, boxes in zip(paths, all_boxes, strict=True)
+        for xyxy, confidence, class_id in zip(*boxes, strict=True)
+    ]
+    return runpy.run_path(f"{os.environ['CASES']}/cases.py")["map50"](key, rows)
+
+
+def agreement(model, paths: list[Path], results: list, outputs: list) -> str:
+    pairs = list(zip(results, outputs, strict=True))
+    if model.task == "boxes":
+        boxes = [(result.xyxy, result.confidences, result.class_ids) for result in results]
+        ours, exported = (map50(paths, of, model.classes) for of in (boxes, outputs))
+        return f"mAP50 {ours:.4f}, exported {exported:.4f}"
+    if model.task == "masks":
+        return f"same pixels {np.mean([(r.mask == mask).mean() for r, (mask, _) in pairs]):.3%}"
+    same = np.mean([r.probabilities.argmax() == exported.argmax() for r, (_, exported) in pairs])
+    gap = max(abs(r.probabilities - exported).max() for r, (_, exported) in pairs)
+    return f"same class {same:.1%}, probabilities within {gap:.3f}"
+
+
+def main(saved: str, folder: str, count: str = "60") -> None:
+    paths = sorted(Path(folder).iterdir())[: int(count)]
+    images = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
+    with tempfile.TemporaryDirectory() as out:
+        start, (file, _) = time.process_time(), labelmend.export_model(saved, out)
+        print(f"export: {time.process_time() - start:.0f} s, {Path(file).stat().st_size >> 20} MiB")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        session = onnxruntime.InferenceSession(file, options)
+    outputs, each = timed(lambda image: session.run(None, {"image": image}), images)
+    print(f"ONNX Runtime: {each}", flush=True)
+    for precision in ("float32", "int8"):
+        os.environ["LABELMEND_PRECISION"] = precision
+        model = labelmend.load_model(saved)
+        results, each = timed(lambda image, model=model: model.predict(image)[0], images)
+        print(f"load_model in {precision}: {each}, {agreement(model, paths, results, outputs)}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
