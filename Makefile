@@ -49,6 +49,7 @@ benchmark-real: .venv/linked
 benchmark-classes: .venv/extra-benchmarks
 	$(BIN)/python benchmarks/classes.py $(GIVEN_DATA) build/cache
 	$(BIN)/python benchmarks/ablation.py $(GIVEN_DATA) build/cache
+	$(BIN)/python benchmarks/label_errors.py $(GIVEN_DATA) build/cache
 
 benchmark-masks: .venv/linked
 	$(BIN)/python benchmarks/masks.py $(GIVEN_DATA) build/cache

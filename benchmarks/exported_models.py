@@ -1,9 +1,9 @@
 """Compare an exported model with `predict`, on a case's test images.
 
-Usage: exported_models.py MODEL IMAGES [COUNT]
+Usage: exported_models.py DATA MODEL IMAGES [COUNT]
 
-MODEL is what `mend` saved for a case, and IMAGES is that case's `test` folder. For boxes, the mAP
-needs `cases.py` in the folder that CASES names. Times are CPU time for each image, on one thread.
+DATA is as for run.py. MODEL is what `mend` saved for a case, and IMAGES is that case's `test`
+folder. Times are CPU time for each image, on one thread.
 """
 
 import json
@@ -29,7 +29,7 @@ def timed(function, images: list) -> tuple[list, str]:
     return results, f"{1000 * (time.process_time() - start) / len(images):.0f} ms"
 
 
-def map50(paths: list[Path], all_boxes: list[tuple], classes: list[str]) -> float:
+def map50(cases: dict, paths: list[Path], all_boxes: list[tuple], classes: list[str]) -> float:
     key = json.loads((paths[0].parents[1] / "key.json").read_text())
     key["test"] = {path.name: key["test"][path.name] for path in paths}
     rows = [
@@ -38,14 +38,14 @@ def map50(paths: list[Path], all_boxes: list[tuple], classes: list[str]) -> floa
         for path, boxes in zip(paths, all_boxes, strict=True)
         for xyxy, confidence, class_id in zip(*boxes, strict=True)
     ]
-    return runpy.run_path(f"{os.environ['CASES']}/cases.py")["map50"](key, rows)
+    return cases["map50"](key, rows)
 
 
-def agreement(model, paths: list[Path], results: list, outputs: list) -> str:
+def agreement(cases: dict, model, paths: list[Path], results: list, outputs: list) -> str:
     pairs = list(zip(results, outputs, strict=True))
     if model.task == "boxes":
         boxes = [(result.xyxy, result.confidences, result.class_ids) for result in results]
-        ours, exported = (map50(paths, of, model.classes) for of in (boxes, outputs))
+        ours, exported = (map50(cases, paths, of, model.classes) for of in (boxes, outputs))
         return f"mAP50 {ours:.4f}, exported {exported:.4f}"
     if model.task == "masks":
         return f"same pixels {np.mean([(r.mask == mask).mean() for r, (mask, _) in pairs]):.3%}"
@@ -54,7 +54,8 @@ def agreement(model, paths: list[Path], results: list, outputs: list) -> str:
     return f"same class {same:.1%}, probabilities within {gap:.3f}"
 
 
-def main(saved: str, folder: str, count: str = "60") -> None:
+def main(data: str, saved: str, folder: str, count: str = "60") -> None:
+    cases = runpy.run_path(f"{data}/../cases.py")
     paths = sorted(Path(folder).iterdir())[: int(count)]
     images = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
     with tempfile.TemporaryDirectory() as out:
@@ -69,7 +70,7 @@ def main(saved: str, folder: str, count: str = "60") -> None:
         os.environ["LABELMEND_PRECISION"] = precision
         model = labelmend.load_model(saved)
         results, each = timed(lambda image, model=model: model.predict(image)[0], images)
-        print(f"load_model in {precision}: {each}, {agreement(model, paths, results, outputs)}")
+        print(f"{precision}: {each}, {agreement(cases, model, paths, results, outputs)}")
 
 
 if __name__ == "__main__":

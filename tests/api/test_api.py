@@ -24,6 +24,11 @@ def test_a_public_function_documents_its_arguments_result_and_errors(name):
     assert [section for section in sections if f"{section}:" not in function.__doc__] == []
 
 
+@pytest.mark.parametrize("name", [name for name in labelmend.__all__ if not name.islower()])
+def test_a_public_type_can_be_imported(name):
+    assert getattr(labelmend, name).__name__ == name
+
+
 def test_an_option_of_another_task_is_refused():
     settings = Settings(data="data", out="out", regularizer="ncut")
     settings.require_options_apply_to("masks")
