@@ -87,7 +87,7 @@ class Archive(_ReadOnly):
             with self.zip.open(self.members[name]) as file:
                 while chunk := file.read(CHUNK_BYTES):
                     yield count_as_read(self, chunk)
-        except (BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        except (BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
             raise OSError(f"{name} cannot be unpacked: {error}") from error
 
 

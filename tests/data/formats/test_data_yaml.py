@@ -124,3 +124,9 @@ def test_splits_that_share_a_folder_are_written_as_lists(tmp_path):
     written = relocated_files(Source(open_store(str(tmp_path))), dataset)
     assert (written["train.txt"], written["val.txt"]) == (b"./1.jpg\n", b"./2.jpg\n")
     assert yaml.safe_load(written["data.yaml"])["val"] == "val.txt"
+
+
+def test_paths_may_differ_in_letter_case_as_on_windows(tmp_path):
+    files = {"a/1.jpg": jpeg(1), "a/1.txt": ROW, "b/2.jpg": jpeg(2), "b/2.txt": ROW}
+    dataset = read(tmp_path, files | {"data.yaml": "train: A\nval: B\nnames: [nut]"})
+    assert [sample.split for sample in dataset.samples] == ["train", "val"]

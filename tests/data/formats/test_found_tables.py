@@ -35,8 +35,9 @@ def test_the_image_column_is_the_one_whose_cells_name_images(tmp_path, text):
 
 def test_numbers_name_images_only_under_a_heading_that_says_so(tmp_path):
     folders = {"nut/1.jpg": jpeg(1), "bolt/2.jpg": jpeg(2)}
-    assert read(tmp_path, folders | {"log.csv": "epoch,stage\n1,a\n2,b"}).format == "folders"
-    assert read(tmp_path, {"log.csv": "Nr,label\n1,a\n2,b"}).classes == ["a", "b"]
+    logs = {"log.csv": "epoch,stage\n1,a\n2,b", "log.jsonl": '{"epoch": 1}\n{"epo'}
+    assert read(tmp_path, folders | logs).format == "folders"
+    assert read(tmp_path, {"log.csv": "Nr,label\n1.0,a\n2.0,b"}).classes == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,17 @@ def test_json_lines_keep_the_type_of_their_labels(tmp_path, old, new):
     name = labels_of(dataset)["images/p1.jpg"][0]
     files = changed(tmp_path, dataset, ("images/p0.jpg", "label", name)).files
     assert files == {"images/metadata.jsonl": (line(0, new) + line(1, new)).encode()}
+
+
+def test_a_bad_json_line_is_a_finding_and_is_kept(tmp_path):
+    line = '{{"file_name": "p{}.jpg", "label": "{}"}}\n'.format
+    text = line(0, "{}") + '{"file_name": "p1.jp\n' + line(2, "bolt")
+    dataset = table(tmp_path, text.replace("{}", "nut"), "metadata.jsonl")
+    assert [(finding.kind, finding.where) for finding in dataset.lint] == [
+        ("malformed_label", "line 2")
+    ]
+    files = changed(tmp_path, dataset, ("images/p0.jpg", "label", "bolt")).files
+    assert files == {"metadata.jsonl": text.replace("{}", "bolt").encode()}
 
 
 def test_a_name_with_a_leading_space_matches(tmp_path):

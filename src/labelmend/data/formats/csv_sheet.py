@@ -3,10 +3,9 @@
 import codecs
 import csv
 import io
-import re
 from collections.abc import Iterator
 
-from labelmend.data.formats.image_column import IMAGE_COLUMNS, ROWS_EXAMINED, image_column
+from labelmend.data.formats.image_column import IMAGE_COLUMNS, NUMBER, ROWS_EXAMINED, image_column
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.sheet import Row, Sheet, column_key
 from labelmend.data.formats.source import Source, suffix
@@ -18,7 +17,6 @@ TITLE_LINES = 20
 MAX_HEADER_LENGTH = 10_000
 MAX_CELL_LENGTH = 1 << 24
 """Python's own limit is too low for a cell that holds a mask."""
-NUMBER = re.compile(r"-?\d+(\.\d*)?")
 
 
 def open_csv(source: Source, file: str) -> Sheet | None:
@@ -87,13 +85,10 @@ def _count_filled(cells: list[str]) -> int:
 
 def _made_up_headings(rows: list[list[str]]) -> list[str]:
     """Name the columns of a table with no header. An image, corners and a class are RetinaNet's."""
-    fullest = [cell.strip() for cell in max(rows, key=_count_filled)]
-    headings = [f"column {number}" for number in range(1, len(fullest) + 1)]
-    if (
-        len(fullest) > 5
-        and all(map(NUMBER.fullmatch, fullest[1:5]))
-        and not NUMBER.match(fullest[5])
-    ):
+    headings = [f"column {number}" for number in range(1, max(map(len, rows)) + 1)]
+    filled = [[cell.strip() for cell in row] for row in rows if _count_filled(row) > 5]
+    boxes = sum(all(map(NUMBER.fullmatch, r[1:5])) and not NUMBER.fullmatch(r[5]) for r in filled)
+    if 2 * boxes > len(filled):
         headings[:6] = ["image", "x1", "y1", "x2", "y2", "class"]
     return headings
 

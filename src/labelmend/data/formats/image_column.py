@@ -15,6 +15,7 @@ IMAGE_COLUMNS = (
 NAMES_OR_NUMBERS = re.compile(r"id|name|image|img|file|photo|pic|frame|num|^n[or]\b")
 """Under any other heading, numbers such as epochs match `1.jpg` and `2.jpg` only by chance."""
 OF_MASKS = re.compile(r"mask|label|annotation|seg|(?<![a-z])gt")
+NUMBER = re.compile(r"-?\d+(\.\d*)?")
 ROWS_EXAMINED = 100
 
 
@@ -26,7 +27,7 @@ def image_column(
     matched, with_extension = {}, set()
     for index, key in enumerate(keys):
         cells = {row[index].strip() for row in rows if index < len(row)} - {""}
-        if all(map(str.isdecimal, cells)) and not NAMES_OR_NUMBERS.search(key):
+        if all(map(NUMBER.fullmatch, cells)) and not NAMES_OR_NUMBERS.search(key):
             continue
         names = [cell for cell in cells if source.images_named(cell, file)]
         if any(suffix(name) in EXTENSIONS for name in names):

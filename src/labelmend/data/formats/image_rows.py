@@ -25,7 +25,9 @@ def image_rows(
         open_sheet = open_csv if suffix(file) in CSV else open_json_lines
         try:
             sheet = None if stem(file).lower() in IGNORED_TABLES else open_sheet(source, file)
-            if sheet:
+            if not source.sizes[file] or (sheet and not sheet.rows):
+                labels.passed_over[file] = "it has no rows"
+            elif sheet:
                 rows += _match_images(sheet, source, labels)
         except MalformedError as error:
             labels.report("malformed_label", file, str(error))
@@ -36,6 +38,8 @@ def _match_images(sheet: Sheet, source: Source, labels: Labels) -> list[ImageRow
     keys = [name for name in sheet.keys if name]
     if len(set(keys)) < len(keys):
         raise MalformedError(f"two columns are called {max(keys, key=keys.count)}")
+    for where, cause in sheet.faults:
+        labels.report("malformed_label", sheet.file, cause, where)
     rows = []
     for row, name in sheet.named_rows():
         name = sheet.padded_name(row).rstrip() if source.has_padded_names else name

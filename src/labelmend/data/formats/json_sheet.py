@@ -8,14 +8,13 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from labelmend.data.formats.image_column import image_column
-from labelmend.data.formats.parsing import MalformedError, parse_json
+from labelmend.data.formats.parsing import parse_json
 from labelmend.data.formats.sheet import Row, Sheet, column_key
 from labelmend.data.formats.source import Source
 
@@ -51,6 +50,8 @@ class ObjectList:
     def rows_of(self, record: Record) -> list[Record]:
         """Return the values of each object, with those of its image. No objects make one row."""
         listed = (record.get(self.holder) if self.holder else record) or {}
+        if listed and not isinstance(listed, dict if self.is_parallel else list):
+            raise ValueError(f"{self.holder} has another form than in other lines")
         if self.is_parallel:
             lists = {name: listed[name] for name in self.fields if name in listed}
             if len({len(values) for values in lists.values()}) > 1:
@@ -126,6 +127,8 @@ class JsonSheet(Sheet):
     def _line(self, rows: list[JsonRow]) -> str:
         """Return the line of some rows. It is as it was unless they have changed."""
         text, values = rows[0].text.rstrip("\r\n"), [row.values for row in rows]
+        if not rows[0].values:  # It could not be read.
+            return text
         given = json.loads(text or "{}")
         if values == (self.objects.rows_of(given) if self.objects else [given]):
             return text
@@ -137,17 +140,23 @@ def open_json_lines(source: Source, file: str) -> Sheet | None:
     """Parse a file, or return None if it has no field that names images.
 
     Raises:
-        MalformedError: A line is not a JSON object, or its objects are not like the others'.
+        MalformedError: The file is not UTF-8.
     """
-    lines = list(_parse_lines(source.text(file)))
-    objects = _find_objects([record for *_, record in lines])
-    rows = []
-    for number, text, record in lines:
+    lines, faults = [], []
+    for number, text in enumerate(io.StringIO(source.text(file), newline=""), 1):
+        if text.strip():
+            lines.append(line := JsonRow(number, [], text))
+            try:
+                line.values = _parse_line(text)
+            except (ValueError, RecursionError) as error:
+                faults.append((line.where, f"not JSON: {getattr(error, 'msg', error)}"))
+    objects, rows = _find_objects([line.values for line in lines]), []
+    for line in lines:
         try:
-            for position, values in enumerate(objects.rows_of(record) if objects else [record], 1):
-                rows.append(JsonRow(number, [], text, values, position if objects else 0))
+            rows += _object_rows(line, objects) if objects and line.values else [line]
         except (ValueError, TypeError) as error:
-            raise MalformedError(f"line {number}: its objects cannot be read ({error})") from error
+            faults.append((line.where, f"its objects cannot be read: {error}"))
+            rows.append(replace(line, values={}))
     headings = list(dict.fromkeys(heading for row in rows for heading in row.values))
     for row in rows:
         row.cells = [_as_cell(row.values.get(heading)) for heading in headings]
@@ -155,20 +164,18 @@ def open_json_lines(source: Source, file: str) -> Sheet | None:
         return None
     examples = {k: v for row in rows for k, v in row.values.items() if v is not None}
     image_key = column_key(headings[index])
-    return JsonSheet(file, "", "", headings, [*rows], image_key, True, objects, examples)
+    return JsonSheet(file, "", "", headings, [*rows], image_key, True, faults, objects, examples)
 
 
-def _parse_lines(text: str) -> Iterator[tuple[int, str, Record]]:
-    for number, line in enumerate(io.StringIO(text, newline=""), 1):
-        if not line.strip():
-            continue
-        try:
-            record = parse_json(line.encode())
-        except (ValueError, RecursionError) as error:
-            raise MalformedError(f"line {number} is not JSON: {error}") from error
-        if not isinstance(record, dict):
-            raise MalformedError(f"line {number} is not a JSON object")
-        yield number, line, record
+def _parse_line(text: str) -> Record:
+    if not isinstance(record := parse_json(text.encode()), dict):
+        raise ValueError("a line must hold one object")
+    return record
+
+
+def _object_rows(line: JsonRow, objects: ObjectList) -> list[JsonRow]:
+    numbered = enumerate(objects.rows_of(line.values), 1)
+    return [replace(line, values=values, position=position) for position, values in numbered]
 
 
 def _as_cell(value: object) -> str:

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 def column_key(heading: str) -> str:
@@ -39,6 +39,8 @@ class Sheet:
     image_key: str
     has_header: bool = True
     """If it is False, the headings were made up."""
+    faults: list[tuple[str, str]] = field(default_factory=list)
+    """The place and the cause of each record that cannot be read."""
 
     def __post_init__(self) -> None:
         self.keys = [column_key(heading) for heading in self.headings]

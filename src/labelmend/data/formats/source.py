@@ -108,7 +108,10 @@ class Source:
             return self.find_images(named, near)
         if suffix(named) in UNREAD_TYPES:  # The labels may be older than a conversion.
             return self.find_images(named, near, any_extension=True)
-        return self.find_images(f"{named}.jpg", near, any_extension=True)
+        images = self.find_images(f"{named}.jpg", near, any_extension=True)
+        if not images and re.fullmatch(r"\d+\.0", named):  # as pandas may write a whole number
+            return self.images_named(named.removesuffix(".0"), near)
+        return images
 
     def find_images(
         self, named: str, near: str, skip: Container[str] = (), any_extension: bool = False

@@ -58,7 +58,7 @@ class BoxColumns:
         if all(cell in ("", "[]", *MISSING) for cell in cells):
             return []
         if len(cells) == 1:
-            return re.split(r"[,;\s]+", cells[0].strip("[]() "))
+            return re.findall(r"[^][(),;\s'\"]+", cells[0])
         return [cell.replace(",", ".") for cell in cells] if sheet.delimiter == ";" else cells
 
     def values(self, sheet: Sheet, row: Row) -> Values:

@@ -28,6 +28,7 @@ from labelmend.data.formats.writer import (
 
 Cells = dict[str, str]
 BOX_ID = re.compile(r"((annotation|ann|box|bbox|object)_?)?id|index|unnamed.*|")
+WHOLE_NUMBER = re.compile(r"\d{1,18}")
 CONFIDENCE = re.compile(r"conf(idence)?|score")
 FLAG_VALUES = {"-1", *columns.YES, *columns.NO}
 
@@ -86,7 +87,7 @@ class _Editor:
         self._ids = {
             key: count(1 + max(map(int, cells)))
             for key, cells in self._seen.items()
-            if BOX_ID.fullmatch(key) and cells and all(map(str.isdecimal, cells))
+            if BOX_ID.fullmatch(key) and cells and all(map(WHOLE_NUMBER.fullmatch, cells))
         }
         class_keys = next(iter(self._class_cells.values()), {})
         blank = next((row for row in rows if not table.box.cells(self.sheet, row)), None)

@@ -54,7 +54,7 @@ def read(source: Source, settings: Settings, extensions: Collection[str] = CSV) 
         # A stale row of a metadata table says nothing about the labels in another format.
         metadata = {sheet.file for sheet, *_ in rows}
         labels.lint = [finding for finding in labels.lint if finding.file not in metadata]
-        labels.passed_over = dict.fromkeys(metadata, NO_LABEL_COLUMN)
+        labels.passed_over |= dict.fromkeys(metadata, NO_LABEL_COLUMN)
         return labels
     label_columns = {
         name: columns.parse_column(headings[name], values[name], settings) for name in chosen

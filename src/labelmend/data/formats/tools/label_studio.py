@@ -84,6 +84,8 @@ class Task(Entry):
 
     def nodes(self) -> list[Record]:
         nodes: list[Record] = self.annotations()[-1]["result"]
+        if not isinstance(nodes, list):
+            raise MalformedError("the annotation's result is not a list")
         return nodes
 
     def size(self) -> tuple[float, float] | None:

@@ -12,7 +12,7 @@ from labelmend.core.dataset import Split
 from labelmend.core.errors import InputError
 from labelmend.data.formats.image_lists import listed_images
 from labelmend.data.formats.parsing import MalformedError
-from labelmend.data.formats.source import Source, stem, suffix
+from labelmend.data.formats.source import Source, name_key, stem, suffix
 from labelmend.data.formats.split_names import split_mentioned, split_named
 
 NO_SPLIT_KEYS = ("path", "download", "names", "nc", "masks_dir")
@@ -98,6 +98,8 @@ class DataFile:
                 is_list = place in self.source.sizes and suffix(place) in (".txt", ".csv", ".list")
                 if is_list or place in self._image_folders:
                     yield place
+                elif name_key(place) in self._folders_by_key:  # Windows ignores letter case.
+                    yield self._folders_by_key[name_key(place)]
 
     def _is_credible(self, text: str, place: str, training: list[Entry]) -> bool:
         """Return whether a held-out path can mean this place.
@@ -112,6 +114,10 @@ class DataFile:
             for entry in training
             if entry.place and is_within(entry.place, place)
         )
+
+    @cached_property
+    def _folders_by_key(self) -> dict[str, str]:
+        return {name_key(folder): folder for folder in sorted(self._image_folders)}
 
     @cached_property
     def _image_folders(self) -> set[str]:
