@@ -17,7 +17,7 @@ import pandas
 
 import labelmend
 
-CASES = ("clothing-noisy:11", "busi-noisy:12", "cifar-aggregate:10", "forklift:10")
+CASES = ("clothing-noisy:11", "busi-noisy:12", "cifar100-noisy:0", "forklift:10")
 COLUMNS = 20
 
 

@@ -83,3 +83,10 @@ def test_impossible_splits_are_refused():
         require_splittable(*arguments([*many(3), sample("copy.jpg", 0)]))
     with pytest.raises(InputError, match="matches the path of no image"):
         require_splittable(*arguments(many(8), group="video"))
+
+
+def test_small_groups_stay_whole_beside_one_that_is_cut_into_runs():
+    frames = [sample(f"cam_{i}.jpg", i) for i in range(30)]
+    pair = [sample("a_pair.jpg", 40), sample("z_pair.jpg", 41)]
+    folds = assign_folds(*arguments([*frames, *pair], group="cam|pair"))
+    assert folds.contiguous and folds.fold[-1] == folds.fold[-2]

@@ -81,7 +81,9 @@ def assign_folds(dataset: Dataset, settings: Settings) -> Folds:
         return with_folds(fold=[samples[number - 1].shard(count) for number in numbered(keys)])
     sizes = np.bincount(groups[is_training])
     if np.count_nonzero(sizes) < count or sizes.max() > MAX_GROUP_SHARE * sizes.sum():
-        return with_folds(fold=_contiguous_folds(samples, is_training, count), contiguous=True)
+        return with_folds(
+            fold=_contiguous_folds(samples, groups, is_training, count), contiguous=True
+        )
 
     # Column 0 counts the images with any label, so that those are spread too.
     class_counts = np.zeros((groups.max() + 1, len(dataset.classes) + 1), np.int64)
@@ -144,13 +146,14 @@ def _stratify(
 
 
 def _contiguous_folds(
-    samples: list[Sample], is_training: NDArray[np.bool_], count: int
+    samples: list[Sample], groups: Integers, is_training: NDArray[np.bool_], count: int
 ) -> list[int]:
     """Cut the images, in the natural order of their names, into runs with equally many labelled.
 
-    A copy gets the fold of the first image with the same original.
+    A copy, or a member of a small group, gets the fold of the first of its relatives.
     """
-    original_of = originals(samples)
+    is_small = np.bincount(groups, is_training)[groups] <= is_training.sum() / (2 * count)
+    original_of = np.where(is_small, -1 - groups, originals(samples)).tolist()
     labelled = {original_of[row] for row in np.flatnonzero(is_training)}
     names = [natural_key(sample.image) for sample in samples]
     in_name_order = (original for _, original in sorted(zip(names, original_of, strict=True)))

@@ -20,6 +20,7 @@ NUMBER = re.compile(r"\d+")
 MIN_CORRELATION = 0.5
 MAX_FALSE_SHARE = 0.1
 """Of the pairs that are taken for neighbours, at most about this share agree by chance."""
+MIN_SEQUENCE = 12
 TRIAL_PAIRS = 1000
 """The threshold is chosen from this many consecutive pairs, and as many random ones."""
 FINE_BLUR, COARSE_BLUR, ALIGNING_BLUR = 1.5, 7, 3.5
@@ -47,7 +48,7 @@ def neighbouring_frames(previews: Previews, names: list[str], groups: Rows) -> P
     for row in sorted(range(len(names)), key=lambda row: natural_key(names[row])):
         sequences[NUMBER.sub("0", names[row])].append(row)
     triples = [
-        (rows[place], rows[place + 1], rows[_far_place(place, len(rows), rng)])
+        (rows[place], rows[place + 1], _unrelated(rows, place, len(names), rng))
         for rows in sequences.values()
         for place in range(len(rows) - 1)
     ]
@@ -62,9 +63,11 @@ def neighbouring_frames(previews: Previews, names: list[str], groups: Rows) -> P
     return Pairs(first, following, distances).where(correlations >= threshold)
 
 
-def _far_place(place: int, length: int, rng: np.random.Generator) -> int:
-    """Return a random place in a sequence that is at least a quarter of its length away."""
-    return (place + max(1, int(length * (0.25 + 0.5 * rng.random())))) % length
+def _unrelated(sequence: list[int], place: int, images: int, rng: np.random.Generator) -> int:
+    """Return a random image far from a place in its sequence, or any if the sequence is short."""
+    if len(sequence) < MIN_SEQUENCE:
+        return int(rng.integers(images))
+    return sequence[(place + int(len(sequence) * rng.uniform(0.25, 0.75))) % len(sequence)]
 
 
 def _threshold(consecutive: Floats, by_chance: Floats) -> float:
