@@ -22,6 +22,7 @@ from labelmend.review.apply import Review
 from labelmend.review.journal import read_decisions
 from labelmend.steps import mirror
 from labelmend.steps.consulting import choose_opinions
+from labelmend.steps.embeddings import embedding_files
 from labelmend.steps.files import Step
 from labelmend.steps.outliers import add_outliers, outliers_in, pack_vectors
 from labelmend.steps.run import Manifest, Run
@@ -153,7 +154,7 @@ def publish(manifest: Path, folds: Path, result: Path, page: Path | None = None)
     with summary_with_history(run, assigned, audit) as summary:
         loader, cache = run.features.image_loader, run.features.store
         files = result_files(summary, run.dataset, audit, loader, cache, folds=assigned)
-        step.publish(run.out, files, summary, page)
+        step.publish(run.out, files | embedding_files(run), summary, page)
     return summary
 
 

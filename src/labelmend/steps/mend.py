@@ -23,6 +23,7 @@ from labelmend.report.tables import changes_csv
 from labelmend.review import decisions
 from labelmend.steps import mirror
 from labelmend.steps.audit import summary_with_history
+from labelmend.steps.embeddings import embedding_files
 from labelmend.steps.files import Step
 from labelmend.steps.run import Run
 
@@ -152,5 +153,6 @@ def publish_mended(
         summary.mended = summarise_mending(decided, compared)
         loader, cache = run.features.image_loader, run.features.store
         files = result_files(summary, dataset, audit, loader, cache, decided, assigned)
+        files |= embedding_files(run)
         step.publish(run.out, files | model_files, summary, page, write_copy)
     return summary
