@@ -24,7 +24,14 @@ RECORD = ".labelmend-results.json"
 WRITER = ".labelmend-writer"
 """The file in which the run that began to write last has left its token."""
 SUMMARY = "summary.json"
-COMMON_RESULTS = (SUMMARY, "report.html", "findings.csv", "ranking.csv", "predictions.csv")
+COMMON_RESULTS = (
+    SUMMARY,
+    "report.html",
+    "findings.csv",
+    "ranking.csv",
+    "predictions.csv",
+    "duplicates.csv",
+)
 PROPOSED = "proposed/"
 """Select removes its earlier files from this folder, or they would pass for the next round's."""
 DIGESTS_PER_FILE = 3

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import labelmend
+from class_datasets import changed
 from labelmend import InputError
 from labelmend.core.dataset import Finding
 from round_trips import mend
@@ -81,6 +82,16 @@ def test_rows_with_no_box_crowds_and_bad_rows(tmp_path):
     assert [s.trainable for s in dataset.samples] == [True, True, False]
     assert [where for *_, where in lint_of(dataset)] == ["line 5", "line 6", "line 7"]
     assert dataset.classes == ["nut"]
+
+
+def test_a_table_of_classes_for_most_images_comes_before_one_of_boxes(tmp_path):
+    classes = "image,class,box\np0,nut,A1\np1,bolt,B2\n"
+    dataset = read(tmp_path, IMAGES | {"boxes.csv": TENSORFLOW, "labels.csv": classes})
+    assert dataset.task == "classes" and "boxes.csv are left out" in dataset.notes[0]
+    assert changed(tmp_path, dataset, ("images/p0.jpg", "class", "bolt")).files.keys() == {
+        "labels.csv"
+    }
+    assert boxes_of(read(tmp_path, task="boxes")) == BOXES
 
 
 def test_a_crop_in_a_table_of_classes_is_no_box_unless_asked(tmp_path):

@@ -149,8 +149,10 @@ class _Editor:
         """Return the cells of a box, and of its area, written as the table's other boxes are."""
         keys, example = self.table.box.keys, self._example
         values = self.table.convention.values(xyxy, sample)
-        digits = (None if self._is_whole else 2) if self.table.convention.in_pixels else 6
-        numbers = [str(round(value, digits)) for value in values]
+        x1, y1, x2, y2 = self.table.convention.corners(values)
+        digits = 2 if self.table.convention.in_pixels else 6
+        is_whole = self._is_whole and min(x2 - x1, y2 - y1) > 1
+        numbers = [str(round(value, None if is_whole else digits)) for value in values]
         if len(keys) == 1:
             start, end = {"[": ("[", "]"), "(": ("(", ")")}.get(example[0], ("", ""))
             separator = re.findall(r"(?<=\d)[,;\s]+", f"{example}0, ")[0]
@@ -159,8 +161,7 @@ class _Editor:
             numbers = [number.replace(".", ",") for number in numbers]
         cells = dict(zip(keys, numbers, strict=True))
         if "area" in self.sheet.keys:
-            x1, y1, x2, y2 = self.table.convention.corners(values)
-            cells["area"] = str(round((x2 - x1) * (y2 - y1), digits))
+            cells["area"] = str(round((x2 - x1) * (y2 - y1), None if is_whole else digits))
         return cells
 
     def _of_class(self, name: str) -> Cells:

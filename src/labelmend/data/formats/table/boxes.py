@@ -87,6 +87,22 @@ class BoxTable:
         return RawBox(name, corners, row.where, is_crowd, plain=not is_filled(self._shape_keys))
 
 
+def holds_shapes(sheet: Sheet, settings: Settings) -> bool:
+    """Return whether a table's rows are about objects, in a form that can be read or not."""
+    box = find_box_columns(sheet.keys, any_prefix=settings.task == "boxes")
+    return bool(box and len(box.keys) > 1) or bool(unread_shapes(sheet))
+
+
+def unread_shapes(sheet: Sheet) -> str:
+    """Return what is to be said of a table's shapes if it gives no boxes, or "" if it has none."""
+    for key, heading in zip(sheet.keys, sheet.headings, strict=True):
+        if columns.CORNER.fullmatch(key) and not find_box_columns(sheet.keys):
+            return f"{heading} is part of a box whose other columns are missing"
+        if shapes := columns.shapes_in(key, sheet.column(key)):
+            return f"{heading} holds {shapes}, which are not read from tables"
+    return ""
+
+
 def box_tables(
     source: Source, rows: list[ImageRow], settings: Settings, labels: Labels
 ) -> list[BoxTable]:

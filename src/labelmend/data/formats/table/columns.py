@@ -38,7 +38,7 @@ METADATA = re.compile(
     r"|reason|text|caption|prompt)|unnamed.*|"
 )
 SHAPE = re.compile(
-    r"(.*_)?(rle|encoded_?pixels|segmentations?|polygons?|(key)?points|b?box(es)?(string)?"
+    r"(.*_)?(rle|encoded_?pixels|segmentations?|polygons?|(key)?points|(b|bnd|bounding_?)?box(es)?(string)?"
     r"|annotations?|objects|prediction_?string|shape_attributes)(_.*)?"
 )
 """A column of such a name holds shapes, if its cells list numbers."""

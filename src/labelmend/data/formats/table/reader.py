@@ -14,8 +14,7 @@ from labelmend.data.formats.masks.sets import mask_sets
 from labelmend.data.formats.sheet import Row, Sheet, column_key
 from labelmend.data.formats.source import Source, stem, suffix
 from labelmend.data.formats.table import columns
-from labelmend.data.formats.table.box_columns import find_box_columns
-from labelmend.data.formats.table.boxes import box_tables, read_boxes
+from labelmend.data.formats.table.boxes import box_tables, holds_shapes, read_boxes, unread_shapes
 from labelmend.data.images import EXTENSIONS
 
 ROBOFLOW_TABLE = "_classes"
@@ -42,12 +41,38 @@ def read(source: Source, settings: Settings, extensions: Collection[str] = CSV) 
     """
     labels = Labels(task="classes")
     rows = image_rows(source, labels, extensions)
-    if settings.task != "classes" and not settings.labels:
+    of_shapes = {sheet.file for sheet in _sheets(rows) if holds_shapes(sheet, settings)}
+    others = [row for row in rows if row[0].file not in of_shapes]
+    asks_for_classes = settings.task == "classes" or settings.labels
+    if settings.task != "boxes" and _labels_most(others, rows, settings):
+        rows = others
+        if of_shapes and not asks_for_classes:
+            labels.notes.append(f"The shapes in {min(of_shapes)} are left out; see --task boxes.")
+    elif not asks_for_classes:
         if tables := box_tables(source, rows, settings, labels):
             read_boxes(tables, labels)
             return labels
         # The classes in a table of shapes are those of objects, and not of whole images.
-        rows = [] if _report_shapes(rows, labels) or settings.task == "boxes" else rows
+        _report_shapes([sheet for sheet in _sheets(rows) if sheet.file in of_shapes], labels)
+        rows = [] if of_shapes or settings.task == "boxes" else rows
+    return _read_classes(source, rows, settings, labels)
+
+
+def _labels_most(others: list[ImageRow], rows: list[ImageRow], settings: Settings) -> bool:
+    """Return whether the tables without shapes have labels, and name most images."""
+    if len(others) == len(rows):
+        return True
+    keys: columns.Values = {key: [] for sheet in _sheets(others) for key in sheet.keys}
+    if settings.labels:
+        return column_key(settings.labels.split(",")[0]) in keys
+    images, all_images = ({image for *_, image in some} for some in (others, rows))
+    is_enough = settings.task == "classes" or 2 * len(images) > len(all_images)
+    return is_enough and bool(columns.named_label_columns(keys, settings))
+
+
+def _read_classes(
+    source: Source, rows: list[ImageRow], settings: Settings, labels: Labels
+) -> Labels:
     headings, values = by_column(rows)
     chosen = _choose_label_columns(source, rows, values, settings) if rows else []
     if not chosen:
@@ -86,19 +111,12 @@ def read_json_lines(source: Source, settings: Settings) -> Labels:
     return read(source, settings, JSON_LINES)
 
 
-def _report_shapes(rows: list[ImageRow], labels: Labels) -> bool:
-    """Report the tables of shapes in a form that is not read, and return whether there are any."""
-    causes = {}
-    for sheet in _sheets(rows):
-        for key, heading in zip(sheet.keys, sheet.headings, strict=True):
-            if columns.CORNER.fullmatch(key) and not find_box_columns(sheet.keys):
-                causes[sheet.file] = f"{heading} is part of a box whose other columns are missing"
-            elif shapes := columns.shapes_in(key, sheet.column(key)):
-                causes[sheet.file] = f"{heading} holds {shapes}, which are not read from tables"
-    for file, cause in causes.items():
-        remedy = "export PNG masks or COCO, or give --task classes to audit its other labels"
-        labels.report("malformed_label", file, f"{cause}; {remedy}")
-    return bool(causes) or any(find_box_columns(sheet.keys) for sheet in _sheets(rows))
+def _report_shapes(sheets: list[Sheet], labels: Labels) -> None:
+    """Report the tables whose shapes are in a form that is not read."""
+    remedy = "export PNG masks or COCO, or give --task classes to audit its other labels"
+    for sheet in sheets:
+        if cause := unread_shapes(sheet):
+            labels.report("malformed_label", sheet.file, f"{cause}; {remedy}")
 
 
 def _sheets(rows: list[ImageRow]) -> list[Sheet]:

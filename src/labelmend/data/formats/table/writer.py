@@ -11,6 +11,7 @@ from labelmend.data.formats.image_rows import image_rows
 from labelmend.data.formats.labels import LIST, NO_TAGS, Column, Labels
 from labelmend.data.formats.sheet import Row, Sheet, column_key
 from labelmend.data.formats.source import Source, suffix
+from labelmend.data.formats.table.boxes import holds_shapes
 from labelmend.data.formats.table.columns import MISSING, unescaped
 from labelmend.data.formats.writer import RefusedError, Writer
 from labelmend.data.images import EXTENSIONS
@@ -24,8 +25,14 @@ class TableWriter(Writer):
         super().__init__(source, dataset, settings)
         self._heads = {head.name: head for head in dataset.heads}
         self._rows: dict[str, list[tuple[Sheet, Row]]] = defaultdict(list)
-        for sheet, row, image in image_rows(source, Labels()):
-            self._rows[image].append((sheet, row))
+        rows = image_rows(source, Labels())
+        # A column of the same name in a table of boxes holds the classes of objects.
+        sheets = {sheet.file: sheet for sheet, *_ in rows}
+        of_shapes = {file for file, sheet in sheets.items() if holds_shapes(sheet, settings)}
+        of_shapes -= {sample.label_file for sample in dataset.samples}
+        for sheet, row, image in rows:
+            if sheet.file not in of_shapes:
+                self._rows[image].append((sheet, row))
         self._changed: dict[str, Sheet] = {}
 
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
