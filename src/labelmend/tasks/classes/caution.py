@@ -29,7 +29,7 @@ def judge_classes(
     classes, sampled, sampled_labels = logits.shape[1], logits[sample], given[sample]
     sizes = np.bincount(given, minlength=classes)
     rest_sizes = len(sampled) - np.bincount(sampled_labels, minlength=classes)
-    by_label = np.argsort(given.astype(np.uint16), kind="stable")
+    by_label = np.argsort(given.astype(np.min_scalar_type(classes)), kind="stable")  # a radix sort
     all_members = np.split(logits[by_label, given[by_label]], sizes.cumsum()[:-1])
     pairs, wins = np.maximum(sizes * rest_sizes, 1), np.zeros(classes)
     for label, members in enumerate(map(np.sort, all_members)):

@@ -21,7 +21,7 @@ from labelmend.tasks.classes.noise import (
     hardness_of,
     unexplained_share_of,
 )
-from labelmend.tasks.classes.noise_likelihood import FEW_CLASSES
+from labelmend.tasks.classes.noise_likelihood import FEW_CLASSES, MAX_PATTERN_CLASSES
 from labelmend.tasks.label_noise import Floats, Indices, without_given
 
 FITTED_ROWS = 10_000
@@ -104,7 +104,8 @@ def _score(probabilities: Probabilities, given: Indices) -> _Scores:
     predicted = values.argmax(1)
     hardness = hardness_of(values[rows, predicted] / probabilities.sums)
     noise = ManyClassNoise(probabilities, given, predicted, hardness)
-    if values.shape[1] > FEW_CLASSES and not noise.has_pattern():
+    classes = values.shape[1]
+    if classes > MAX_PATTERN_CLASSES or (classes > FEW_CLASSES and not noise.has_pattern()):
         label_probabilities, errors, scale = noise.fit()
         alternatives = predicted.copy()
         doubted = np.flatnonzero((predicted == given) & (errors > DEFAULT_THRESHOLD))

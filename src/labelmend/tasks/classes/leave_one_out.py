@@ -33,8 +33,8 @@ def held_out_probabilities(
         raise InputError(f"row {is_finite.argmin()} of embeddings holds NaN or infinity")
     components, spreads = _principal_components(embeddings)
     whitened = _unit(components / spreads**WHITENING)
-    targets = np.eye(classes, dtype=np.float32)[given]
-    logits = np.zeros_like(targets)
+    targets, logits = np.zeros((2, len(given), classes), np.float32)
+    targets[np.arange(len(given)), given] = 1
     for features in (_kernel(whitened), _smoothed(_unit(components[:, :NEIGHBOUR_WIDTH]))):
         basis = _hat_basis(features[has_label])
         leverage = np.square(basis).sum(1, keepdims=True).clip(max=0.999)
