@@ -106,15 +106,15 @@ def test_redrawn_polygons_are_written_and_the_rest_is_kept(tmp_path, outlined, t
         assert '<PolygonLabels name="outline"' in config and "__ignore__" in config
 
 
-@pytest.mark.parametrize(("writer", "is_written"), [(yolo, True), (labelme, True), (kili, False)])
-def test_a_new_outline_within_the_same_box_is_written_or_listed(tmp_path, writer, is_written):
+@pytest.mark.parametrize("writer", [yolo, labelme])
+def test_a_new_outline_within_the_same_box_is_written(tmp_path, writer):
     publish(tmp_path, writer(SCENE, "polygons") | IMAGES, [])
 
     def edit(labels):
         labels.find("image/polygon").set("points", "2,2;12,2;12,12;2,12")
 
     summary = apply(tmp_path, exported(tmp_path, "cvat", 1, edit))
-    assert (summary.changed_images, summary.images_to_review) == (is_written, not is_written)
+    assert (summary.changed_images, summary.images_to_review) == (1, 0)
     if writer is yolo:
         row = (tmp_path / "done/dataset/labels/0.txt").read_text().splitlines()[0]
         assert [*map(float, row.split())] == [0, 0.05, 0.1, 0.3, 0.1, 0.3, 0.6, 0.05, 0.6]

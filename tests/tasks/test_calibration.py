@@ -43,4 +43,5 @@ def test_the_ensemble_finds_the_rate_and_the_classifier_that_knows():
     ensemble = fit_noisy_ensemble(votes, given, np.ones(3000))
     assert 1 - ensemble.noise.matrix()[0, 0] == pytest.approx(0.1, abs=0.02)
     assert ensemble.weights[0] > 3 * ensemble.weights[1]
-    assert ((ensemble.alternatives(votes, given).sum(1) > 0.5) == flipped).mean() > 0.98
+    alternatives = ensemble.alternatives(ensemble.probabilities(votes), given)
+    assert ((alternatives.sum(1) > 0.5) == flipped).mean() > 0.98

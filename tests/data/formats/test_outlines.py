@@ -72,6 +72,7 @@ def labelme_masks(scene, kind):
         (box_formats.cvat, "masks", "<mask "),
         (box_formats.label_studio, "polygons", '"type": "polygonlabels"'),
         (box_formats.labelme, "polygons", '"shape_type": "polygon"'),
+        (box_formats.kili, "polygons", '"type": "polygon"'),
         (labelme_masks, "masks", '"shape_type": "mask"'),
     ],
 )

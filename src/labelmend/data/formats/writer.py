@@ -5,7 +5,8 @@ import posixpath
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any, ClassVar
 
 from labelmend.core.dataset import Dataset, Finding, Sample
@@ -13,6 +14,7 @@ from labelmend.core.settings import Settings
 from labelmend.data.formats.labels import RawBox
 from labelmend.data.formats.source import Source, stem
 
+MAX_ID_DIGITS = 100
 NOT_A_PLAIN_BOX = (
     "a box that would move is rotated or has a polygon, a mask or keypoints, which cannot follow it"
 )
@@ -104,6 +106,12 @@ def position(change: Finding) -> int:
 def position_in(where: str) -> int:
     """Return the number in `line 3`, `object 3` or `annotations[2]`."""
     return int(re.sub(r"\D", "", where))
+
+
+def ids_above(taken: Iterable[str], first: int) -> Iterator[int]:
+    """Return the whole numbers from `first` on that lie above all the ids which are numbers."""
+    numbers = (int(id) + 1 for id in taken if id.isdecimal() and len(id) <= MAX_ID_DIGITS)
+    return count(max(numbers, default=first))
 
 
 def path_from(file: str, target: str) -> str:

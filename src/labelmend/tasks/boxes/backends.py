@@ -48,6 +48,8 @@ class BackboneHead:
     epochs: int = 0
     opinions: SecondOpinions = field(default_factory=SecondOpinions)
     """The pretrained models whose answers `predict` adds. Training and `detect` do without."""
+    outlines: bool = False
+    """Whether an outline head is trained too, whose masks `predict` adds."""
 
     def embed(self, samples: list[Sample], features: FeatureStore) -> None:
         features.ensure(map(self.plan.views, samples), "embed", len(samples))
@@ -58,6 +60,7 @@ class BackboneHead:
 
     def train(self, samples: list[Sample], features: FeatureStore, seed: int, name: str) -> bytes:
         from labelmend.models.tuning import Tuning
+        from labelmend.tasks.boxes.outlining import Outliner, with_outline_head
         from labelmend.tasks.boxes.train import train
         from labelmend.tasks.boxes.tune import tune
 
@@ -67,6 +70,9 @@ class BackboneHead:
         if self.tune_blocks:
             tuning = Tuning(features, self.tune_blocks, self.epochs, seed, name)
             tune(model, samples, self.plan, tuning)
+        outliner = Outliner(model, self.plan, features)
+        if self.outlines and (head := outliner.train(samples, seed, name)):
+            return with_outline_head(model.to_bytes(), head)
         return model.to_bytes()
 
     def predict(
@@ -74,7 +80,9 @@ class BackboneHead:
     ) -> list[Prediction]:
         from labelmend.tasks.boxes.detector import Detector
         from labelmend.tasks.boxes.inference import predict
+        from labelmend.tasks.boxes.outlining import Outliner, split_outline_head
 
+        model, outline_head = split_outline_head(model)
         detector, opinions = Detector.from_bytes(model), list[list[Detection] | None]()
         if self.opinions.detector:
             opinions += second_opinions.detect(self.opinions.detector, samples, features)
@@ -82,6 +90,8 @@ class BackboneHead:
         with features.with_tuned(detector.tuned) as tuned_features:
             tuned_features.fill_gaps(map(self.plan.views, samples), f"{name}, embed")
             predictions = predict(detector, samples, self.plan, tuned_features, name, opinions)
+        if outline_head:
+            Outliner(detector, self.plan, features).add_masks(outline_head, samples, predictions)
         if classifier := self.opinions.classifier:
             all_logits = second_opinions.classify_labels(classifier, samples, features)
             for prediction, logits in zip(predictions, all_logits, strict=True):

@@ -5,6 +5,7 @@ No label is known to be right or wrong, so the models here learn from constructe
 - Misplaced, loose and spurious boxes: `placement` compares the labels with the decoys.
 - Wrong classes: a noise model compares the given classes with the predicted ones.
 - Missing boxes: `missing_boxes` compares unmatched detections with labelled objects and decoys.
+- Bad outlines: `outline_errors` compares the outlines with damaged copies of them.
 - Duplicates need no model, only the overlap of two labels.
 """
 
@@ -18,16 +19,19 @@ from scipy.special import softmax
 from labelmend.core.dataset import Box, Dataset, Finding, Sample, Xyxy
 from labelmend.core.duplicate_boxes import find_repeats
 from labelmend.core.geometry import Floats, area, pair_iou
+from labelmend.data.box_edits import BAD_OUTLINE
 from labelmend.tasks.boxes.box_classes import BoxClasses
 from labelmend.tasks.boxes.evidence import BoxEvidence, Evidence, ObjectEvidence
 from labelmend.tasks.boxes.false_alarms import discounts
 from labelmend.tasks.boxes.matching import FOREGROUND_IOU
 from labelmend.tasks.boxes.missing_boxes import MissingBoxScorer
+from labelmend.tasks.boxes.outline_errors import OutlineScorer
 from labelmend.tasks.boxes.placement import Placements, fit_placements
+from labelmend.tasks.boxes.sided_classes import Placed
 from labelmend.tasks.boxes.skill import Skill
 
 Flags = NDArray[np.bool_]
-MOVING_KINDS = ("misplaced", "loose", "wrong_class_misplaced")
+MOVING_KINDS = ("misplaced", "loose", "wrong_class_misplaced", BAD_OUTLINE)
 ONLY_AN_OPINION = "only a pretrained model can judge it, which has not learned from these labels"
 SAME_OBJECT_IOU = 0.4
 """Two sources' detections that overlap this much are taken to be of one object."""
@@ -52,6 +56,7 @@ class BoxErrorScorer:
     Attributes:
         separation: The AUC with which labels are told from misplaced and spurious decoys.
             `score_all` sets it, unless there are too few of either.
+        outlines: The scores of the labels' outlines.
     """
 
     def __init__(self, dataset: Dataset, evidence: list[Evidence], skill: Skill) -> None:
@@ -59,6 +64,7 @@ class BoxErrorScorer:
         self.images = list(zip(dataset.samples, evidence, strict=True))
         self.separation: float | None = None
         self._classes: BoxClasses | None = None
+        self.outlines = OutlineScorer([label.outline for e in evidence for label in e.labels])
 
     @property
     def typos(self) -> set[int]:
@@ -90,7 +96,8 @@ class BoxErrorScorer:
             self._classes = self._fit_classes(labels, weights=on_object)
             alternatives, in_group = self._classes.alternatives, self._classes.in_group
         self._discount_hard_labels(labels, placements, alternatives, is_judged & ~in_group)
-        by_label = np.column_stack([placements.misplaced, placements.spurious, placements.loose])
+        of_boxes = placements.misplaced, placements.spurious, placements.loose
+        by_label = np.column_stack([*of_boxes, self.outlines.probabilities])
         for row in np.flatnonzero(is_judged | in_group):
             yield self._label_finding(
                 *scored[row], by_label[row], alternatives[row], bool(in_group[row])
@@ -112,12 +119,19 @@ class BoxErrorScorer:
 
     def _fit_classes(self, labels: list[BoxEvidence], weights: Floats) -> BoxClasses:
         name_logits = [logits for _, evidence in self.images for logits in evidence.name_logits]
+        placed, images = [], []
+        for number, (sample, evidence) in enumerate(self.images):
+            for index, box in enumerate(objects := sample.objects[: len(evidence.labels)]):
+                placed.append(Placed(box.xyxy, objects[:index] + objects[index + 1 :]))
+                images.append(number)
         return BoxClasses(
             self.dataset.classes,
             given=np.array([label.query.label for label in labels]),
             log_probabilities=np.array([label.class_log_probabilities for label in labels]),
             name_logits=np.array(name_logits) if name_logits else None,
             weights=weights,
+            placed=placed,
+            images=np.array(images),
         )
 
     def _label_finding(
@@ -146,6 +160,9 @@ class BoxErrorScorer:
         reliability = float(self.skill.reliability[[box.label, class_id]].max())
         if in_group and kind == "wrong_class":  # This does not rest on the detections.
             reliability = 1
+        misplaced, _, loose, bad_outline = placement
+        if kind == BAD_OUTLINE and bad_outline > misplaced + loose:
+            better_xyxy = box.xyxy  # The box is right, so the outline is sought within it.
         fix = _Fix(class_id, better_xyxy if kind in MOVING_KINDS else box.xyxy)
         return self._finding(
             sample,
@@ -183,7 +200,10 @@ class BoxErrorScorer:
         ):
             probabilities = softmax(np.mean(candidate.class_log_probabilities, 0))
             if self._classes:
-                probabilities = self._classes.probabilities(candidate.class_log_probabilities)
+                placed = Placed(candidate.xyxy, sample.objects)
+                probabilities = self._classes.probabilities(
+                    candidate.class_log_probabilities, placed
+                )
             class_id = int(probabilities.argmax())
             if score := self.skill.reliability[class_id] * probability:
                 fix = _Fix(class_id, candidate.xyxy)
@@ -246,18 +266,21 @@ def _error_probabilities(
     Args:
         box: The label.
         better_xyxy: Where the models place its object.
-        placement: The probabilities that its box is misplaced, spurious and loose.
+        placement: The probabilities that its box is misplaced, spurious and loose, and that its
+            outline is bad.
         wrong_class: The probability that its class is wrong, which is taken to be independent.
     """
-    misplaced, spurious, loose = placement
+    misplaced, spurious, loose, bad_outline = placement
     off, kind = misplaced + loose, "misplaced"
     if not area(np.array(better_xyxy)):  # There is no object to move the box to.
         off, spurious = 0, misplaced + spurious
     elif pair_iou(box.xyxy, better_xyxy) >= FOREGROUND_IOU:
-        kind = "loose"
-    return {
+        kind = BAD_OUTLINE if box.is_outlined else "loose"
+    probabilities = {
         kind: off * (1 - wrong_class),
         "spurious": spurious,
         "wrong_class": (1 - off - spurious) * wrong_class,
         "wrong_class_misplaced": off * wrong_class,
     }
+    only_outline = (1 - off - spurious) * (1 - wrong_class) * bad_outline
+    return probabilities | {BAD_OUTLINE: probabilities.get(BAD_OUTLINE, 0) + only_outline}

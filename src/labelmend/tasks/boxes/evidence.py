@@ -16,7 +16,13 @@ from labelmend.tasks.boxes.external_detections import DetectionArrays
 from labelmend.tasks.boxes.matching import BACKGROUND_IOU, FOREGROUND_IOU, Match, match_detections
 from labelmend.tasks.boxes.metrics import ClassMatches, match_by_class
 from labelmend.tasks.boxes.opinion_evidence import OpinionEvidence, Support
-from labelmend.tasks.boxes.plan import Query
+from labelmend.tasks.boxes.outline_evidence import (
+    OutlineEvidence,
+    measure_outlines,
+    share_on_labels,
+)
+from labelmend.tasks.boxes.plan import Query, source_label
+from labelmend.tasks.boxes.predicted_masks import PredictedMask
 from labelmend.tasks.boxes.predictions import (
     MIN_OPINION_CONFIDENCE,
     BoxFeatures,
@@ -48,6 +54,8 @@ class BoxEvidence(BaseModel):
     """Where to move the box if it turns out to be misplaced or loose."""
     opinion_xyxy: Xyxy | None
     """The same by the pretrained detector, if it sees an object there."""
+    outline: OutlineEvidence | None = None
+    """It is set for a label that has an outline, if the model has an outline head."""
 
 
 class ObjectEvidence(BaseModel):
@@ -86,8 +94,15 @@ class Evidence(BaseModel):
     """Examples of missing labels: each detected object, measured as if it had no label."""
     decoy_detections: list[ObjectEvidence] = []
     """Examples of false detections: each of `decoys`, measured as if it had been detected."""
+    masks: list[PredictedMask] = []
+    """The masks from which fixes take their outlines."""
     skipped: bool = False
     """The model was not run on the image, so there are no measurements."""
+
+    def mask_at(self, xyxy: Xyxy) -> PredictedMask | None:
+        """Return the mask that was predicted for the box most like this one, if one is near."""
+        overlaps = iou(as_array(xyxy), as_array([mask.xyxy for mask in self.masks]))[0]
+        return self.masks[overlaps.argmax()] if overlaps.max(initial=0) > FOREGROUND_IOU else None
 
     def drop_decoys_at(self, suspect_xyxy: Floats) -> None:
         """Remove the decoys that overlap any of these boxes.
@@ -118,15 +133,22 @@ def gather_evidence(sample: Sample, prediction: Prediction, class_count: int) ->
     detection_of_label, unmatched = _split_detections(matched)
     confident = [d for d in opinion if d.confidence >= MIN_OPINION_CONFIDENCE]
     opinion_of_label, unmatched_opinion = _split_detections(_matched(sample, confident))
+    labels = [
+        measure.box(query, features, _proposed_box(index, features, matched), index)
+        for index, (query, features) in enumerate(at_labels)
+    ]
+    outlines = measure_outlines(sample, [features.mask for _, features in at_labels])
+    for label, outline in zip(labels, outlines, strict=True):
+        label.outline = outline
+    looked_at = [*(features for _, features in at_labels), *(d.features for d in unmatched)]
+    looked_at += [detection.features for detection in unmatched_opinion]
     return Evidence(
         image=sample.image,
         class_matches=match_by_class(prediction.detections, sample.boxes),
         opinion_matches=match_by_class(opinion, sample.boxes) if measure.opinion else [],
         name_logits=prediction.name_logits,
-        labels=[
-            measure.box(query, features, _proposed_box(index, features, matched), index)
-            for index, (query, features) in enumerate(at_labels)
-        ],
+        labels=labels,
+        masks=prediction.masks + [one.mask for one in looked_at if one and one.mask],
         decoys=[
             measure.box(query, features, features.close.xyxy, _source_label(sample, query))
             for query, features in at_decoys
@@ -153,10 +175,7 @@ def gather_evidence(sample: Sample, prediction: Prediction, class_count: int) ->
 
 def _source_label(sample: Sample, decoy: Query) -> int | None:
     """Return the index of the label that a decoy is a wrong version of, if it is of any."""
-    if decoy.role == "spurious":
-        return None
-    of_class = [box.label == decoy.label for box in sample.objects]
-    return int((iou(as_array(decoy.xyxy), corners(sample.objects))[0] * of_class).argmax())
+    return None if decoy.role == "spurious" else source_label(sample, decoy)
 
 
 def _matched(sample: Sample, detections: list[Detection]) -> list[tuple[Detection, Match]]:
@@ -243,6 +262,8 @@ class _Measurer:
         inside = fraction_inside(xyxy, other_xyxy[is_rival]).max(initial=0)
         contains = fraction_inside(other_xyxy[is_rival], xyxy).max(initial=0)
         prominence = box_features.prominence_features(box.xyxy, features)
+        if features.mask:  # Boxes may well overlap where the outlines do not.
+            prominence += [share_on_labels(features.mask, others), features.mask.sharpness]
         return ObjectEvidence(
             xyxy=box.xyxy,
             class_id=box.label,

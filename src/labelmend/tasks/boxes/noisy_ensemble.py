@@ -14,7 +14,7 @@ MAX_WEIGHT = 3
 
 @dataclass(frozen=True)
 class NoisyEnsemble:
-    """The methods take `log_probabilities` as [rows, classifiers, classes]."""
+    """`log_probabilities` are [rows, classifiers, classes], and `probabilities` their blend."""
 
     weights: Floats
     noise: LabelNoise
@@ -23,10 +23,9 @@ class NoisyEnsemble:
         """Return [rows, classes]: the probability of each true class before a label is seen."""
         return np.asarray(softmax(self.weights @ log_probabilities, 1))
 
-    def alternatives(self, log_probabilities: Floats, given: Indices) -> Floats:
+    def alternatives(self, probabilities: Floats, given: Indices) -> Floats:
         """Return [rows, classes]: the probability of each true class but the given one."""
-        posterior = self.noise.posterior(self.probabilities(log_probabilities), given)
-        return without_given(posterior, given)
+        return without_given(self.noise.posterior(probabilities, given), given)
 
 
 def fit_noisy_ensemble(

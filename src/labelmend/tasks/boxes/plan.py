@@ -135,6 +135,12 @@ def close(
     return Views(sample, grid, tuple(as_xyxy(window) for window in windows))
 
 
+def source_label(sample: Sample, decoy: Query) -> int:
+    """Return the index of the label that a misplaced or a loose decoy is a wrong version of."""
+    of_class = [box.label == decoy.label for box in sample.objects]
+    return int((iou(as_array(decoy.xyxy), corners(sample.objects))[0] * of_class).argmax())
+
+
 def _decoy(role: Role, label: int, options: Floats) -> list[Query]:
     return [Query(role=role, label=label, xyxy=as_xyxy(row)) for row in options[:1]]
 

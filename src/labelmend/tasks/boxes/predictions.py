@@ -21,6 +21,7 @@ from labelmend.core.geometry import (
 )
 from labelmend.tasks.boxes.matching import FOREGROUND_IOU
 from labelmend.tasks.boxes.plan import Query
+from labelmend.tasks.boxes.predicted_masks import PredictedMask
 
 MAX_DETECTIONS = 300
 MIN_CLOSE_VIEW_CONFIDENCE = 0.08
@@ -31,6 +32,10 @@ ALWAYS_CLOSE_VIEW_CONFIDENCE = 0.25
 """A detection above this gets a close view even if its image has used up its share."""
 MIN_OPINION_CONFIDENCE = 0.1
 """A pretrained detector's detection below this gets no close view."""
+MIN_OUTLINED_CONFIDENCE = 0.25
+"""A detection below this is outlined from its first close view, and gets no better one."""
+SAME_VIEW_IOU = 0.7
+"""A label's own close view serves for outlining an object whose box overlaps it this much."""
 
 ClassLogProbabilities = list[list[float]]
 """[classifiers, classes]. The built-in ones are the close-view classifier and the dense head."""
@@ -61,6 +66,8 @@ class BoxFeatures(BaseModel):
     objectness: float
     """The log-odds that the close view shows an object and not background."""
     class_log_probabilities: ClassLogProbabilities
+    mask: PredictedMask | None = None
+    """The mask of the object that the box points at, if the model has an outline head."""
 
 
 class Detection(BaseModel):
@@ -100,6 +107,8 @@ class Prediction(BaseModel):
     """The detections of a pretrained detector, if one was asked. The most confident comes first."""
     name_logits: list[list[float]] = []
     """For each of the image's labels, a pretrained classifier's logits, if one was asked."""
+    masks: list[PredictedMask] = []
+    """The mask at each of `boxes_to_outline`, if the model has an outline head."""
     skipped: bool = False
     """The model was not run on the image, so the lack of detections means nothing."""
 
@@ -128,6 +137,17 @@ def opinions_needing_close_view(sample: Sample, opinion: list[Detection]) -> lis
     """Return a pretrained detector's confident detections that match no label, one per object."""
     confident = [d for d in opinion if d.confidence >= MIN_OPINION_CONFIDENCE]
     return needing_close_view(sample, suppress_overlaps(confident))
+
+
+def boxes_to_outline(prediction: Prediction) -> list[Xyxy]:
+    """Return the boxes that fixes are likely to propose. Each gets a close view of its own."""
+    refined = refine_detections(prediction.detections)
+    boxes = [one.xyxy for one in refined if one.confidence >= MIN_OUTLINED_CONFIDENCE]
+    return boxes + [
+        features.close.xyxy
+        for query, features in prediction.query_features
+        if query.role == "label" and 0 < pair_iou(query.xyxy, features.close.xyxy) < SAME_VIEW_IOU
+    ]
 
 
 def suppress_overlaps(

@@ -14,6 +14,7 @@ from labelmend.core.settings import Settings
 from labelmend.tasks.boxes.error_scorer import BoxErrorScorer
 from labelmend.tasks.boxes.evidence import Evidence
 from labelmend.tasks.boxes.metrics import image_map
+from labelmend.tasks.boxes.outline_errors import needs_outline, outlined_classes
 from labelmend.tasks.boxes.skill import MIN_IMAGES_PER_CLASS, Skill
 from labelmend.tasks.calibration import PRIOR_RATE
 from labelmend.tasks.patterns import describe_patterns
@@ -31,6 +32,7 @@ DETAIL_BY_KIND = {
     "loose": "an edge of the {given} box is clearly off its object",
     "wrong_class": "labelled {given}, but looks like {proposed}",
     "wrong_class_misplaced": "the {given} box does not fit, and the object looks like {proposed}",
+    "bad_outline": "the {given} outline does not follow its object",
     "duplicate": "one {given} has two boxes",
 }
 
@@ -41,10 +43,14 @@ def rank_images(dataset: Dataset, evidence: list[Evidence], settings: Settings) 
     skill = Skill.measure(dataset, evidence)
     classes, scorer = skill.qualities(dataset.classes), BoxErrorScorer(dataset, evidence, skill)
     findings = by_image(sorted(scorer.score_all(), key=lambda finding: -finding.score))
+    outlined = {dataset.classes[label] for label in outlined_classes(dataset)}
 
     ranking = []
     for sample, image_evidence in images:
         entry = _score_image(sample, findings[sample.image], classes, image_evidence.skipped)
+        for finding in entry.findings if image_evidence.masks else ():
+            if needs_outline(finding, sample, outlined):
+                scorer.outlines.propose(finding, image_evidence)
         if settings.score == "map" and not image_evidence.skipped:
             entry.score = 1 - image_map(image_evidence.class_matches, settings.average)
             entry.reason = f"mAP {1 - entry.score:.2f}; {entry.reason}"
@@ -63,6 +69,8 @@ def rank_images(dataset: Dataset, evidence: list[Evidence], settings: Settings) 
         too_weak=_why_too_weak(map50, scorer.separation),
         threshold=settings.threshold,
     )
+    if scorer.outlines.mean_iou is not None:
+        result.quality["outline_iou"] = scorer.outlines.mean_iou
     result.patterns = describe_patterns(
         result,
         "boxes",

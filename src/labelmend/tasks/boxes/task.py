@@ -1,5 +1,6 @@
 """The box task: what the steps of an audit, a mend or a prediction call."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -33,6 +34,7 @@ from labelmend.tasks.protocol import Predictor, RunContext
 
 PREDICTIONS = TypeAdapter(list[Prediction])
 EVIDENCE = TypeAdapter(list[Evidence])
+MIN_OUTLINED_IMAGES = 10
 
 
 class BoxTask:
@@ -48,11 +50,11 @@ class BoxTask:
             if settings.detector
             else BackboneHead(plan, class_count, settings.tune_blocks, epochs, dataset.opinions)
         )
-        self.cv_learner: AuditBackend = (
-            GivenPredictions(plan, dataset, settings.predictions)
-            if settings.predictions
-            else self.learner
-        )
+        self.cv_learner: AuditBackend = self.learner
+        if settings.predictions:
+            self.cv_learner = GivenPredictions(plan, dataset, settings.predictions)
+        elif isinstance(self.learner, BackboneHead) and _has_outlines(dataset):
+            self.cv_learner = replace(self.learner, outlines=True)
 
     def check_inputs(self) -> str:
         """Fail early on unusable predictions or weights, and return the digest of the weights."""
@@ -172,6 +174,12 @@ class BoxTask:
             grid=self.plan.grid,
             image_size=self.settings.image_size,
         )
+
+
+def _has_outlines(dataset: Dataset) -> bool:
+    """Return whether enough images have outlines for every fold to learn from some."""
+    outlined = (any(box.is_outlined for box in sample.objects) for sample in dataset.samples)
+    return sum(outlined) >= MIN_OUTLINED_IMAGES
 
 
 def box_predictor(card: ModelCard) -> Predictor:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain
 from typing import Any
 
 from labelmend.core.dataset import Finding, Sample
@@ -20,6 +20,7 @@ from labelmend.data.formats.writer import (
     RefusedError,
     Writer,
     changes_for_copy,
+    ids_above,
     path_from,
     position,
     sibling_path,
@@ -212,7 +213,7 @@ class CocoWriter(Writer):
 
         def above(table: str) -> Iterator[int]:
             ids = (id_of(r, "id") for d in self._documents.values() for r in d.records(table))
-            return count(1 + max((int(id) for id in ids if id.isdecimal()), default=0))
+            return ids_above(ids, first=1)
 
         return {table: above(table) for table in TABLES}
 

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import count
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder, tostring
 
@@ -18,7 +17,7 @@ from labelmend.data.formats.tools.base import Control, Document, Entry, points_o
 from labelmend.data.formats.tools.reader import read_export
 from labelmend.data.formats.tools.rle import from_run_lengths, run_lengths
 from labelmend.data.formats.tools.writer import ToolWriter
-from labelmend.data.formats.writer import RefusedError, sibling_path
+from labelmend.data.formats.writer import RefusedError, ids_above, sibling_path
 
 EDGES = ("xtl", "ytl", "xbr", "ybr")
 KINDS_WITH_POINTS: dict[str, ShapeKind] = {
@@ -209,7 +208,7 @@ class Cvat(Document):
     def _frame_numbers(self) -> Iterator[int]:
         """The unused image ids. CVAT falls back on the id when it cannot match an image's name."""
         ids = (image.get("id", "") for image in self.root.iterfind("image"))
-        return count(1 + max((int(id) for id in ids if id.isdecimal()), default=-1))
+        return ids_above(ids, first=0)
 
 
 def _new_image(name: str, sample: Sample) -> CvatImage:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from labelmend.core.dataset import Sample, Xyxy
+from labelmend.core.dataset import Ring, Sample, Xyxy
+from labelmend.core.polygons import as_rings, joined
 from labelmend.data.formats.labels import Point, Shape
 from labelmend.data.formats.parsing import MalformedError, declared_size, number
 from labelmend.data.formats.source import suffix
@@ -175,7 +176,20 @@ class Asset(Entry):
 
     def move(self, node: Record, xyxy: Xyxy, sample: Sample) -> None:
         x1, y1, x2, y2 = xyxy
-        corners = [(x1, y2), (x1, y1), (x2, y1), (x2, y2)]
+        self._set_corners(node, [(x1, y2), (x1, y1), (x2, y1), (x2, y2)], sample)
+
+    def outline_type(self, node: Record) -> str:
+        return "polygon" if node.get("type") == "polygon" else ""
+
+    def add_outline(self, name: str, sample: Sample, control: Control, outline_type: str) -> Record:
+        node = self.add_box(name, sample, control)
+        node["type"] = outline_type
+        return node
+
+    def draw(self, node: Record, rings: list[Ring], sample: Sample) -> None:
+        self._set_corners(node, as_rings([joined(rings)])[0], sample)
+
+    def _set_corners(self, node: Record, corners: list[Point], sample: Sample) -> None:
         ring = {"normalizedVertices": _vertices(_rotate_points(corners, self._quarter_turns()))}
         if self._has_pixels(node):
             ring[IN_PIXELS] = _vertices([(x * sample.width, y * sample.height) for x, y in corners])

@@ -47,6 +47,8 @@ class LabelMeImage(Entry):
         return declared_size(self.root.get("imageWidth"), self.root.get("imageHeight"))
 
     def nodes(self) -> list[Record]:
+        if not isinstance(self.root["shapes"], list):
+            raise MalformedError("its shapes are not a list")
         return list(self.root["shapes"])
 
     def is_shape(self, node: Record) -> bool:
