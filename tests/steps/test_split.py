@@ -31,6 +31,11 @@ def rows(header, row, numbers=range(COUNT)):
     return "".join(f"{line}\n" for line in (*header, *map(row, numbers)))
 
 
+def hugging_face_line(n):
+    objects = {"bbox": [[1, 1, n + 5, 9], [2, 2, 5, 5]], "category": ["nut", "bolt"]}
+    return json.dumps({"file_name": f"images/{n}.jpg", "objects": objects})
+
+
 def voc_masks():
     photos = {f"JPEGImages/{n}.jpg": jpeg(n) for n in range(COUNT)}
     files = {f"SegmentationClass/{n}.png": mask(n) for n in range(COUNT)}
@@ -45,6 +50,17 @@ DATASETS = {
     | {"train.txt": rows([], lambda n: f"images/{n}.jpg")},
     "csv": PHOTOS | {"labels.csv": rows(["image,label"], lambda n: f"{n}.jpg,{CLASSES[n]}")},
     "train.csv": PHOTOS | {"train.csv": rows(["id,label"], lambda n: f"{n},{CLASSES[n]}")},
+    "no header": PHOTOS | {"labels.csv": rows([], lambda n: f"{n}.jpg,{CLASSES[n]}")},
+    "csv boxes": PHOTOS
+    | {
+        "train.csv": rows(
+            ["image,class,x1,y1,x2,y2"], lambda n: f"{n // 2}.jpg,nut,1,1,{n + 5},9", range(36)
+        )
+        + "18.jpg,nut,1,1,5,5\n19.jpg,nut,1,1,6,6"
+    },
+    "jsonl": PHOTOS | {"metadata.jsonl": rows([], hugging_face_line)},
+    "dota": PHOTOS
+    | {f"labelTxt/{n}.txt": f"1 1 {n + 9} 1 {n + 9} 9 1 9 nut 0" for n in range(COUNT)},
     "folders": {f"{CLASSES[n]}/{n}.jpg": jpeg(n) for n in range(COUNT)},
     "masks": PHOTOS | {f"masks/{n}.png": mask(n) for n in range(COUNT)},
     "voc masks": voc_masks(),
@@ -60,6 +76,10 @@ EXPECTED_FILES = {
     "darknet": ["val.txt", "test.txt", "images/3.txt"],
     "csv": ["labels.csv"],
     "train.csv": ["val.csv", "test.csv"],
+    "no header": ["labels_val.csv"],
+    "csv boxes": ["val.csv"],
+    "jsonl": ["val/metadata.jsonl", "val/images"],
+    "dota": ["val/images", "val/labelTxt"],
     "folders": ["val/nut", "test/bolt"],
     "masks": ["val/images", "val/masks"],
     "voc masks": ["ImageSets/Segmentation/val.txt", "ImageSets/Segmentation/trainval.txt"],
@@ -104,6 +124,9 @@ def test_every_format_is_split_and_then_repaired_with_its_labels_whole(tmp_path,
     }
     assert all(r["path"] == r["image"] for r in listed if r["image"] not in leaks)
     assert "split_leak" not in labelmend.check(tmp_path / "second/dataset", tmp_path / "c").findings
+    if name == "jsonl":
+        lines = (tmp_path / "second/dataset/train/metadata.jsonl").read_text().splitlines()
+        assert len(lines) == 12 and set(lines) < set(map(hugging_face_line, range(COUNT)))
     if name == "voc masks":
         lists = tmp_path / "second/dataset/ImageSets/Segmentation"
         assert len((lists / "trainval.txt").read_text().split()) == 17

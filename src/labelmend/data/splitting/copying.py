@@ -2,14 +2,16 @@
 
 import posixpath
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import cast
 
 import yaml
 
 from labelmend.core.dataset import Dataset, Sample, Split
 from labelmend.core.errors import InputError
+from labelmend.core.progress import announce
 from labelmend.core.settings import Settings
+from labelmend.data.containers import _ReadOnly
 from labelmend.data.duplicates import SPLIT_ORDER
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import path_from
@@ -21,13 +23,12 @@ from labelmend.data.splitting.assignment import Assignment
 from labelmend.data.splitting.layout import Layout
 from labelmend.data.splitting.listings import TextList
 from labelmend.data.splitting.naming import SplitNames
-from labelmend.storage.base import Store
 
 DATA_YAML = "data.yaml"
 
 
 @dataclass
-class PlannedCopy:
+class PlannedCopy(_ReadOnly):
     """A dataset's files as they will be in its copy. They can be read, but lie nowhere yet."""
 
     source: Source
@@ -48,9 +49,10 @@ class PlannedCopy:
             return self.changes.files[old_name]
         return self.source.store.read(old_name)
 
-    def as_store(self) -> Store:
-        """Return it as a store. Readers only list a store's files and read them whole."""
-        return cast(Store, self)
+    def read_chunks(self, name: str) -> Iterator[bytes]:
+        if (old_name := self._old_names[name]) in self.changes.files:
+            return iter([self.changes.files[old_name]])
+        return self.source.store.read_chunks(old_name)
 
 
 def plan_copy(
@@ -62,7 +64,7 @@ def plan_copy(
         InputError: The dataset's layout cannot state the new splits.
     """
     relocated = Rewritten(relocated_files(source, dataset))
-    movable = Source(PlannedCopy(source, relocated, set()).as_store())
+    movable = Source(PlannedCopy(source, relocated, set()))
     layout = Layout(movable, dataset, assignment, settings)
     layout.changes.files = relocated.files | layout.changes.files
     if not assignment.is_repair:
@@ -115,7 +117,8 @@ def _require_as_intended(planned: PlannedCopy, layout: Layout, settings: Setting
     """Read the copy, and raise InputError unless each image has its new split and its labels."""
     dataset = layout.dataset
     as_found = settings.model_copy(update={"format": dataset.format, "task": dataset.task})
-    _, copy = read_labels_only(planned.as_store(), as_found)
+    announce("Checking the planned copy:")
+    _, copy = read_labels_only(planned, as_found)
     samples = {sample.image: sample for sample in copy.samples}
     for before in dataset.samples:
         if not (move := layout.moves.get(before.image)):

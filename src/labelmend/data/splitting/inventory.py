@@ -47,7 +47,7 @@ def take_inventory(source: Source, labels: Labels, format: str, masks: str) -> I
         inventory.listings += _coco_files(source, labels)
     elif format in TOOLS:
         _add_export(inventory, source, format)
-    elif format not in ("csv", "folders"):
+    elif format not in ("csv", "jsonl", "folders"):
         for image, annotation in labels.annotations.items():
             inventory.companions[image] |= {annotation.file, *labels.label_files.get(image, ())}
     for mask_set in mask_sets(source, masks).values():

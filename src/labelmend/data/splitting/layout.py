@@ -24,6 +24,9 @@ from labelmend.data.splitting.listings import Listing, Move, Table, TextList
 from labelmend.data.splitting.naming import SplitNames
 from labelmend.data.splitting.records import TRAINVAL, move_records
 
+TABLES_BESIDE_IMAGES = ("metadata", "_classes")
+"""Hugging Face and Roboflow expect a table of this name in the folder of each split."""
+
 
 class Layout:
     """Works out the files of a dataset's copy. Nothing is written.
@@ -73,18 +76,36 @@ class Layout:
         if format == "voc" or (format == "masks" and any("JPEGImages/" in i for i in images)):
             if all(TRAINVAL in stem(listing.file) for listing in lists):
                 self._add_voc_list(images, label_files)
-        elif format != "csv" and label_files.isdisjoint(self.listings) and not lists:
-            unmarked = [image for image in images if self._needs_folder(image)]
-            folders = [posixpath.dirname(file) for i in unmarked for file in self._files_of(i)]
-            self._wrapped_folder = posixpath.commonpath(folders) if folders else None
-        for listing in listings:
-            if self.names.split_of_listing(listing.file):
-                continue
-            if not isinstance(listing, Table):
-                self._rename(listing, posixpath.basename(listing.file).replace(".", "_train.", 1))
-            elif listing.file in label_files and not any(map(SPLIT.fullmatch, listing.sheet.keys)):
-                listing.add_column("split", "train")
-                self._edited.add(listing.file)
+        elif label_files.isdisjoint(self.listings) and not lists:
+            self._wrap(images, [])
+        unmarked = [one for one in listings if not self.names.split_of_listing(one.file)]
+        tables = [one for one in unmarked if isinstance(one, Table) and one.file in label_files]
+        if any(stem(table.file) in TABLES_BESIDE_IMAGES for table in tables):
+            self._wrap(images, tables)
+            return
+        for listing in unmarked:
+            if isinstance(listing, Table) and listing not in tables:
+                continue  # It holds only metadata.
+            if isinstance(listing, Table) and listing.has_csv_header:
+                if not any(map(SPLIT.fullmatch, listing.sheet.keys)):
+                    listing.add_column("split", "train")
+                    self._edited.add(listing.file)
+            else:
+                folder, name = posixpath.split(listing.file)
+                self._rename(listing, posixpath.join(folder, name.replace(".", "_train.", 1)))
+
+    def _wrap(self, images: list[str], tables: list[Table]) -> None:
+        """Choose where the splits get their folders, and put the tables into that for training."""
+        files = [file for i in images if self._needs_folder(i) for file in self._files_of(i)]
+        if not (files := files + [table.file for table in tables]):
+            return
+        self._wrapped_folder = posixpath.commonpath(list(map(posixpath.dirname, files)))
+        for table in tables:
+            table.follows_images = True
+            self._rename(table, self._moved(table.file, table.file, "train", "train"))
+        self.names = SplitNames(
+            [*self.source.sizes, *self.listings], self.listings, self.dataset.classes
+        )
 
     def _needs_folder(self, image: str) -> bool:
         in_pool = any(name.lower().strip("_") in UNLABELLED for name in image.split("/")[:-1])
@@ -104,10 +125,10 @@ class Layout:
         self.listings[file] = TextList(file, lines)
         self._edited.add(file)
 
-    def _rename(self, listing: Listing, name: str) -> None:
+    def _rename(self, listing: Listing, file: str) -> None:
         self.removed.add(listing.file)
         del self.listings[listing.file]
-        listing.file = posixpath.join(posixpath.dirname(listing.file), name)
+        listing.file = file
         self.listings[listing.file] = listing
         self._edited.add(listing.file)
 

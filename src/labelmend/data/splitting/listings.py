@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 from labelmend.core.dataset import Split
 from labelmend.data.formats.coco.reader import Record, id_of
 from labelmend.data.formats.folders.references import renamed
+from labelmend.data.formats.json_sheet import JsonRow
 from labelmend.data.formats.sheet import Row, Sheet
 from labelmend.data.formats.split_names import split_mentioned
 from labelmend.data.formats.tools.base import Document, Entry
@@ -110,16 +111,24 @@ class TextList(Listing):
 
 
 class Table(Listing):
-    """A CSV file. A record is a row.
+    """A CSV or JSON Lines file. A record is a row.
 
     Attributes:
         split_cells: What its split columns hold for each split, by column.
+        follows_images: Whether it moves into a folder with its images, whose names then stay right.
     """
 
     def __init__(self, sheet: Sheet, records: list[tuple[str, Row]]) -> None:
         super().__init__(sheet.file, records)
         self.sheet = sheet
         self.split_cells: dict[Split, dict[str, str]] = {}
+        self.follows_images = False
+        self._free_lines = count(1 + max((row.line for row in sheet.rows), default=0))
+        self._new_lines: dict[tuple[str, int], int] = {}
+
+    @property
+    def has_csv_header(self) -> bool:
+        return self.sheet.has_header and bool(self.sheet.delimiter)
 
     def state_splits(self, cells: dict[Split, dict[str, str]]) -> None:
         """From now on, write these cells into the row of each image that changes its split."""
@@ -128,14 +137,16 @@ class Table(Listing):
     def add_column(self, heading: str, cell: str) -> None:
         """Add a last column, which holds the same in every image's row."""
         sheet, header = self.sheet, self.sheet.preamble.rstrip("\r\n")
-        preamble = header + sheet.delimiter + heading + sheet.preamble[len(header) :]
+        added = sheet.delimiter + heading if sheet.has_header else ""
+        preamble = header + added + sheet.preamble[len(header) :]
         self.sheet = replace(sheet, preamble=preamble, headings=[*sheet.headings, heading])
         for _, row in self.records:
             self.sheet.put(row, self.sheet.keys[-1], cell)
 
     def follow(self, record: Row, move: Move) -> None:
         sheet = self.sheet
-        cells = {sheet.image_key: move.respell(sheet.cell(record, sheet.image_key))}
+        name = sheet.cell(record, sheet.image_key)
+        cells = {sheet.image_key: name if self.follows_images else move.respell(name)}
         if move.old_split != move.new_split:
             cells |= self.split_cells.get(move.new_split, {})
         for column, cell in cells.items():
@@ -143,9 +154,17 @@ class Table(Listing):
                 sheet.put(record, column, cell)
 
     def add(self, record: Row, origin: Self) -> None:
-        row = self.sheet.append(origin.sheet.cell(record, origin.sheet.image_key))
-        for column in filter(origin.sheet.keys.__contains__, self.sheet.keys):
-            self.sheet.put(row, column, origin.sheet.cell(record, column))
+        if isinstance(record, JsonRow):  # The rows of one line share its number.
+            line = self._new_lines.setdefault((origin.file, record.line), next(self._free_lines))
+            self.sheet.rows.append(replace(record, line=line))
+            return
+        source = origin.sheet
+        row = self.sheet.append(source.cell(record, source.image_key))
+        for column, heading in zip(source.keys, source.headings, strict=True):
+            if column != source.image_key and (cell := source.cell(record, column)):
+                if column not in self.sheet.keys:
+                    self.add_column(heading, "")
+                self.sheet.put(row, column, cell)
 
     def remove(self, records: list[Row]) -> None:
         self.sheet.rows = _without(self.sheet.rows, records)

@@ -28,8 +28,9 @@ def move_records(
         left_out: The images whose records are removed.
         names: The dataset's names for its splits.
     """
-    listed = defaultdict[str, set[str]](set)
-    listed |= {file: {image for image, _ in one.records} for file, one in listings.items()}
+    # For each file, the file from which it has the records of each of its images.
+    origins = defaultdict[str, dict[str, str]](dict)
+    origins |= {file: {image: file for image, _ in one.records} for file, one in listings.items()}
     changed, removed = set[str](), defaultdict[str, list[Any]](list)
     for file, listing in list(listings.items()):
         named = None if listing.states_splits else names.split_of_listing(file)
@@ -45,14 +46,16 @@ def move_records(
             targets = targets_of[move.new_split]
             if move.changes_anything:
                 listing.follow(record, move)
-                for target in (target for target in targets if image not in listed[target]):
+                # An image may have several records, but a file takes them from one other only.
+                for target in (
+                    t for t in targets - {file} if origins[t].setdefault(image, file) == file
+                ):
                     if target not in listings:
                         listings[target] = listing.emptied(target)
                     listings[target].add(record, listing)
-                    listed[target].add(image)
                 changed |= {file, *targets}
             # This also takes a held-out image off a training list that has it too.
-            if file not in targets and any(image in listed[target] for target in targets):
+            if file not in targets and any(image in origins[target] for target in targets):
                 removed[file].append(record)
     for file, records in removed.items():
         listings[file].remove(records)
@@ -69,4 +72,6 @@ def _targets(
         has_parts = posixpath.join(folder, with_word(name, named, "train")) in listings
         return {file} if has_parts else targets
     both = posixpath.join(folder, with_word(name, named, TRAINVAL))
-    return targets | {both} if named == "test" != split and both in listings else targets
+    if named == "test" != split and both != file and both in listings:
+        targets.add(both)
+    return targets
