@@ -30,11 +30,12 @@ function proposalRow(editor, index, redraw) {
   const verdict = editor.draft.verdicts[index];
   const isNewLabel = config.new_label_kinds.includes(finding.kind);
   const probability = (isNewLabel ? finding.certainty : finding.score) ?? 1;
+  const title = config.kind_titles[finding.kind] ?? finding.kind.replaceAll("_", " ");
   const row = element(
     "li",
     { className: index === editor.current ? "current" : verdict },
     VERDICT_WORDS[verdict],
-    element("span", { className: "kind" }, config.kind_titles[finding.kind] ?? finding.kind),
+    element("span", { className: "kind" }, title),
     ` ${finding.detail ?? ""} `,
     element("span", { className: "quiet" }, probability ? `${Math.round(100 * probability)}%` : ""),
   );

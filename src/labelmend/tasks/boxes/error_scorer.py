@@ -22,7 +22,7 @@ from labelmend.core.geometry import Floats, area, pair_iou
 from labelmend.data.box_edits import BAD_OUTLINE
 from labelmend.tasks.boxes.box_classes import BoxClasses
 from labelmend.tasks.boxes.evidence import BoxEvidence, Evidence, ObjectEvidence
-from labelmend.tasks.boxes.false_alarms import discounts
+from labelmend.tasks.boxes.false_alarms import discounts, scatter_discount
 from labelmend.tasks.boxes.matching import FOREGROUND_IOU
 from labelmend.tasks.boxes.missing_boxes import MissingBoxScorer
 from labelmend.tasks.boxes.outline_errors import OutlineScorer
@@ -158,6 +158,7 @@ class BoxErrorScorer:
             )
         # To notice a wrong class, the model need only know one of the two classes well.
         reliability = float(self.skill.reliability[[box.label, class_id]].max())
+        reliability *= scatter_discount(box)
         if in_group and kind == "wrong_class":  # This does not rest on the detections.
             reliability = 1
         misplaced, _, loose, bad_outline = placement

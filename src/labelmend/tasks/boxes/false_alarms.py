@@ -8,7 +8,9 @@ bounds the true rate, and the excess elsewhere is the model's own.
 
 import numpy as np
 
-from labelmend.core.geometry import Floats
+from labelmend.core.dataset import Box
+from labelmend.core.geometry import Floats, area, as_array
+from labelmend.core.polygons import hull, unpack
 
 GROUPS = 4
 STANDARD_ERRORS = 2
@@ -28,6 +30,18 @@ def loose_discount(probabilities: Floats, ap75: float) -> float:
     """
     rate, usual_rate = probabilities.mean(), USUAL_LOOSE_SHARE * (1 - ap75)
     return float(rate**2 / (rate**2 + usual_rate**2 + 1e-12))
+
+
+def scatter_discount(box: Box) -> float:
+    """Return the share of a label's box that its pieces' boxes fill, and 1 for a single piece.
+
+    The models judge what a box shows. Where an object's pieces lie far apart, that is mostly
+    whatever lies between them.
+    """
+    if len(rings := unpack(box.outline)) < 2:
+        return 1
+    pieces = area(as_array([hull([ring]) for ring in rings])).sum()
+    return float(min(1, pieces / area(np.array(box.xyxy))))
 
 
 def discounts(probabilities: Floats, clarity: Floats) -> Floats:
