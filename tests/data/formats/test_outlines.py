@@ -191,6 +191,15 @@ def test_grouped_polygons_are_one_object(tmp_path):
     assert after(label="") == []
 
 
+def test_a_yolo_file_of_plain_boxes_or_keypoints_gets_no_polygon(tmp_path):
+    dataset = read(tmp_path / "a", IMAGES | box_formats.yolo(SCENE, "boxes"))
+    _, [refused] = changed(tmp_path / "a", dataset, change(dataset, outline=TWO_PIECES))
+    assert "would not load" in refused.detail
+    dataset = read(tmp_path / "b", IMAGES | box_formats.yolo(SCENE, "keypoints"))
+    _, [refused] = changed(tmp_path / "b", dataset, change(dataset, 0, outline=HOUSE))
+    assert "keypoints" in refused.detail
+
+
 def test_a_box_around_a_polygon_follows_it_and_no_half_of_such_a_pair_is_added(tmp_path):
     pair = '<box label="nut" xtl="10" ytl="5" xbr="30" ybr="15"/>'
     pair += '<polygon label="nut" points="10,5;30,5;30,15"/>'

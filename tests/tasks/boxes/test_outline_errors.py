@@ -11,6 +11,7 @@ from labelmend.core.settings import Settings
 from labelmend.tasks.boxes import mending
 from labelmend.tasks.boxes.evidence import gather_evidence
 from labelmend.tasks.boxes.external_detections import prediction_from_detections
+from labelmend.tasks.boxes.false_alarms import scatter_discount
 from labelmend.tasks.boxes.plan import Plan, close
 from labelmend.tasks.boxes.predicted_masks import MASK_SIDE, PredictedMask
 from labelmend.tasks.boxes.predictions import Detection
@@ -78,6 +79,12 @@ def test_a_bad_outline_is_redrawn_and_a_missing_object_gets_one():
     assert kinds == {"0.jpg": "bad_outline", "1.jpg": "bad_outline", "2.jpg": "missing"}
     for sample in mending.mended_samples(dataset, decided)[:3]:
         assert outline_iou(unpack(sample.boxes[-1].outline), truth[sample.image][:1]) > 0.85
+
+
+def test_only_a_label_whose_pieces_lie_apart_is_discounted():
+    pieces = [[(x, 0), (x + 0.2, 0), (x + 0.2, 0.5)] for x in (0, 0.8)]
+    boxes = [Box(label=0, xyxy=hull(rings), outline=pack(rings)) for rings in (pieces, pieces[:1])]
+    assert list(map(scatter_discount, boxes)) == pytest.approx([0.4, 1])
 
 
 @pytest.mark.parametrize("is_sided", [True, False])

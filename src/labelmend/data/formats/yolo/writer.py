@@ -34,6 +34,9 @@ class YoloWriter(Writer):
                     raise RefusedError("a new box would lack the track id that the others have")
                 if not shape and (any(map(self._is_outlined, lines)) or self._mostly_outlined):
                     raise RefusedError("a plain box would not load among polygons or keypoints")
+                rows = [line for line in lines if line.strip()]
+                if shape and rows and not any(map(self._is_outlined, rows)):
+                    raise RefusedError("the file's plain boxes would not load beside a polygon")
                 cells = [
                     self._class_index(change, file),
                     *(shape or xywh_cells(change.proposed_xyxy)),
@@ -55,6 +58,8 @@ class YoloWriter(Writer):
         cells = line.split()
         cells[0] = self._class_index(change, file)
         if polygon := _polygon_cells(change):
+            if self._has_track_ids or self._has_keypoints(file):
+                raise RefusedError("a polygon would replace the row's track id or its keypoints")
             cells[1 : -1 if self.settings.extra_columns == "confidence" else None] = polygon
         elif change.proposed_xyxy != change.given_xyxy:
             if self._is_outlined(line):
@@ -84,6 +89,12 @@ class YoloWriter(Writer):
         """Return whether a row holds a polygon or keypoints."""
         longest_box = 6 if self.settings.extra_columns == "confidence" else 5
         return len(line.split()) > (7 if self._has_track_ids else longest_box)
+
+    def _has_keypoints(self, file: str) -> bool:
+        extra = self.settings.extra_columns
+        return extra == "keypoints" or (
+            extra == "auto" and config_for(file, self._configs).keypoints
+        )
 
     @cached_property
     def _has_track_ids(self) -> bool:
