@@ -4,6 +4,7 @@ Usage: exported_models.py DATA MODEL IMAGES [COUNT]
 
 DATA is as for run.py. MODEL is what `mend` saved for a case, and IMAGES is that case's `test`
 folder. Times are CPU time for each image, on one thread.
+LABELMEND_PRECISION sets the precision of `load_model`.
 """
 
 import json
@@ -66,11 +67,9 @@ def main(data: str, saved: str, folder: str, count: str = "60") -> None:
         session = onnxruntime.InferenceSession(file, options)
     outputs, each = timed(lambda image: session.run(None, {"image": image}), images)
     print(f"ONNX Runtime: {each}", flush=True)
-    for precision in ("float32", "int8"):
-        os.environ["LABELMEND_PRECISION"] = precision
-        model = labelmend.load_model(saved)
-        results, each = timed(lambda image, model=model: model.predict(image)[0], images)
-        print(f"{precision}: {each}, {agreement(cases, model, paths, results, outputs)}")
+    model = labelmend.load_model(saved)
+    results, each = timed(lambda image: model.predict(image)[0], images)
+    print(f"load_model: {each}, {agreement(cases, model, paths, results, outputs)}")
 
 
 if __name__ == "__main__":

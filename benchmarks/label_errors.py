@@ -1,10 +1,11 @@
 """Compare `find_label_errors` with cleanlab, on the same held-out probabilities.
 
-Usage: label_errors.py DATA CACHE [CASE...]
+Usage: label_errors.py DATA CACHE [CASE[:IMAGES]...]
 
 DATA is as for run.py. Features are kept in CACHE. The probabilities are those of a logistic
 regression on the default backbone's class token, at three strengths. Times are CPU time on one
-thread, for the probabilities of cifar100-noisy ten times over.
+thread, for the probabilities of cifar100-noisy ten times over. With IMAGES, only the first so many
+by their digests are used.
 """
 
 import json
@@ -35,10 +36,12 @@ TIMINGS = 7
 
 def arrays(cases: dict, name: str, cache: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a case's embeddings, its labels, and which of those are wrong."""
+    name, _, count = name.partition(":")
     with tempfile.TemporaryDirectory() as folder:
         cases["make"](name, case := Path(folder) / "case", FIRST_SEED)
         wrong = json.loads((case / "key.json").read_text())["wrong"]
         samples = read_dataset(open_store(str(case / "data")), Settings(data="", out="")).samples
+        samples = sorted(samples, key=lambda sample: sample.digest)[: int(count or len(samples))]
         embeddings = tokens(case / "data", samples, choose_grid(samples), cache)
     given = np.array([sample.labels[0] for sample in samples])
     return embeddings, given, np.array([sample.image in wrong for sample in samples])

@@ -177,7 +177,7 @@ class _PlainEmbeddingBags(TorchFunctionMode):
 def _quiet_exporter() -> Iterator[None]:
     """Hide the exporter's warnings, which are about torch's internals and not the user's model."""
     with warnings.catch_warnings(action="ignore"), ExitStack() as restore:
-        for logger in map(logging.getLogger, ("torch.onnx", "onnxscript")):
+        for logger in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir")):
             restore.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)
         yield
