@@ -37,6 +37,11 @@ def test_the_api_server_accepts_each_overlay_and_none_holds_a_secret(cluster, ov
     assert "deployment.apps/labelmend-minio" in applied and "secret/" not in applied
 
 
+def test_the_api_server_accepts_the_job_that_checks_a_gpu(cluster):
+    job = ROOT / "k8s/doctor-device.yaml"
+    assert "job.batch/" in cluster.check_output(*DRY_RUN, "-n", "kubeflow", "-f", job)
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "cause"),
     [

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from PIL import ExifTags, Image
 from torch import Tensor
-from torchvision.io import ImageReadMode, decode_jpeg
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as transforms
 
@@ -57,6 +56,8 @@ def decode_images(samples: list[Sample], loader: ImageLoader) -> Iterator[Tensor
 
 def _decode_on_card(samples: list[Sample], loader: ImageLoader) -> dict[str, Tensor]:
     """Return the pixels of the images that nvJPEG can decode, by their digests."""
+    from torchvision.io import ImageReadMode, decode_jpeg  # It is deprecated, so CPUs do without.
+
     files, orientations = dict[str, Tensor](), list[int]()
     for sample in samples:
         if sample.digest in files or not sample.image.lower().endswith((".jpg", ".jpeg")):
