@@ -23,7 +23,7 @@ IMAGES = "images/"
 ENCRYPTED_FLAG = 1
 
 
-class _ReadOnly:
+class ReadOnlyStore:
     """The base of stores that refuse every write."""
 
     address: str
@@ -58,7 +58,7 @@ class _ReadOnly:
         self.require_writable()
 
 
-class Archive(_ReadOnly):
+class Archive(ReadOnlyStore):
     """A zip file. Its members are read in place, and nothing is unpacked to disk."""
 
     def __init__(self, store: Store, name: str) -> None:
@@ -114,7 +114,7 @@ def _members(archive: ZipFile) -> dict[str, ZipInfo]:
     return members
 
 
-class Joined(_ReadOnly):
+class Joined(ReadOnlyStore):
     """Labels and images from two places as one dataset, with the images under `images/`.
 
     If `label_file` is given, the rest of the labels' folder is left out.
@@ -153,7 +153,7 @@ class Joined(_ReadOnly):
         return self.labels, name
 
 
-class ExportWithImages(_ReadOnly):
+class ExportWithImages(ReadOnlyStore):
     """The label files of an export, beside a dataset's images under their paths in that dataset.
 
     Any images that the export holds itself are left out.

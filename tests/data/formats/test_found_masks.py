@@ -69,6 +69,11 @@ def test_cityscapes_has_its_splits_and_its_masks_of_classes(tmp_path):
     assert read(tmp_path, masks="_gtFine_instanceIds").classes == ["0", "9"]
 
 
+def test_masks_of_another_size_are_findings_and_no_class(tmp_path):
+    files = {"photos/1.jpg": jpeg(), "truth/1.png": png(OBJECT[::2, ::2])}
+    assert [f.kind for f in read(tmp_path, files, verb="check").lint] == ["size_mismatch"]
+
+
 def test_each_split_may_have_its_own_folder_of_masks(tmp_path):
     files = {f"{split}/1.jpg": jpeg(len(split)) for split in ("train", "val")}
     masks = {f"{split}_labels/1.png": png(OBJECT) for split in ("train", "val")}

@@ -11,7 +11,7 @@ from labelmend.core.dataset import Dataset, Sample, Split
 from labelmend.core.errors import InputError
 from labelmend.core.progress import announce
 from labelmend.core.settings import Settings
-from labelmend.data.containers import _ReadOnly
+from labelmend.data.containers import ReadOnlyStore
 from labelmend.data.duplicates import SPLIT_ORDER
 from labelmend.data.formats.source import Source
 from labelmend.data.formats.writer import path_from
@@ -28,7 +28,7 @@ DATA_YAML = "data.yaml"
 
 
 @dataclass
-class PlannedCopy(_ReadOnly):
+class PlannedCopy(ReadOnlyStore):
     """A dataset's files as they will be in its copy. They can be read, but lie nowhere yet."""
 
     source: Source

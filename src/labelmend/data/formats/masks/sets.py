@@ -1,10 +1,11 @@
 """Tell which of a dataset's image files are masks, and which image each belongs to.
 
 Masks are marked by a folder, an ending or a prefix. Usual marks, such as `masks/` and `_gt`, are
-known. Any other is recognised by the pixels of a few files: a mask has few values, and the size of
+known. Any other is recognised by the pixels of a few files: a mask has few values, and the shape of
 a picture with a matching name.
 """
 
+import math
 import posixpath
 import re
 from collections import Counter, defaultdict
@@ -18,7 +19,7 @@ from PIL import Image
 from labelmend.data.formats.masks.names import MASK_ENDING, Names, Namesakes
 from labelmend.data.formats.parsing import MalformedError
 from labelmend.data.formats.source import Source, is_preview, name_key, path_words, stem
-from labelmend.data.images import TRUE_SIZE, UnreadableImageError, decode
+from labelmend.data.images import UnreadableImageError, decode
 
 FOLDER = re.compile(
     r"(.*[-_])?(masks?|scribbles?|labels?|annotations?|segmentations?|segmentationclass|gt)"
@@ -40,7 +41,7 @@ MaskSet = dict[str, list[str]]
 class _Pixels:
     """What tells a mask from a picture."""
 
-    size: tuple[int, int]
+    aspect_ratio: float
     is_flat: bool
     """Whether most pixels repeat their left neighbour."""
     has_few_values: bool
@@ -50,7 +51,9 @@ class _Pixels:
     def may_be_mask_of(self, image: _Pixels) -> bool:
         """A drawing is flat too, so a mask must be the plainer of the two."""
         is_plainer = not image.is_flat or (self.is_grey and not image.is_grey)
-        return self.is_flat and self.has_few_values and self.size == image.size and is_plainer
+        # A mask that was resized is still a mask, and becomes a finding.
+        has_shape = math.isclose(self.aspect_ratio, image.aspect_ratio, rel_tol=0.01)
+        return self.is_flat and self.has_few_values and has_shape and is_plainer
 
 
 def mask_sets(source: Source, chosen: str = "") -> dict[str, MaskSet]:
@@ -181,7 +184,7 @@ class _Search:
         values = pixels @ 256.0 ** np.arange(pixels.shape[2])
         counts = np.sort(np.unique_counts(values).counts)
         return _Pixels(
-            size=image.info.get(TRUE_SIZE, image.size),
+            aspect_ratio=image.width / image.height,
             is_flat=bool(2 * np.count_nonzero(np.diff(values)) < values.size),
             has_few_values=bool(counts[-FEW_VALUES:].sum() >= MIN_COVERED * values.size),
             is_grey=not np.diff(pixels).any(),
