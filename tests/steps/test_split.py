@@ -196,3 +196,15 @@ def test_what_cannot_be_split_is_refused_and_nothing_is_written(tmp_path):
     with pytest.raises(InputError, match="cannot state the new splits: extra/nut/a"):
         labelmend.split(write(tmp_path / "odd", files), tmp_path / "out")
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_a_repair_changes_the_subset_and_the_folder_in_a_cvat_project(tmp_path):
+    subsets = {n: "Train" if n < 3 else "Validation" for n in range(5)}
+    files = {f"images/{subset}/{n}.jpg": jpeg(n) for n, subset in subsets.items()}
+    files["images/Validation/3.jpg"] = encoded(picture(0), quality=50)
+    image = '<image id="{0}" name="{0}.jpg" subset="{1}"><tag label="c{0}"/></image>'
+    images = "".join(image.format(*pair) for pair in subsets.items())
+    files["annotations.xml"] = f"<annotations>{images}</annotations>"
+    labelmend.split(write(tmp_path / "data", files), tmp_path / "out")
+    assert 'name="3.jpg" subset="Train"' in (tmp_path / "out/dataset/annotations.xml").read_text()
+    assert (tmp_path / "out/dataset/images/Train/3.jpg").exists()

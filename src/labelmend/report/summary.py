@@ -38,6 +38,7 @@ METRIC_TITLES = {
     "auc": "AUC",
     "miou": "mIoU",
     "iou": "IoU",
+    "outline_iou": "outline IoU",
 }
 """The metrics that readers are shown, by their names in `summary.json`."""
 
