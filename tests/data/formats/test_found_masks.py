@@ -9,7 +9,7 @@ from labelmend.core.dataset import Finding
 from labelmend.data import mask_files
 from labelmend.storage.stores import open_store
 from round_trips import files_in, mend
-from support import encoded, jpeg, read
+from support import encoded, jpeg, picture, read
 
 OBJECT = np.zeros((20, 40), np.uint8)
 OBJECT[3:14, 5:26] = 1
@@ -83,6 +83,13 @@ def test_each_split_may_have_its_own_folder_of_masks(tmp_path):
 def test_class_folders_of_drawings_with_equal_names_are_no_masks(tmp_path):
     files = {f"{name}/{n}.png": png(OBJECT * (n + 9)) for name in ("nut", "bolt") for n in range(3)}
     assert read(tmp_path, files).format == "folders"
+
+
+def test_a_class_called_face_mask_is_not_paired_by_its_numbers(tmp_path):
+    on_white = Image.new("RGB", (40, 20), "white")
+    on_white.paste(picture(size=(14, 14)))
+    files = {"face_mask/shop_1.png": encoded(on_white, "PNG"), "helmet/site_1.jpg": jpeg()}
+    assert read(tmp_path, files).classes == ["face_mask", "helmet"]
 
 
 def test_a_mask_with_no_image_does_not_take_one_of_the_same_number(tmp_path):

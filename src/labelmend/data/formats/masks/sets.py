@@ -71,6 +71,8 @@ def _spread[T](items: list[T], count: int) -> list[T]:
 
 
 class _Search:
+    """One search for masks, which decodes each file at most once."""
+
     def __init__(self, source: Source, chosen: str) -> None:
         self.source, self.chosen, self.names = source, chosen, Names(source.images)
         self.pixels = cache(self._examine)
@@ -91,12 +93,15 @@ class _Search:
         by_mark = defaultdict(list)
         for file, mark in mark_of.items():
             by_mark[mark].append(file)
-        return {
-            name: files
-            for mark, marked in by_mark.items()
-            for name, files in self._by_ending(mark, self._paired(marked, pictures)).items()
-            if self._holds_masks(name, files, is_known=mark not in unknown)
-        }
+        sets = {}
+        for mark, marked in by_mark.items():
+            paired, is_by_number = _paired(marked, self.names, pictures)
+            # Any two class folders may number their images alike, so a known mark is too little.
+            is_known = not (mark in unknown or is_by_number)
+            for name, files in self._by_ending(mark, paired).items():
+                if self._holds_masks(name, files, is_known):
+                    sets[name] = files
+        return sets
 
     def _known_mark(self, file: str) -> str:
         """Return the folder or the ending that marks a file as a mask, or an empty string."""
@@ -121,28 +126,6 @@ class _Search:
                 if self._is_mask_of(file, other):
                     yield from [m for m in marks if m not in self.names.marks(other)][:1]
                     break
-
-    def _paired(self, masks: list[str], pictures: Namesakes) -> MaskSet:
-        """Pair masks with images by their names, or else by their folders or their numbers.
-
-        A looser rule counts only where most masks need it, so that an orphan stays one.
-        """
-
-        def by_name(mask: str) -> list[str]:
-            return [name_key(MASK_ENDING.sub("", stem(mask))), *self.names.keys(mask)[:2]]
-
-        def by_number(mask: str) -> list[str]:
-            return self.names.keys(mask)[2:]
-
-        def by_folder(mask: str) -> list[str]:
-            """In `cell7/masks/`, each object of `cell7/images/cell7.png` has a file."""
-            return [name_key(folder) for folder in mask.split("/")[-3:-2]]
-
-        for keys_of in (by_name, by_folder, by_number):
-            paired = {mask: _closest(mask, keys_of(mask), pictures) for mask in masks}
-            if 2 * sum(map(bool, paired.values())) >= len(masks):
-                break
-        return paired
 
     def _by_ending(self, mark: str, files: MaskSet) -> dict[str, MaskSet]:
         """Divide a folder that has several kinds of mask for each image, as Cityscapes does."""
@@ -190,6 +173,27 @@ class _Search:
             is_grey=not np.diff(pixels).any(),
             is_blank=len(counts) == 1,
         )
+
+
+def _paired(masks: list[str], names: Names, pictures: Namesakes) -> tuple[MaskSet, bool]:
+    """Pair masks with images, and return also whether only their numbers match.
+
+    Names are tried first, then folders, then numbers. A looser rule counts only where most masks
+    need it, so that an orphan stays one.
+    """
+
+    def by_name(mask: str) -> list[str]:
+        return [name_key(MASK_ENDING.sub("", stem(mask))), *names.keys(mask)[:2]]
+
+    def by_folder(mask: str) -> list[str]:
+        """In `cell7/masks/`, each object of `cell7/images/cell7.png` has a file."""
+        return [name_key(folder) for folder in mask.split("/")[-3:-2]]
+
+    for keys_of in (by_name, by_folder):
+        paired = {mask: _closest(mask, keys_of(mask), pictures) for mask in masks}
+        if 2 * sum(map(bool, paired.values())) >= len(masks):
+            return paired, False
+    return {mask: _closest(mask, names.keys(mask)[2:], pictures) for mask in masks}, True
 
 
 def _closest(mask: str, keys: list[str], pictures: Namesakes) -> list[str]:
