@@ -11,7 +11,10 @@ import pytest
 import labelmend
 from class_datasets import labels_of
 from labelmend import InputError
+from labelmend.core.settings import Settings
+from labelmend.data import mask_files
 from labelmend.data.images import ImageLoader
+from labelmend.data.labels_only import read_labels_only
 from labelmend.storage.stores import open_store
 from support import ROW, encoded, jpeg, picture, read, run, write
 
@@ -125,3 +128,11 @@ def test_labels_that_do_not_exist_are_refused_although_the_images_do(tmp_path, a
     images = write(tmp_path / "images", FOLDERS)
     with pytest.raises(InputError, match="does not exist"):
         labelmend.check(tmp_path / absent, tmp_path / "out", images=images)
+
+
+def test_a_truncated_photo_does_not_stop_the_verbs_that_read_only_headers(tmp_path):
+    stroke = np.full((20, 40), 255, np.uint8)
+    stroke[5, 5:30], stroke[15, 5:30] = 0, 1
+    write(tmp_path, {"images/a.jpg": jpeg()[:-60], "masks/a.png": mask_files.png(stroke)})
+    _, dataset = read_labels_only(open_store(str(tmp_path)), Settings(data="", out=""))
+    assert dataset.samples[0].scribbled

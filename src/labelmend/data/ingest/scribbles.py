@@ -15,7 +15,7 @@ from scipy import ndimage
 from labelmend.core.dataset import UNLABELLED, Dataset, Sample
 from labelmend.core.parallel import prefetch
 from labelmend.data import mask_files
-from labelmend.data.images import ImageLoader, room_for
+from labelmend.data.images import ImageLoader, UnreadableImageError, room_for
 from labelmend.data.mask_edits import FULL, labelled_share
 from labelmend.data.mask_files import Indices
 
@@ -178,7 +178,10 @@ def _outlines_follow_edges(
         assert dataset.mask_encoding
         with room_for(sample):
             mask = mask_files.load(image_loader.store, dataset.mask_encoding, sample)
-            return outline_contrast(mask, image_loader.load(sample, SIDE))
+            try:
+                return outline_contrast(mask, image_loader.load(sample, SIDE))
+            except UnreadableImageError:  # The verbs that run no model have read only its header.
+                return np.zeros(0)
 
     chosen = sorted(samples, key=lambda sample: sample.digest)[:EDGE_IMAGES]
     ratios = np.concatenate([[], *prefetch(contrasts, chosen)])
