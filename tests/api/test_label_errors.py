@@ -154,6 +154,25 @@ def test_an_audit_takes_probabilities_and_gives_them_back(folders, tmp_path):
     assert len(table(tmp_path / "again/changes.csv")) > 10
 
 
+def test_a_run_saves_arrays_that_serve_for_every_head(classified, classes_mended, tmp_path):
+    out, _ = classes_mended
+    vectors, saved = (np.load(out / f"{name}.npz") for name in ("embeddings", "probabilities"))
+    assert vectors["embeddings"].shape == (72, 384) and saved["labels"].shape == (66, 3)
+    row_of = {image: row for row, image in enumerate(vectors["images"])}
+    embeddings = vectors["embeddings"][[row_of[image] for image in saved["images"]]]
+    is_shape = saved["heads"] == "shape"
+    for arrays in (
+        {"embeddings": embeddings},
+        {"probabilities": saved["probabilities"][:, is_shape]},
+    ):
+        errors = find_label_errors(saved["labels"][:, 0], **arrays)
+        assert set(saved["images"][errors.flagged]) == {"0.png", "1.png"}
+    file = out / "probabilities.npz"
+    labelmend.audit(classified[0], tmp_path, labels="shape,marks", predictions=file)
+    first, again = ({row["image"] for row in table(f / "ranking.csv")[:3]} for f in (out, tmp_path))
+    assert first == again
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

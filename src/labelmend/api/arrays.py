@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from numpy.typing import ArrayLike
-
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from labelmend.tasks.classes.label_errors import LabelErrors
 
 
 def find_label_errors(
-    labels: ArrayLike,
+    labels: "ArrayLike",
     *,
-    probabilities: ArrayLike | None = None,
-    embeddings: ArrayLike | None = None,
-    classes: ArrayLike | None = None,
+    probabilities: "ArrayLike | None" = None,
+    embeddings: "ArrayLike | None" = None,
+    classes: "ArrayLike | None" = None,
 ) -> "LabelErrors":
     """Find the wrong class labels, from a model's probabilities or from embeddings.
 

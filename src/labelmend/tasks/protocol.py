@@ -5,6 +5,7 @@ hand on without looking inside. Wherever a method takes a `name`, that is shown 
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -38,6 +39,20 @@ class Learner(Protocol):
 
     def dry_run(self, features: FeatureStore) -> None:
         """Load the network that it would train, so that a bad one fails before any work is done."""
+
+
+@dataclass(frozen=True)
+class NoLearner:
+    """The learner of folds whose predictions the user gives. It has nothing to embed or train."""
+
+    def embed(self, samples: list[Sample], features: FeatureStore) -> None:
+        pass
+
+    def dry_run(self, features: FeatureStore) -> None:
+        pass
+
+    def train(self, samples: list[Sample], features: FeatureStore, seed: int, name: str) -> bytes:
+        return b""
 
 
 class AutoLabeller(Learner, Protocol):

@@ -4,35 +4,19 @@ import csv
 import io
 import zipfile
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labelmend.core.dataset import Dataset, Sample
+from labelmend.core.dataset import Dataset
 from labelmend.core.errors import InputError
 from labelmend.core.results import ImageScore
-from labelmend.models.features import FeatureStore
 from labelmend.tasks.classes.arrays import Probabilities
 from labelmend.tasks.label_noise import Floats
 
 FILE = "probabilities.npz"
 NO_PREDICTIONS = "cannot judge: --predictions has no row for it"
-
-
-@dataclass(frozen=True)
-class NoLearner:
-    """The learner of folds whose predictions the user gives. It has nothing to embed or train."""
-
-    def embed(self, samples: list[Sample], features: FeatureStore) -> None:
-        pass
-
-    def dry_run(self, features: FeatureStore) -> None:
-        pass
-
-    def train(self, samples: list[Sample], features: FeatureStore, seed: int, name: str) -> bytes:
-        return b""
 
 
 def probability_files(dataset: Dataset, log_probabilities: Floats) -> dict[str, bytes]:

@@ -22,12 +22,11 @@ from labelmend.storage.stores import read_file
 from labelmend.tasks.classes import imbalance, mending
 from labelmend.tasks.classes.classifier import Classifier
 from labelmend.tasks.classes.probability_files import (
-    NoLearner,
     probability_files,
     read_probabilities,
     without_uncovered,
 )
-from labelmend.tasks.protocol import Learner, RunContext
+from labelmend.tasks.protocol import Learner, NoLearner, RunContext
 
 
 class ClassTask:
