@@ -195,6 +195,9 @@ def test_what_cannot_be_split_is_refused_and_nothing_is_written(tmp_path):
     files |= {"extra/nut/a.jpg": encoded(picture(0), quality=50), "extra/bolt/b.jpg": jpeg(9)}
     with pytest.raises(InputError, match="cannot state the new splits: extra/nut/a"):
         labelmend.split(write(tmp_path / "odd", files), tmp_path / "out")
+    files = DATASETS["darknet"] | {"test.txt": "Remember to take more photos."}
+    with pytest.raises(InputError, match=r"test\.txt has the name of a file that split makes"):
+        labelmend.split(write(tmp_path / "taken", files), tmp_path / "out")
     assert not list(tmp_path.glob("out/*"))
 
 

@@ -9,6 +9,7 @@ import posixpath
 from itertools import chain, count
 
 from labelmend.core.dataset import Dataset, Split
+from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
 from labelmend.data.duplicates import SPLIT_ORDER
 from labelmend.data.formats.detect import read_labels
@@ -45,6 +46,7 @@ class Layout:
         inventory = take_inventory(source, self._labels, dataset.format, settings.masks)
         self.companions = inventory.companions
         self.listings = {listing.file: listing for listing in inventory.listings}
+        opened = set(self.listings)
         self.names = SplitNames(source.sizes, self.listings, dataset.classes)
         self.changes = Rewritten()
         self.removed: set[str] = set()
@@ -60,6 +62,8 @@ class Layout:
         self._find_split_columns()
         self._move_files()
         self._edited |= move_records(self.listings, self.moves, assignment.left_out, self.names)
+        if in_the_way := sorted(f for f in self._edited - opened if source.sizes.get(f)):
+            raise InputError(f"{in_the_way[0]} has the name of a file that split makes; rename it")
         self.changes.files |= {file: self.listings[file].content() for file in self._edited}
 
     def _files_of(self, image: str) -> list[str]:
