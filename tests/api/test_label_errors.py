@@ -166,7 +166,7 @@ def test_a_run_saves_arrays_that_serve_for_every_head(classified, classes_mended
         {"probabilities": saved["probabilities"][:, is_shape]},
     ):
         errors = find_label_errors(saved["labels"][:, 0], **arrays)
-        assert set(saved["images"][errors.flagged]) == {"0.png", "1.png"}
+        assert set(saved["images"][errors.ranking[:2]]) == {"0.png", "1.png"}
     file = out / "probabilities.npz"
     labelmend.audit(classified[0], tmp_path, labels="shape,marks", predictions=file)
     first, again = ({row["image"] for row in table(f / "ranking.csv")[:3]} for f in (out, tmp_path))
