@@ -17,7 +17,7 @@ from labelmend.tasks.boxes.coco_results import read_coco_results
 from labelmend.tasks.boxes.external_detections import prediction_from_detections
 from labelmend.tasks.boxes.plan import Plan
 from labelmend.tasks.boxes.predictions import Detection, Prediction, refine_detections
-from labelmend.tasks.protocol import Learner
+from labelmend.tasks.protocol import Learner, NoLearner
 
 
 class AuditBackend(Learner, Protocol):
@@ -108,21 +108,12 @@ class BackboneHead:
 
 
 @dataclass(frozen=True)
-class GivenPredictions:
+class GivenPredictions(NoLearner):
     """The user's own held-out predictions: there is nothing to embed or to train."""
 
     plan: Plan
     dataset: Dataset = field(repr=False, metadata=NOT_IN_KEY)
     file: str
-
-    def embed(self, samples: list[Sample], features: FeatureStore) -> None:
-        pass
-
-    def dry_run(self, features: FeatureStore) -> None:
-        pass
-
-    def train(self, samples: list[Sample], features: FeatureStore, seed: int, name: str) -> bytes:
-        return b""
 
     def predict(
         self, model: bytes, samples: list[Sample], features: FeatureStore, name: str
