@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from run import FIRST_SEED, HERE
 
 from labelmend.core.settings import Settings
@@ -37,9 +38,9 @@ class Instant:
     def batch_size(self, grid: int) -> int:
         return TOKENS_PER_BATCH["cuda"] // grid**2
 
-    def embed(self, crops: list[np.ndarray], pooled: bool) -> np.ndarray:
+    def embed(self, crops: list[torch.Tensor], pooled: bool) -> np.ndarray:
         tokens = 2 if pooled else 1 + (len(crops[0]) // PATCH) ** 2
-        return np.zeros((len(np.stack(crops)), tokens, WIDTH), np.float16)
+        return np.zeros((len(torch.stack(crops)), tokens, WIDTH), np.float16)
 
 
 def feed(name: str, place: str) -> None:

@@ -82,7 +82,7 @@ def test_the_next_batches_are_decoded_while_the_network_runs(features, monkeypat
         def batch_size(self, grid):
             return 50
 
-        def embed(self, crops, form):
+        def embed(self, crops, pooled):
             assert enough.wait(20)
             return np.zeros((len(crops), 2, 4), np.float16)
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -41,14 +41,15 @@ def to_device(tensor: Tensor) -> Tensor:
     return tensor.to(device(), non_blocking=True)
 
 
-def finite_array(stored: Tensor, computed: Tensor, subject: str) -> NDArray[Any]:
-    """Copy `stored` from the device, once it is known that `computed` is finite in float16.
+def finite_array(outputs: Tensor, subject: str) -> NDArray[np.float16]:
+    """Copy a network's outputs from the device, in float16.
 
     Raises:
-        LabelmendError: It is not. The message calls it `subject`.
+        LabelmendError: One of them is not finite. The message calls it `subject`.
     """
-    copy = stored.to("cpu", non_blocking=True)
-    if not computed.abs().max() < torch.finfo(torch.float16).max:  # This waits for the copy too.
+    outputs = outputs.half()
+    copy = outputs.to("cpu", non_blocking=True)
+    if not outputs.isfinite().all():  # Reading the answer waits for the copy too.
         raise not_finite(subject)
     return copy.numpy()
 

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from labelmend.core.parallel import threaded
 from labelmend.models.precision import device_type
-from labelmend.models.views import Form, Views
+from labelmend.models.views import Views
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -27,8 +28,8 @@ class Embedder(Protocol):
     def batch_size(self, grid: int) -> int:
         """Return how many views of this grid `embed` takes at once."""
 
-    def embed(self, crops: list[Tensor], form: Form = "tokens") -> NDArray[Any]:
-        """Return what is stored of each crop."""
+    def embed(self, crops: list[Tensor], pooled: bool = False) -> NDArray[np.float16]:
+        """Return the tokens of each crop, which is [side, side, 3] bytes on the device."""
 
 
 @dataclass
@@ -36,9 +37,8 @@ class Job:
     """The crops of some views, and the outputs for those that have been embedded so far."""
 
     views: Views
-    form: Form
     crops: list[Tensor]
-    outputs: list[NDArray[Any]] = field(default_factory=list)
+    outputs: list[NDArray[np.float16]] = field(default_factory=list)
 
 
 type _Batch = list[tuple[Job, Tensor]]
@@ -71,8 +71,8 @@ def embed_jobs(jobs: Iterable[Job], load_network: Callable[[], Embedder]) -> Ite
         return
     network = load_network()
 
-    def run(batch: _Batch) -> tuple[_Batch, NDArray[Any]]:
-        return batch, network.embed([pixels for _, pixels in batch], batch[0][0].form)
+    def run(batch: _Batch) -> tuple[_Batch, NDArray[np.float16]]:
+        return batch, network.embed([pixels for _, pixels in batch], batch[0][0].views.pooled)
 
     batches, at_once = _batches(chain(first, jobs), network), network.batches_at_once
     for batch, outputs in threaded(run, batches, at_once, ahead=2 * at_once):
@@ -84,10 +84,10 @@ def embed_jobs(jobs: Iterable[Job], load_network: Callable[[], Embedder]) -> Ite
 
 def _batches(jobs: Iterable[Job], network: Embedder) -> Iterator[_Batch]:
     """Group the crops of many images into batches that each hold one kind of crop."""
-    filling = defaultdict[tuple[int, Form], _Batch](list)
+    filling = defaultdict[tuple[int, bool], _Batch](list)
     for job in jobs:
         for pixels in job.crops:
-            filling[kind := (job.views.grid, job.form)].append((job, pixels))
+            filling[kind := (job.views.grid, job.views.pooled)].append((job, pixels))
             if len(filling[kind]) == network.batch_size(job.views.grid):
                 yield filling.pop(kind)
     yield from filling.values()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +22,9 @@ from labelmend.core.progress import logger, track
 from labelmend.data.images import ImageLoader
 from labelmend.data.large_images import DECODED_PIXELS
 from labelmend.models.backbone import Backbone
-from labelmend.models.compact import unpack
 from labelmend.models.embedding import Embedder, Job, decoding_groups, embed_jobs, pixel_count
 from labelmend.models.precision import numerics_key
-from labelmend.models.views import Form, Views
+from labelmend.models.views import Views
 from labelmend.storage import entries
 from labelmend.storage.base import Store
 from labelmend.storage.folder import Folder
@@ -36,14 +35,12 @@ if TYPE_CHECKING:
 
     from labelmend.models.network import Network
 
-Tokens = NDArray[Any]
-"""Floats: float16 as they are stored, or float32 once they have been unpacked."""
+Tokens = NDArray[np.float16]
 HELD_BYTES = 100 << 20
 PREPROCESSING_MODULES = (
     "data/images.py",
     "data/large_images.py",
     "models/augment.py",
-    "models/compact.py",
     "models/cutting.py",
     "models/device.py",
     "models/embedding.py",
@@ -83,8 +80,6 @@ class FeatureStore:
     On a cluster, a later task may have other hardware. It reads what those tasks stored, and stores
     what it has to compute itself under its own key.
     """
-    compact: bool = False
-    """Whether patch tokens are stored in a seventh of the space, and come back with some noise."""
     embedded: int = field(default=0, init=False)
     """How many windows went through the backbone, as opposed to being found in the store."""
     others: dict[str, FeatureStore] = field(default_factory=dict, init=False)
@@ -132,7 +127,6 @@ class FeatureStore:
     def key_parts(self) -> list[object]:
         """Return all that decides features, apart from the image and the view, for cache keys."""
         parts: list[object] = [self._folder(self.numerics), self.image_loader.deep_white]
-        parts += ["compact"] if self.compact else []
         others = {shard: key for shard, key in self.shard_numerics.items() if key != self.numerics}
         if others:
             parts += [self.shards, sorted(others.items())]
@@ -169,7 +163,7 @@ class FeatureStore:
             if tokens is None:
                 [job] = self._embed(self._jobs([[views]]))
                 self.embedded += self._write(job)
-                tokens = self._unpacked(np.stack(job.outputs), views)
+                tokens = np.stack(job.outputs)
             if keep and (len(self._held) + 1) * tokens.nbytes < HELD_BYTES:
                 self._held[self._file_name(views)] = tokens
             yield tokens
@@ -210,8 +204,6 @@ class FeatureStore:
             view += f"-pooled-{views.augmentation}"
         elif views.augmentation:
             view += f"-{views.augmentation}"
-        if self._form(views) == "compact":
-            view += "-compact"
         return f"{sample.digest[:2]}/{sample.digest}-{views.grid}-{view}.safetensors"
 
     def _paths(self, views: Views) -> list[str]:
@@ -245,10 +237,7 @@ class FeatureStore:
         all_views = chain.from_iterable(wanted)
         with DECODED_PIXELS.reserve(sum(map(pixel_count, wanted))):
             pairs = zip(all_views, cut_views(wanted, self.image_loader), strict=True)
-            return [Job(views, self._form(views), crops) for views, crops in pairs]
-
-    def _form(self, views: Views) -> Form:
-        return "pooled" if views.pooled else "compact" if self.compact else "tokens"
+            return [Job(views, crops) for views, crops in pairs]
 
     def _warn_of_other_hardware(self, views: Views) -> None:
         if (numerics := self._embedding_numerics(views)) != self.numerics and not self._has_warned:
@@ -263,10 +252,7 @@ class FeatureStore:
         if (tokens := self._held.pop(self._file_name(views), None)) is not None:
             return tokens
         stored = map(self._read_file, self._paths(views))
-        return next((self._unpacked(rows, views) for rows in stored if rows is not None), None)
-
-    def _unpacked(self, stored: NDArray[Any], views: Views) -> Tokens:
-        return unpack(stored, views.grid**2) if self._form(views) == "compact" else stored
+        return next((tokens for tokens in stored if tokens is not None), None)
 
     def _read_file(self, path: str) -> Tokens | None:
         return (entries.read_arrays(self.store, path) or {}).get("tokens")

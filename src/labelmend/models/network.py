@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load
@@ -17,7 +18,6 @@ from torch.utils.checkpoint import checkpoint
 from labelmend.core.errors import InputError, LabelmendError
 from labelmend.core.hashing import digest
 from labelmend.models.backbone import HUB_PREFIX, Backbone, download_error, first_line
-from labelmend.models.compact import pack
 from labelmend.models.device import (
     THREADS,
     GpuMemory,
@@ -27,7 +27,7 @@ from labelmend.models.device import (
     frozen_precision,
     on_threads,
 )
-from labelmend.models.views import PATCH, Form
+from labelmend.models.views import PATCH
 from labelmend.storage.stores import read_file
 
 TOKENS_PER_BATCH = {"cpu": 1024, "cuda": 32768}
@@ -131,17 +131,16 @@ class Network(nn.Module):
         return max(1, TOKENS_PER_BATCH[device().type] // grid**2)
 
     @torch.inference_mode()
-    def embed(self, crops: list[Tensor], form: Form = "tokens") -> NDArray[Any]:
-        """Return the tokens of each crop of [side, side, 3] bytes, in the form that is stored."""
+    def embed(self, crops: list[Tensor], pooled: bool = False) -> NDArray[np.float16]:
+        """Return each crop's tokens, or if `pooled` only its first and the mean of the others."""
         with on_threads(max(1, THREADS // self.batches_at_once)):
             # Kernels are chosen by shape. Full batches keep a crop's tokens the same in any shard.
             filling = crops[:1] * (self.batch_size(len(crops[0]) // PATCH) - len(crops))
             tokens = GpuMemory.retry_on_oom(lambda: self(torch.stack(crops + filling)))
             tokens = tokens[: len(crops)]
-            if form == "pooled":
+            if pooled:
                 tokens = torch.stack([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
-            stored = pack(tokens) if form == "compact" else tokens.half()
-            return finite_array(stored, tokens, f"a feature from the backbone {self.name}")
+            return finite_array(tokens, f"a feature from the backbone {self.name}")
 
 
 class QuantizedNetwork(Network):

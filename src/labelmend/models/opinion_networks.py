@@ -25,7 +25,6 @@ from labelmend.models.device import (
     to_device,
 )
 from labelmend.models.network import BATCHES_AT_ONCE, TOKENS_PER_BATCH
-from labelmend.models.views import Form
 
 PROMPT = "a photo of a {}."
 SIGLIP_TEXT_TOKENS = 64
@@ -59,14 +58,14 @@ class OpinionNetwork(nn.Module):
         return 1 if self.is_quantized else max(1, TOKENS_PER_BATCH[device().type] // grid**2)
 
     @torch.inference_mode()
-    def embed(self, crops: list[Tensor], form: Form = "tokens") -> NDArray[np.float16]:
+    def embed(self, crops: list[Tensor], pooled: bool = False) -> NDArray[np.float16]:
         """Return [crops, rows, columns]. What they hold is up to the subclass."""
         with on_threads(max(1, THREADS // self.batches_at_once)):
             pixels = self.preprocess(torch.stack(crops))
             outputs = GpuMemory.retry_on_oom(
                 lambda: torch.cat([self(part) for part in pixels.chunk(GpuMemory.pieces)])
             )
-        return finite_array(outputs.half(), outputs, f"an output of {type(self).__name__}")
+        return finite_array(outputs, f"an output of {type(self).__name__}")
 
     def preprocess(self, pixels: Tensor) -> Tensor:
         """Turn pixels [crops, side, side, 3] from 0 to 255 into the input of `forward`."""

@@ -1,7 +1,6 @@
 """Describe the parts of an image that the backbone embeds, and cut them out."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +15,6 @@ GREY = (124, 116, 104)
 MAX_PADDING = 1.5
 """Padding lengthens an image's shorter side by this factor at most."""
 WHOLE: Xyxy = (0.0, 0.0, 1.0, 1.0)
-Form = Literal["tokens", "pooled", "compact"]
-"""What is stored of a view: all tokens, the first and the mean patch, or what `compact` packs."""
 
 
 @dataclass(frozen=True)
