@@ -7,7 +7,7 @@ WITH_SERVERS := PATH="$$PATH:$(CURDIR)/.tools/servers/bin"
 TSC := $(if $(shell command -v npm),.tools/typescript/installed)
 SOURCE_FOLDERS := $(shell find src/labelmend components pipelines -type d -not -name __pycache__)
 
-.PHONY: demo test test-quick lint generate compile benchmark benchmark-real benchmark-classes benchmark-masks benchmark-select benchmark-review benchmark-speed image-test
+.PHONY: demo test test-quick lint generate compile benchmark benchmark-real benchmark-classes benchmark-masks benchmark-select benchmark-review benchmark-curation benchmark-speed image-test
 
 demo: .venv/linked
 	$(BIN)/labelmend demo --out demo
@@ -61,6 +61,12 @@ benchmark-select: .venv/extra-benchmarks
 benchmark-review: .venv/extra-dev
 	$(BIN)/python benchmarks/review.py $(GIVEN_DATA) build/cache
 	$(BIN)/python benchmarks/review_speed.py
+
+benchmark-curation: .venv/extra-benchmarks
+	$(BIN)/python benchmarks/duplicates.py $(GIVEN_DATA)
+	$(BIN)/python benchmarks/duplicates_scale.py
+	$(BIN)/python benchmarks/outliers.py $(GIVEN_DATA) build/cache
+	$(BIN)/python benchmarks/error_rates.py $(GIVEN_DATA) build/cache
 
 benchmark-speed: .venv/extra-dev $(SERVERS)
 	$(BIN)/python benchmarks/reruns.py $(GIVEN_DATA)

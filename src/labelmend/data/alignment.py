@@ -34,7 +34,7 @@ def resampling(centres: NDArray[np.float32], lengths: NDArray[np.float32], side:
     """Return the matrices that stretch intervals of a row of `side` pixels to the whole row."""
     positions = centres[:, None] + lengths[:, None] * cell_centres(side)
     pixels = ((positions + 0.5) * side - 0.5).clip(0, side - 1)
-    return _interpolation_table(side)[np.rint(pixels * SUBPIXELS).astype(int)]
+    return np.asarray(_interpolation_table(side)[np.rint(pixels * SUBPIXELS).astype(int)])
 
 
 @cache
@@ -42,7 +42,8 @@ def _interpolation_table(side: int) -> NDArray[np.float32]:
     """Return the weights of a cubic spline through a row of pixels, at every subpixel."""
     spline = CubicSpline(np.arange(side), np.eye(side), bc_type="natural")
     # Rounding drops tiny weights, whose products would be slow to compute.
-    return spline(np.arange((side - 1) * SUBPIXELS + 1) / SUBPIXELS).round(4).astype(np.float32)
+    weights = spline(np.arange((side - 1) * SUBPIXELS + 1) / SUBPIXELS).round(4)
+    return np.asarray(weights, np.float32)
 
 
 def cut_out(pictures: Pictures, windows: Windows) -> Pictures:

@@ -56,8 +56,8 @@ def cropped_copies(previews: Previews, groups: Rows) -> Pairs:
     pairs, windows, is_mirrored = matches.where(chosen), windows[chosen], is_mirrored[chosen]
     is_cropped = np.zeros(len(chosen), bool)
     for part in batches(len(chosen)):
-        crops, originals = previews[pairs.first[part]], previews[pairs.second[part]].astype("f")
-        crops = np.where(is_mirrored[part, None, None], crops[:, :, ::-1], crops).astype("f")
+        crops, originals = (previews[rows[part]].astype(np.float32) for rows in pairs[:2])
+        crops = np.where(is_mirrored[part, None, None], crops[:, :, ::-1], crops)
         found = align(originals, crops, WINDOWS[windows[part]])
         distances = aligned_distance(cut_out(originals, found), crops)
         is_cropped[part] = np.abs(found - WHOLE).max(1) >= MIN_CROP

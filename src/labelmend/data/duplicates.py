@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from labelmend.core.dataset import Dataset, Finding, Sample
+from labelmend.core.dataset import Dataset, Finding, Sample, Split
 from labelmend.core.geometry import as_array, iou
 from labelmend.data.groups import originals
 
-SPLIT_ORDER = ("train", "val", "test")
+SPLIT_ORDER: tuple[Split, ...] = ("train", "val", "test")
 SAME_BOX_IOU = 0.5
 
 

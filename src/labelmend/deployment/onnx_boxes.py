@@ -79,7 +79,7 @@ def _propose(
 
     The fields of each level's `_Dense` follow.
     """
-    all_dense, all_xyxy, all_confidence = [], [], []
+    all_dense, all_xyxy, all_confidence = list[Tensor](), [], []
     for level in levels:
         tokens = backbone(view(image, level.grid))
         all_dense += (dense := _run_head(detector, tokens, level.grid, torch.tensor(WHOLE)))
@@ -135,7 +135,10 @@ def _refine(
     )
     wide, *finer = (_pool(d, xyxy, level.grid) for d, level in zip(all_dense, levels, strict=True))
     for level, pooled in zip(levels[1:], finer, strict=True):
-        wide = _AtBox(*map(partial(torch.where, _holds(level, xyxy)), pooled, wide, strict=True))
+        is_held = _holds(level, xyxy)
+        wide = _AtBox(
+            *(torch.where(is_held, new, old) for new, old in zip(pooled, wide, strict=True))
+        )
 
     margins = torch.maximum(MARGIN * _extent(xyxy), 2 / size_of(image))
     window = (xyxy + torch.cat([-margins, margins])).clamp(0, 1)
@@ -190,7 +193,7 @@ def _suppressed(xyxy: Tensor, confidence: Tensor, iou_threshold: float) -> Tenso
 
 def _holds(level: Level, xyxy: Tensor, slack: float = 1) -> Tensor:
     """Return what `Level.holds` does, for one box or several."""
-    side = box_area(xyxy).sqrt()
+    side: Tensor = box_area(xyxy).sqrt()
     return (level.smallest / slack <= side) & (side < level.largest * slack)
 
 

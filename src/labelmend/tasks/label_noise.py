@@ -153,4 +153,4 @@ def confusion_counts(posterior: Floats, given: Indices) -> Floats:
 
 def row_sums(matrix: Floats) -> Floats:
     """Return `matrix.sum(1)`. On short rows, this product is several times as fast."""
-    return matrix @ np.ones(matrix.shape[1], matrix.dtype)
+    return np.asarray(matrix @ np.ones(matrix.shape[1], matrix.dtype))

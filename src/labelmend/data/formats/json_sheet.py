@@ -49,8 +49,8 @@ class ObjectList:
 
     def rows_of(self, record: Record) -> list[Record]:
         """Return the values of each object, with those of its image. No objects make one row."""
-        listed = (record.get(self.holder) if self.holder else record) or {}
-        if listed and not isinstance(listed, dict if self.is_parallel else list):
+        listed: Any = (record.get(self.holder) if self.holder else record) or {}
+        if listed and type(listed) is not (dict if self.is_parallel else list):
             raise ValueError(f"{self.holder} has another form than in other lines")
         if self.is_parallel:
             lists = {name: listed[name] for name in self.fields if name in listed}

@@ -20,7 +20,7 @@ def unread_images(source: Source) -> dict[str, str]:
     by_extension = defaultdict(list)
     for file in source.sizes:
         by_extension[suffix(file.removesuffix(".gz"))].append(file)
-    causes = {}
+    causes: dict[str, str] = {}
     for extension in sorted(by_extension.keys() - EXTENSIONS - TEXT_EXTENSIONS):
         files = by_extension[extension]
         if extension in UNREAD_TYPES:

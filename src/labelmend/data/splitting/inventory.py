@@ -9,10 +9,11 @@ from labelmend.data.formats.coco.reader import keypoint_files
 from labelmend.data.formats.image_lists import Line, read_list
 from labelmend.data.formats.image_rows import image_rows
 from labelmend.data.formats.labels import Labels
-from labelmend.data.formats.masks.reader import mask_sets
+from labelmend.data.formats.masks.sets import mask_sets
 from labelmend.data.formats.parsing import parse_json
 from labelmend.data.formats.source import Source, stem
 from labelmend.data.formats.split_names import split_mentioned
+from labelmend.data.formats.tools.base import Document
 from labelmend.data.formats.tools.cvat import Cvat
 from labelmend.data.formats.tools.kili import Kili
 from labelmend.data.formats.tools.label_studio import LabelStudio
@@ -21,7 +22,12 @@ from labelmend.data.formats.tools.reader import entries
 from labelmend.data.formats.writer import JsonLayout
 from labelmend.data.splitting.listings import CocoFile, Listing, Table, TextList, ToolFile
 
-TOOLS = {"cvat": Cvat, "kili": Kili, "label-studio": LabelStudio, "labelme": LabelMe}
+TOOLS: dict[str, type[Document]] = {
+    "cvat": Cvat,
+    "kili": Kili,
+    "label-studio": LabelStudio,
+    "labelme": LabelMe,
+}
 
 
 @dataclass

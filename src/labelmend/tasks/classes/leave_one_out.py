@@ -57,7 +57,7 @@ def _principal_components(embeddings: Floats) -> tuple[Floats, Floats]:
     from sklearn.utils.extmath import randomized_svd  # It takes a second to import.
 
     centred = embeddings - embeddings.mean(0)
-    centred = (centred / max(abs(centred).max(), 1e-30)).astype(np.float32, copy=False)
+    centred = np.asarray(centred / max(abs(centred).max(), 1e-30), np.float32)
     sample = _sample(centred, PCA_ROWS)
     _, spreads, axes = randomized_svd(sample, min(WIDTH, *sample.shape), n_iter=2, random_state=0)
     return centred @ axes.T, spreads.clip(1e-3 * spreads[0] + 1e-12)

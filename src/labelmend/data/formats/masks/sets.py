@@ -163,7 +163,9 @@ class _Search:
             return None
         some_rows = image.resize((image.width, min(image.height, SIDE)), Image.Resampling.NEAREST)
         has_colours = image.mode == "P" or len(image.getbands()) > 1
-        pixels = np.atleast_3d(some_rows.convert("RGB") if has_colours else some_rows).astype(float)
+        pixels = np.atleast_3d(
+            np.asarray(some_rows.convert("RGB") if has_colours else some_rows, float)
+        )
         values = pixels @ 256.0 ** np.arange(pixels.shape[2])
         counts = np.sort(np.unique_counts(values).counts)
         return _Pixels(

@@ -45,7 +45,8 @@ class BoxTableWriter(Writer):
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         example = sample if sample.label_file else self.neighbour_in_split(sample)
         editors = [editor for editor in self._editors if example.image in editor.table.rows]
-        audited, edits = editors[0].table.annotation(sample.image).boxes, []
+        audited = editors[0].table.annotation(sample.image).boxes
+        edits: list[Callable[[], object]] = []
         for editor in editors:
             table = editor.table
             like = table.rows[example.image][0]

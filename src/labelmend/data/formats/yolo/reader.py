@@ -68,7 +68,7 @@ def has_track_ids(source: Source, files: list[str]) -> bool:
 
     A box with a confidence and an id is as long as a triangle, whose values are at most 1.
     """
-    rows = []
+    rows: list[list[str]] = []
     for file in files[:: 1 + len(files) // SAMPLED_FILES]:
         with suppress(MalformedError):
             rows += filter(None, map(str.split, source.text(file).splitlines()))
