@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 from labelmend.core.dataset import Ring, Xyxy
 from labelmend.core.geometry import Floats, as_xyxy, extent
 
-Rings = Sequence[Ring] | Sequence[Floats]
+Rings = Sequence[Ring | Floats]
 """Each ring is a list of points, or an array of [points, 2]."""
 SUPERSAMPLED_SIDE = 256
 """A small raster is drawn with about this many pixels a side, and then averaged."""
@@ -115,7 +115,7 @@ def trace(raster: ArrayLike, window: Sequence[float]) -> list[Floats]:
         window: The left, top, right and bottom of the raster, in the units that the rings get.
     """
     padded = np.pad(np.asarray(raster, np.float64), 1)
-    points, offsets = contour_generator(z=padded, fill_type="OuterOffset").filled(0.5, np.inf)
+    points, offsets, *_ = contour_generator(z=padded, fill_type="OuterOffset").filled(0.5, np.inf)
     # Each part has its outer ring and then its holes, all with the first point repeated.
     parts = [
         [ring[:-1] for ring in np.split(np.asarray(part), np.asarray(starts)[1:-1])]

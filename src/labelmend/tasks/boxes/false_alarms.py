@@ -41,7 +41,7 @@ def scatter_discount(box: Box) -> float:
     if len(rings := unpack(box.outline)) < 2:
         return 1
     pieces = area(as_array([hull([ring]) for ring in rings])).sum()
-    return float(min(1, pieces / area(np.array(box.xyxy))))
+    return min(1.0, float(pieces / area(np.array(box.xyxy))))
 
 
 def discounts(probabilities: Floats, clarity: Floats) -> Floats:

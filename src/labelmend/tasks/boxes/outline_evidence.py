@@ -64,7 +64,7 @@ def share_on_labels(mask: PredictedMask, labels: list[Box]) -> float:
     """Return the share of a predicted mask that lies within the outlines of some labels."""
     probabilities = mask.probabilities
     return float(
-        (_cells_of_labels(mask, labels) * probabilities).sum() / max(probabilities.sum(), 1)
+        (_cells_of_labels(mask, labels) * probabilities).sum() / max(float(probabilities.sum()), 1)
     )
 
 

@@ -21,7 +21,7 @@ from labelmend.models.views import Views
 from labelmend.tasks.boxes.detector import Detector
 from labelmend.tasks.boxes.outline_head import FINE_GRID, OutlineHead, outline_losses
 from labelmend.tasks.boxes.plan import Plan, close, source_label
-from labelmend.tasks.boxes.predicted_masks import MASK_SIDE, PredictedMask
+from labelmend.tasks.boxes.predicted_masks import MASK_SIDE, Cells, PredictedMask
 from labelmend.tasks.boxes.predictions import (
     Prediction,
     boxes_to_outline,
@@ -80,7 +80,7 @@ class Outliner:
         """
         generator = torch.Generator().manual_seed(seed)
         samples = sorted(samples, key=lambda sample: sample.digest)
-        boxes, masks, weights = list[_Boxes](), [], []
+        boxes, masks, weights = list[_Boxes](), list[Cells](), list[int]()
         for index in torch.randperm(len(samples), generator=generator).tolist():
             if len(masks) >= MAX_EXAMPLES:
                 break

@@ -58,5 +58,5 @@ class PredictedMask(BaseModel):
         """Return the polygons around the probable cells. There are none if no cell is probable."""
         size = TRACED_SIDE, TRACED_SIDE
         smooth = Image.fromarray(self.probabilities).resize(size, Image.Resampling.BICUBIC)
-        rings = trace(smooth, self.window)
+        rings = trace(np.asarray(smooth), self.window)
         return as_rings([r for r in rings if ring_area(r) >= MIN_PART_SHARE * ring_area(rings[0])])
