@@ -115,3 +115,8 @@ def test_two_formats_need_a_choice(tmp_path):
 def test_real_datasets(folder, format, count):
     dataset = read(REAL / folder)
     assert (dataset.format, sum(bool(s.label_file) for s in dataset.samples)) == (format, count)
+
+
+def test_a_folder_that_holds_only_a_zip_names_it(tmp_path):
+    with pytest.raises(InputError, match=r"if they lie in parts\.zip, give that file"):
+        read(tmp_path, {"parts.zip": b"PK"})

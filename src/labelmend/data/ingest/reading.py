@@ -112,6 +112,8 @@ def open_source(store: Store) -> Source:
         if unread := unread_images(source):
             file, cause = min(unread.items())
             hint = f" that can be read, and {len(unread)} that cannot ({file}: {cause})"
+        elif zips := source.with_suffix(".zip"):
+            hint = f"; if they lie in {min(zips)}, give that file as the dataset"
         raise InputError(f"found no images in {store.address}{hint}")
     return source
 
