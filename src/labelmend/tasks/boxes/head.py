@@ -68,10 +68,7 @@ class Head(nn.Module):
     @torch.no_grad()
     def initialise(self, generator: torch.Generator) -> None:
         """Draw the weights from `generator`, so that training does not depend on global state."""
-        for layer in self.modules():
-            if isinstance(layer, nn.Linear | nn.Conv2d):
-                nn.init.kaiming_uniform_(layer.weight, 5**0.5, generator=generator)
-                nn.init.zeros_(layer.get_parameter("bias"))
+        initialise_layers(self, generator)
         self.leave.weight *= 0.1
         self.leave.bias[:] = torch.tensor(INITIAL_OUTPUT_BIAS)
 
@@ -110,6 +107,14 @@ class Head(nn.Module):
             channels_first = norm(hidden).permute(0, 3, 1, 2)
             hidden = hidden + F.gelu(convolve(channels_first).permute(0, 2, 3, 1))
         return hidden
+
+
+def initialise_layers(network: nn.Module, generator: torch.Generator) -> None:
+    """Draw the weights of all linear and convolutional layers, and set their biases to zero."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            nn.init.kaiming_uniform_(layer.weight, 5**0.5, generator=generator)
+            nn.init.zeros_(layer.get_parameter("bias"))
 
 
 def _directional_sums(hidden: Tensor) -> Tensor:

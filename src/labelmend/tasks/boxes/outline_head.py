@@ -41,14 +41,6 @@ class OutlineHead(nn.Module):
         )
         self.leave = nn.Conv2d(FINE_CHANNELS, 4, 1)
 
-    @torch.no_grad()
-    def initialise(self, generator: torch.Generator) -> None:
-        """Draw the weights from `generator`, so that training does not depend on global state."""
-        for layer in self.modules():
-            if isinstance(layer, nn.Linear | nn.Conv2d):
-                nn.init.kaiming_uniform_(layer.weight, 5**0.5, generator=generator)
-                nn.init.zeros_(layer.get_parameter("bias"))
-
     def forward(self, close: Tensor, wide: Tensor, xyxy: Tensor) -> Tensor:
         """Return the logits of each window's mask, [views, 4 * CLOSE_GRID, 4 * CLOSE_GRID].
 

@@ -19,6 +19,7 @@ from labelmend.models.features import FeatureStore, Tokens
 from labelmend.models.training import drop_channels, fit
 from labelmend.models.views import Views
 from labelmend.tasks.boxes.detector import Detector
+from labelmend.tasks.boxes.head import initialise_layers
 from labelmend.tasks.boxes.outline_head import FINE_GRID, OutlineHead, outline_losses
 from labelmend.tasks.boxes.plan import Plan, close, source_label
 from labelmend.tasks.boxes.predicted_masks import MASK_SIDE, Cells, PredictedMask
@@ -107,7 +108,7 @@ class Outliner:
             near, wide = (drop_channels(tokens, DROPOUT, generator) for tokens in (near, wide))
             return outline_losses(head(near, wide, xyxy), covered)
 
-        head.initialise(generator)
+        initialise_layers(head, generator)
         steps = max(MIN_STEPS, len(masks) // EXAMPLES_PER_STEP)
         fit({head.to(device()): LEARNING_RATE}, next_losses, steps, f"{name}, outlines")
         return head
