@@ -11,7 +11,7 @@ from labelmend.core.settings import Settings
 from labelmend.tasks.boxes import mending
 from labelmend.tasks.boxes.evidence import gather_evidence
 from labelmend.tasks.boxes.external_detections import prediction_from_detections
-from labelmend.tasks.boxes.false_alarms import scatter_discount
+from labelmend.tasks.boxes.false_alarms import scatter_discount, thinness_discount, usual_fills
 from labelmend.tasks.boxes.plan import Plan, close
 from labelmend.tasks.boxes.predicted_masks import MASK_SIDE, PredictedMask
 from labelmend.tasks.boxes.predictions import Detection
@@ -79,6 +79,16 @@ def test_a_bad_outline_is_redrawn_and_a_missing_object_gets_one():
     assert kinds == {"0.jpg": "bad_outline", "1.jpg": "bad_outline", "2.jpg": "missing"}
     for sample in mending.mended_samples(dataset, decided)[:3]:
         assert outline_iou(unpack(sample.boxes[-1].outline), truth[sample.image][:1]) > 0.85
+
+
+def test_an_object_that_is_thin_for_its_class_is_less_suspected_of_being_spurious():
+    full, sliver = [(0, 0), (1, 0), (1, 1), (0, 1)], [(0, 0), (0.3, 0), (1, 1)]
+    shapes = [(0, full), (0, full), (0, sliver), (1, sliver), (1, sliver)]
+    boxes = [Box(label=label, xyxy=hull([ring]), outline=pack([ring])) for label, ring in shapes]
+    boxes.append(Box(label=0, xyxy=(0, 0, 1, 1)))
+    fills = usual_fills(boxes)
+    factors = [thinness_discount(box, fills[box.label]) for box in boxes]
+    assert factors == pytest.approx([1, 1, 0.2, 1, 1, 1], abs=1e-3)
 
 
 def test_only_a_label_whose_pieces_lie_apart_is_discounted():

@@ -22,7 +22,12 @@ from labelmend.core.geometry import Floats, area, pair_iou
 from labelmend.data.box_edits import BAD_OUTLINE
 from labelmend.tasks.boxes.box_classes import BoxClasses
 from labelmend.tasks.boxes.evidence import BoxEvidence, Evidence, ObjectEvidence
-from labelmend.tasks.boxes.false_alarms import discounts, scatter_discount
+from labelmend.tasks.boxes.false_alarms import (
+    discounts,
+    scatter_discount,
+    thinness_discount,
+    usual_fills,
+)
 from labelmend.tasks.boxes.matching import FOREGROUND_IOU
 from labelmend.tasks.boxes.missing_boxes import MissingBoxScorer
 from labelmend.tasks.boxes.outline_errors import OutlineScorer
@@ -64,6 +69,7 @@ class BoxErrorScorer:
         self.images = list(zip(dataset.samples, evidence, strict=True))
         self.separation: float | None = None
         self._classes: BoxClasses | None = None
+        self._usual_fills = usual_fills(box for one in dataset.samples for box in one.objects)
         self.outlines = OutlineScorer([label.outline for e in evidence for label in e.labels])
 
     @property
@@ -159,6 +165,8 @@ class BoxErrorScorer:
         # To notice a wrong class, the model need only know one of the two classes well.
         reliability = float(self.skill.reliability[[box.label, class_id]].max())
         reliability *= scatter_discount(box)
+        if kind == "spurious":
+            reliability *= thinness_discount(box, self._usual_fills[box.label])
         if in_group and kind == "wrong_class":  # This does not rest on the detections.
             reliability = 1
         misplaced, _, loose, bad_outline = placement

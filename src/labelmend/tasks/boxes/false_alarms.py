@@ -6,15 +6,20 @@ model's pile up where it is unsure. So the rate of apparent errors among the cle
 bounds the true rate, and the excess elsewhere is the model's own.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
+
 import numpy as np
 
 from labelmend.core.dataset import Box
 from labelmend.core.geometry import Floats, area, as_array
-from labelmend.core.polygons import hull, unpack
+from labelmend.core.polygons import hull, ring_area, unpack
 
 GROUPS = 4
 STANDARD_ERRORS = 2
 """The clearest group's count is raised by this many, so that chance alone discounts nothing."""
+THIN_SHARE = 0.75
+"""An object is thin if it fills less of its box than this share of what is usual for its class."""
 USUAL_LOOSE_SHARE = 0.06
 """Even on careful labels, a model now and then places an edge elsewhere: it may include a handle
 or a shadow that the labeller left out. That happens on this share of the boxes that it does not
@@ -42,6 +47,30 @@ def scatter_discount(box: Box) -> float:
         return 1
     pieces = area(as_array([hull([ring]) for ring in rings])).sum()
     return min(1.0, float(pieces / area(np.array(box.xyxy))))
+
+
+def thinness_discount(box: Box, usual_fill: float) -> float:
+    """Return the factor for the suspicion that a label is spurious, given how thin its object is.
+
+    The box of an unusually thin object shows mostly background, just as a spurious box does.
+    """
+    return min(1.0, outline_fill(box) / (THIN_SHARE * usual_fill))
+
+
+def usual_fills(boxes: Iterable[Box]) -> dict[int, float]:
+    """Return the median `outline_fill` of each class."""
+    fills = defaultdict(list)
+    for box in boxes:
+        fills[box.label].append(outline_fill(box))
+    return {label: float(np.median(of_class)) for label, of_class in fills.items()}
+
+
+def outline_fill(box: Box) -> float:
+    """Return the share of a label's box that its outline covers, and 1 if it has none."""
+    if not box.is_outlined:
+        return 1
+    covered = sum(map(ring_area, unpack(box.outline)))
+    return float(np.clip(covered / max(float(area(np.array(box.xyxy))), 1e-12), 1e-3, 1))
 
 
 def discounts(probabilities: Floats, clarity: Floats) -> Floats:
