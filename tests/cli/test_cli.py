@@ -40,7 +40,8 @@ def test_bad_input_gets_one_line_and_status_2(tmp_path, files, options, message)
     data = write(tmp_path / "data", files)
     before = snapshot(tmp_path)
     done = run("audit", data, "--out", tmp_path / "out", *(o.format(data=data) for o in options))
-    [line] = [line for line in done.stderr.splitlines() if not line.startswith("ingest: ")]
+    progress = "ingest: ", "Read ", "Classes ", "Left out: "
+    [line] = [line for line in done.stderr.splitlines() if not line.startswith(progress)]
     assert (done.returncode, done.stdout) == (2, "")
     assert line.startswith("labelmend: ") and message in line
     assert snapshot(tmp_path) == before

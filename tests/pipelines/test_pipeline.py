@@ -26,8 +26,10 @@ def test_an_audit_ranks_as_on_a_laptop_and_fails_its_gate_last(drawn, audited, b
         "summary.json",
         "report.html",
         "proposals.json",
+        "duplicates.csv",
+        "embeddings.npz",
     }
-    for name in ("ranking.csv", "findings.csv"):
+    for name in ("ranking.csv", "findings.csv", "duplicates.csv", "embeddings.npz"):
         assert results.read(name) == (audited[0] / name).read_bytes()
     assert remote.sizes() == source.sizes()
 
