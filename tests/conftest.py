@@ -117,7 +117,7 @@ def classified(tmp_path_factory):
     wrong = {0: {"shape": "cone"}, 1: {"shape": "ball"}, 2: {"marks": "night"}}
     wrong |= {number: {"shape": "", "marks": ""} for number in range(10, 16)}
     rows = [truth[0], *((row | wrong.get(n, {})).values() for n, row in enumerate(truth))]
-    files = {f"{number}.png": draw_shape(number)[0] for number in range(72)}
+    files = {f"{number}.png": draw_shape(number, specks=True)[0] for number in range(72)}
     files["labels.csv"] = "".join(",".join(row) + "\n" for row in rows)
     data = write(tmp_path_factory.mktemp("classified"), files)
     return data, truth, snapshot(data)

@@ -127,14 +127,16 @@ def run_pipeline(name, cwd, **parameters):
     return log, {a.name: a.read_text() for a in artifacts if a.parent.name.startswith("publish")}
 
 
-def draw_shape(number):
-    """A small PNG, and its true labels."""
+def draw_shape(number, specks=False):
+    """A small PNG, and its true labels. Without specks, some are cropped copies of others."""
     rng, shape = np.random.default_rng(number), SHAPES[number % 3]
     marks = [name for name, bit in (("fence", 1), ("night", 4)) if number // 3 & bit]
     image = Image.new("RGB", (96, 96), "navy" if "night" in marks else "white")
     pen, (x, y), radius = ImageDraw.Draw(image), rng.integers(40, 56, 2), rng.integers(26, 32)
     for left in range(2, 96, 12) if "fence" in marks else ():
         pen.line([left, 0, left, 96], "grey", 3)
+    for left, top in np.random.default_rng([1, number]).integers(0, 88, (8 * specks, 2)).tolist():
+        pen.rectangle([left, top, left + 7, top + 7], "grey")
     sides = {"ball": 40, "crate": 4, "cone": 3}[shape]
     colour = {"ball": "red", "crate": "green", "cone": "orange"}[shape]
     pen.regular_polygon((int(x), int(y), int(radius)), sides, int(rng.integers(9)), colour)

@@ -1,5 +1,6 @@
 """The compiled pipelines, run by KFP's local runner on a real MinIO."""
 
+import csv
 import json
 import shutil
 
@@ -7,7 +8,7 @@ import pytest
 
 import labelmend
 from labelmend.storage.stores import open_store
-from support import run_pipeline, upload
+from support import run_pipeline, table, upload
 
 pytestmark = pytest.mark.slow
 
@@ -65,5 +66,12 @@ def test_mend_and_predict_give_what_python_does(partly_labelled, mended, bucket,
     _, artifacts = run_pipeline("predict", tmp_path, **addresses)
     labelmend.predict(mended[0] / "model", data / "val", tmp_path / "out")
     predictions = open_store(addresses["out"]).read("predictions.csv")
-    assert predictions == (tmp_path / "out/predictions.csv").read_bytes()
+    # Shards batch the images differently, which can change a number's last digit.
+    rows = csv.DictReader(predictions.decode().splitlines())
+    for row, expected in zip(rows, table(tmp_path / "out/predictions.csv"), strict=True):
+        for column in ("image", "label"):
+            assert row.pop(column) == expected.pop(column)
+        for column, cell in row.items():
+            tolerance = 0.005 if column == "confidence" else 0.5
+            assert float(cell) == pytest.approx(float(expected[column]), abs=tolerance)
     assert "| crate |" in artifacts["summary"]

@@ -139,7 +139,7 @@ def test_class_labels_are_shown_in_a_gallery_for_each_pair(browser, classes_mend
     titles = [title.text for title in find(browser, ".gallery .name:has(b)")]
     assert {"shape: cone → ball", "marks: night → no night"} <= set(titles)
     assert all(image.get_property("naturalWidth") for image in find(browser, "img")[:3])
-    assert len(find(browser, ".noise")) == 3
+    assert len(find(browser, ".noise:not(.rates)")) == 3
     Select(find(browser, "#kind")[0]).select_by_value("wrong_class")
     assert sum(gallery.is_displayed() for gallery in find(browser, ".gallery")) == 3
     assert browser.get_log("browser") == []

@@ -41,6 +41,7 @@ def test_the_files_agree_and_the_dataset_is_untouched(drawn, audited):
     (data, _, before), (out, summary) = drawn, audited
     assert snapshot(data) == before
     assert {path.name for path in out.iterdir()} == {
+        *("duplicates.csv", "embeddings.npz"),
         ".labelmend-results.json",
         "proposals.json",
         *("ranking.csv", "findings.csv", "summary.json", "report.html"),

@@ -75,7 +75,7 @@ def test_two_runs_at_once_leave_one_whole_result(drawn, audited, tmp_path):
     assert [done.returncode for done in ends] == [0, 0]
     last = json.loads((tmp_path / "summary.json").read_text())["settings"]["score"]
     same = table(tmp_path / "ranking.csv") == table(audited[0] / "ranking.csv")
-    assert same == (last == "tide") and len(open_store(str(tmp_path)).sizes()) == 5
+    assert same == (last == "tide") and len(open_store(str(tmp_path)).sizes()) == 7
 
 
 def test_check_and_audit_replace_each_others_results_without_copies(tmp_path):

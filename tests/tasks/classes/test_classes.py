@@ -79,8 +79,11 @@ def test_models_of_format_1_still_open(new_images, tmp_path, kind):
 
 @pytest.fixture
 def sorted_into_folders(tmp_path):
-    files = {f"{SHAPES[n % 3]}/{n}.png": draw_shape(n)[0] for n in range(1, 37)}
-    files |= {"cone/3.png": draw_shape(0)[0], "unlabelled/37.png": draw_shape(37)[0]}
+    files = {f"{SHAPES[n % 3]}/{n}.png": draw_shape(n, specks=True)[0] for n in range(1, 37)}
+    files |= {
+        "cone/3.png": draw_shape(0, specks=True)[0],
+        "unlabelled/37.png": draw_shape(37, specks=True)[0],
+    }
     return write(tmp_path / "data", files)
 
 
@@ -88,7 +91,7 @@ def sorted_into_folders(tmp_path):
 def test_mend_moves_images_between_folders_and_later_runs_know(sorted_into_folders, tmp_path):
     assert run("mend", sorted_into_folders, "--out", tmp_path / "out").returncode == 0
     mended = tmp_path / "out/dataset"
-    assert (mended / "ball/3-2.png").read_bytes() == draw_shape(0)[0]
+    assert (mended / "ball/3-2.png").read_bytes() == draw_shape(0, specks=True)[0]
     assert {row["image"] for row in table(mended / "changes.csv")} == {
         "ball/3-2.png",
         "crate/37.png",
