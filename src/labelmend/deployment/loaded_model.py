@@ -20,7 +20,7 @@ from labelmend.deployment.given_images import GivenImage, as_images, stage
 from labelmend.deployment.results import BoxResult, ClassResult, MaskResult
 from labelmend.models import saved
 from labelmend.models.features import FeatureStore
-from labelmend.models.network import Network
+from labelmend.models.network import Network, tuned_network
 from labelmend.models.vectors import Vectors
 from labelmend.storage.memory import Memory
 from labelmend.tasks.classes.classifier import Classifier
@@ -51,8 +51,7 @@ class _FeaturesInMemory(FeatureStore):
             state = network.state_dict()
             if all(state[name].equal(tensor.to(state[name])) for name, tensor in weights.items()):
                 return network
-        network = Network(self.backbone, self.endpoint)
-        network.load_state_dict(network.state_dict() | weights)
+        network = tuned_network(self.backbone, self.endpoint, weights)
         self.tuned_networks.append(network)
         return network
 

@@ -17,8 +17,8 @@ from torchvision.ops import box_area, box_iou, nms
 from labelmend.core.geometry import CENTRALITY_SIGMA, token_boxes
 from labelmend.core.options import MIN_BOX_CONFIDENCE
 from labelmend.deployment.onnx_graph import Graph, Value
-from labelmend.deployment.onnx_views import backbone_of, size_of, view
-from labelmend.models.network import Network
+from labelmend.deployment.onnx_views import size_of, view
+from labelmend.models.network import Network, tuned_network
 from labelmend.models.saved import ModelCard
 from labelmend.models.views import WHOLE
 from labelmend.tasks.boxes.dense_predictions import BOX_VOTING_IOU, MIN_CONFIDENCE, NMS_IOU
@@ -59,7 +59,7 @@ def build(
 ) -> dict[str, Value]:
     """Add the detector to the graph, and return its outputs by name."""
     detector = Detector.from_bytes(weights).eval().requires_grad_(False)
-    backbone = backbone_of(card, endpoint, detector.tuned)
+    backbone = tuned_network(card.backbone, endpoint, detector.tuned)
     levels = Plan(grid=card.grid, decoys_per_image=0).levels
     for grid in (CLOSE_GRID, *(level.grid for level in levels)):
         # The head caches a tensor for each grid, which must not be a traced one.

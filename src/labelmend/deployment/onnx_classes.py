@@ -9,7 +9,8 @@ from torch.nn import functional as F
 
 from labelmend.core.opinions import SecondOpinion
 from labelmend.deployment.onnx_graph import Graph, Value
-from labelmend.deployment.onnx_views import backbone_of, pad_to_square, view
+from labelmend.deployment.onnx_views import pad_to_square, view
+from labelmend.models.network import tuned_network
 from labelmend.models.opinions import download
 from labelmend.models.saved import ModelCard
 from labelmend.models.vectors import BACKBONE_PARTS
@@ -24,7 +25,7 @@ def build(
     members, embedders = classifier.members, [_embedder(card.opinion)] if card.opinion else []
     # Either each member has tuned a backbone of its own, or all of them share the frozen one.
     all_tuned = [member.tuned for member in members if member.tuned] or [{}]
-    backbones = [backbone_of(card, endpoint, tuned) for tuned in all_tuned]
+    backbones = [tuned_network(card.backbone, endpoint, tuned) for tuned in all_tuned]
 
     def classify(image: Tensor) -> tuple[Tensor, Tensor]:
         pixels = view(pad_to_square(image), card.grid)

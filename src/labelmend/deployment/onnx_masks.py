@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from labelmend.deployment.onnx_graph import Graph, Value
-from labelmend.deployment.onnx_views import backbone_of, box, resized, size_of, view
-from labelmend.models.network import Network
+from labelmend.deployment.onnx_views import box, resized, size_of, view
+from labelmend.models.network import Network, tuned_network
 from labelmend.models.saved import ModelCard
 from labelmend.models.views import WHOLE
 from labelmend.tasks.masks.head import Points, Segmenter
@@ -25,7 +25,7 @@ def build(
 ) -> dict[str, Value]:
     """Add the segmenter to the graph, and return its outputs by name."""
     model = Segmenter.from_bytes(weights).eval().requires_grad_(False)
-    backbone = backbone_of(card, endpoint, model.tuned)
+    backbone = tuned_network(card.backbone, endpoint, model.tuned)
     maps, colours, probes, stride = graph.call(partial(_prepare, backbone, model, card.grid), image)
     classify = partial(_classify, model)
 

@@ -1,4 +1,4 @@
-"""The views of `models/views.py` and the backbone, in operations that torch can export to ONNX.
+"""The views of `models/cutting.py`, in operations that torch can export to ONNX.
 
 An `image` is [height, width, 3] bytes of any size. ONNX's `Resize` cannot filter a window whose
 edges lie between pixels, so images are resampled by matrix products, with Pillow's weights.
@@ -9,8 +9,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from labelmend.models.network import Network
-from labelmend.models.saved import ModelCard
 from labelmend.models.views import GREY, MAX_PADDING, PATCH, WHOLE
 
 Filter = Callable[[Tensor], Tensor]
@@ -74,10 +72,3 @@ def pad_to_square(image: Tensor) -> Tensor:
 def view(image: Tensor, grid: int, window: Tensor | None = None) -> Tensor:
     """Return the pixels of a window, by default the whole image, as a batch of one view."""
     return resized(image, torch.tensor(WHOLE) if window is None else window, grid * PATCH)[None]
-
-
-def backbone_of(card: ModelCard, endpoint: str, tuned: dict[str, Tensor]) -> Network:
-    """Return a model's backbone, with its tuned weights if it has any."""
-    network = Network(card.backbone, endpoint)
-    network.load_state_dict(network.state_dict() | tuned)
-    return network

@@ -113,14 +113,13 @@ class FeatureStore:
     @contextmanager
     def with_tuned(self, weights: dict[str, Tensor]) -> Iterator[Self]:
         """Yield temporary features of the backbone with these weights, or these if it has none."""
-        from labelmend.models.network import Network
+        from labelmend.models.network import tuned_network
 
         if not weights:
             yield self
             return
         with self.temporary(self.image_loader, self.backbone, self.endpoint) as features:
-            features.tuned = Network(self.backbone, self.endpoint)
-            features.tuned.load_state_dict(features.tuned.state_dict() | weights)
+            features.tuned = tuned_network(self.backbone, self.endpoint, weights)
             yield features
             self.embedded += features.embedded
 
@@ -152,7 +151,7 @@ class FeatureStore:
 
     def _embed_missing(self, missing: Iterable[list[Views]]) -> None:
         jobs = chain.from_iterable(prefetch(self._jobs, decoding_groups(missing)))
-        self.embedded += sum(prefetch(self._write, self._embed(jobs)))
+        self.embedded += sum(prefetch(self._write, embed_jobs(jobs, self.embedder)))
 
     def load(self, wanted: Iterable[Views], keep: bool = False) -> Iterator[Tokens]:
         """Yield [windows, 1 + grid * grid, width] for each. A lost or damaged entry is made again.
@@ -161,7 +160,7 @@ class FeatureStore:
         """
         for views, tokens in prefetch(lambda views: (views, self._read(views)), wanted, TRANSFERS):
             if tokens is None:
-                [job] = self._embed(self._jobs([[views]]))
+                [job] = embed_jobs(self._jobs([[views]]), self.embedder)
                 self.embedded += self._write(job)
                 tokens = np.stack(job.outputs)
             if keep and (len(self._held) + 1) * tokens.nbytes < HELD_BYTES:
@@ -261,6 +260,3 @@ class FeatureStore:
         path = f"{self._folder(self.numerics)}/{self._file_name(job.views)}"
         entries.write_arrays(self.store, path, {"tokens": np.stack(job.outputs)})
         return len(job.outputs)
-
-    def _embed(self, jobs: Iterable[Job]) -> Iterator[Job]:
-        return embed_jobs(jobs, self.embedder)

@@ -167,6 +167,13 @@ class QuantizedNetwork(Network):
         return 1
 
 
+def tuned_network(backbone: Backbone, endpoint: str, weights: dict[str, Tensor]) -> Network:
+    """Return a new copy of the backbone, in which these weights take the place of its own."""
+    network = Network(backbone, endpoint)
+    network.load_state_dict(network.state_dict() | weights)
+    return network
+
+
 def frozen_network(backbone: Backbone, endpoint: str) -> Network:
     """Return the frozen network, which is loaded once for each process and precision."""
     with _LOADING:
