@@ -1,12 +1,12 @@
 """Edit DOTA's text files line by line."""
 
-import codecs
 from collections import Counter
 from functools import cached_property
 
 from labelmend.core.dataset import Finding, Sample, Xyxy
 from labelmend.data.box_edits import added_box, deletes_box, moved_box
 from labelmend.data.formats.dota.reader import read, read_file, split_row
+from labelmend.data.formats.label_lines import join_lines, split_lines
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.rotation import rotated_corners
 from labelmend.data.formats.writer import (
@@ -54,11 +54,10 @@ class DotaWriter(Writer):
 
 
 def _edited(content: bytes, sample: Sample, changes: list[Finding]) -> bytes:
-    lines = content.decode("utf-8-sig").splitlines(keepends=True)
-    line_end, added = "\r\n" if b"\r\n" in content else "\n", []
+    lines, added = split_lines(content), []
     for change in changes:
         if xyxy := added_box(change):
-            added.append(" ".join([*_corners(xyxy, sample), change.proposed_label, "0"]) + line_end)
+            added.append(" ".join([*_corners(xyxy, sample), change.proposed_label, "0"]))
         elif deletes_box(change):
             lines[position(change) - 1] = ""
         elif change.given_xyxy:
@@ -68,11 +67,7 @@ def _edited(content: bytes, sample: Sample, changes: list[Finding]) -> bytes:
                 corners = _corners(xyxy, sample)
             row = " ".join([*corners, change.proposed_label, *difficulty])
             lines[position(change) - 1] = row + line[len(line.rstrip()) :]
-    text = "".join(lines)
-    if added and text and text[-1] not in "\r\n":
-        text += line_end
-    mark = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
-    return mark + (text + "".join(added)).encode()
+    return join_lines(lines, added, content)
 
 
 def _corners(xyxy: Xyxy, sample: Sample) -> list[str]:

@@ -1,6 +1,5 @@
 """Edit YOLO label files line by line."""
 
-import codecs
 import posixpath
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -8,6 +7,7 @@ from pathlib import PurePosixPath
 from labelmend.core.dataset import Finding, Sample, Xyxy
 from labelmend.core.polygons import joined
 from labelmend.data.box_edits import outline_of
+from labelmend.data.formats.label_lines import join_lines, split_lines
 from labelmend.data.formats.writer import NOT_A_PLAIN_BOX, RefusedError, Writer, position
 from labelmend.data.formats.yolo.config import Config, config_for, read_configs
 from labelmend.data.formats.yolo.reader import SAMPLED_FILES, has_track_ids, label_paths
@@ -21,9 +21,7 @@ class YoloWriter(Writer):
     def apply(self, sample: Sample, changes: list[Finding]) -> str:
         file = sample.label_file or self._new_label_file(sample)
         content = self.source.read(file) if sample.label_file else b""
-        lines = content.decode("utf-8-sig").splitlines(keepends=True)
-        line_end = "\r\n" if b"\r\n" in content else "\n"
-        added = []
+        lines, added = split_lines(content), []
         for change in changes:
             if change.given_xyxy:
                 row = position(change) - 1
@@ -43,12 +41,8 @@ class YoloWriter(Writer):
                 ]
                 if self.settings.extra_columns == "confidence":
                     cells.append(f"{change.certainty:.4f}")
-                added.append(" ".join(cells) + line_end)
-        text = "".join(lines)
-        if added and text and text[-1] not in "\r\n":
-            text += line_end
-        mark = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
-        self.written[file] = mark + (text + "".join(added)).encode()
+                added.append(" ".join(cells))
+        self.written[file] = join_lines(lines, added, content)
         return file
 
     def _edit_line(self, line: str, change: Finding, file: str) -> str:
