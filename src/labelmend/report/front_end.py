@@ -7,6 +7,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from labelmend.core.wording import counted
 from labelmend.report import shapes
 
 IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
@@ -28,11 +29,6 @@ KIND_TITLES = {
 def kind_title(kind: str) -> str:
     """Return a kind of finding in plain words."""
     return KIND_TITLES.get(kind, kind.replace("_", " "))
-
-
-def counted(count: int, noun: str) -> str:
-    """Return a count with its noun, as in `1 image` and `2 images`."""
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def templates() -> Environment:

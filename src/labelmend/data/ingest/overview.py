@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterator
 from labelmend.core.dataset import Dataset
 from labelmend.core.errors import InputError
 from labelmend.core.settings import Settings
+from labelmend.core.wording import counted
+from labelmend.data.duplicates import SPLIT_ORDER
 from labelmend.data.formats.labels import Labels
 from labelmend.data.formats.passed_over import find_suspects
 from labelmend.data.formats.registry import NO_FORMAT
@@ -28,7 +30,7 @@ def overview(dataset: Dataset, labels: Labels, source: Source, tables: set[str])
     `tables` are the files from which splits and other facts about the images were read.
     """
     labelled = [sample for sample in dataset.samples if sample.label_file]
-    first = f"Read {_counted(len(dataset.samples), 'image')}"
+    first = f"Read {counted(len(dataset.samples), 'image')}"
     if dataset.format == NO_FORMAT:
         first += f" with no labels yet, for the task {dataset.task}."
     else:
@@ -40,7 +42,7 @@ def overview(dataset: Dataset, labels: Labels, source: Source, tables: set[str])
     names = [head.tag for head in dataset.heads if head.tag] or dataset.classes
     kind = "Tags" if any(head.tag for head in dataset.heads) else "Classes"
     sizes = Counter(sample.split for sample in dataset.samples)
-    splits = ", ".join(f"{name} {sizes[name]}" for name in ("train", "val", "test") if sizes[name])
+    splits = ", ".join(f"{name} {sizes[name]}" for name in SPLIT_ORDER if sizes[name])
     return [
         _printable(line)
         for line in (
@@ -54,11 +56,11 @@ def overview(dataset: Dataset, labels: Labels, source: Source, tables: set[str])
 def _left_out(dataset: Dataset, labels: Labels, source: Source, tables: set[str]) -> Iterator[str]:
     kinds = Counter(finding.kind for finding in dataset.lint)
     if unreadable := kinds["unreadable_image"]:
-        yield f"{_counted(unreadable, 'image')} that cannot be read"
+        yield f"{counted(unreadable, 'image')} that cannot be read"
     if unreadable := kinds["malformed_label"] + kinds["unknown_class"]:
-        yield f"{_counted(unreadable, 'label')} that cannot be read"
+        yield f"{counted(unreadable, 'label')} that cannot be read"
     if orphans := kinds["orphan_label"]:
-        yield f"{_counted(orphans, 'label')} with no image"
+        yield f"{counted(orphans, 'label')} with no image"
     used = {file for one in labels.annotations.values() for file in (one.file, *one.parts)}
     used |= {file for files in labels.label_files.values() for file in files}
     used |= {finding.file for finding in dataset.lint}
@@ -85,10 +87,6 @@ def _some(names: list[str], shown: int = NAMES_SHOWN) -> str:
 
 def _shortened(name: str) -> str:
     return name if len(name) <= 2 * MAX_NAME_LENGTH else f"{name[:MAX_NAME_LENGTH]}..."
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _printable(text: str) -> str:
